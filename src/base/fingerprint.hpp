@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/hash.hpp"
+
+namespace warmroute {
+
+// Prompts are measured in bytes of text, because tokenising is too slow for the request path. A token id, a message's
+// framing and a piece of media each count as the text that would cost as much at this nominal rate.
+inline constexpr std::uint32_t nominal_bytes_per_token = 4;
+
+// A stretch of a prompt. Its hash covers everything before it too, so equal hashes mean equal prefixes.
+struct Block {
+  Hash hash = 0;
+  std::uint32_t end_bytes = 0;  // from the start of the prompt; grows with every block
+
+  bool operator==(const Block&) const = default;
+};
+
+// All that routing knows of a request. It holds no prompt text.
+struct Fingerprint {
+  std::string model;
+  std::vector<Block> blocks;     // empty when the prompt could not be read
+  std::uint32_t size_bytes = 0;  // the whole prompt, so at least the last block's end
+  bool token_ids = false;        // the size is exact at the nominal rate
+  bool stream = false;
+  Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
+};
+
+}  // namespace warmroute

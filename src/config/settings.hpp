@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/address.hpp"
+#include "base/policy_settings.hpp"
+
+namespace warmroute::config {
+
+struct Backend {
+  std::string name;  // unique among all pools; POOL-1, POOL-2, ... unless given
+  Url url;
+
+  bool operator==(const Backend&) const = default;
+};
+
+struct Pool {
+  std::string name;
+  std::vector<Backend> backends;
+  PolicySettings policy;
+  std::string api_key;  // the value, not the variable's name; empty for none
+
+  bool operator==(const Pool&) const = default;
+};
+
+enum class LogLevel : std::uint8_t { debug, info, warning, error };
+
+// Everything that `serve` needs, validated and with defaults filled in.
+struct Settings {
+  HostPort listen{.host = "127.0.0.1", .port = 8080};
+  HostPort admin{.host = "127.0.0.1", .port = 8081};
+  std::uint32_t threads = 0;  // 0 chooses by the number of cores
+  bool reply_headers = true;
+  LogLevel log_level = LogLevel::info;
+  std::string access_log;  // a file's path, "-" for standard output, or empty for none
+  std::vector<Pool> pools;
+
+  bool operator==(const Settings&) const = default;
+};
+
+}  // namespace warmroute::config
