@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace warmroute {
+
+// What an engine says of itself when probed. A missing value is unknown, never zero.
+struct EngineReport {
+  std::optional<std::uint64_t> cache_tokens;  // the size of the KV cache, over all ranks or slots
+  std::optional<std::uint32_t> page_tokens;   // the cache is reused in steps of this many tokens
+  std::optional<std::uint32_t> slots;         // llama.cpp serves this many requests at once
+  std::optional<bool> prefix_caching;
+  std::optional<std::uint32_t> running;  // requests
+  std::optional<std::uint32_t> waiting;
+  std::optional<double> kv_usage;  // from 0 to 1; counts live requests only, so a full but idle cache reads 0
+  std::optional<std::uint64_t> prompt_tokens_total;  // cached ones included
+  std::optional<std::uint64_t> cached_tokens_total;
+  std::optional<double> started_at;  // seconds since the Unix epoch; a change means a restart
+
+  bool operator==(const EngineReport&) const = default;
+};
+
+}  // namespace warmroute

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "base/fingerprint.hpp"
+
+namespace warmroute::prompt {
+
+enum class Api : std::uint8_t { chat, completions, other };
+
+// A query string is ignored.
+Api api_for_path(std::string_view path);
+
+// This many bytes after a body must be readable. Their values do not matter.
+inline constexpr std::size_t padding_bytes = 64;
+
+// Reads request bodies for routing. It reuses its buffers, so keep one for each thread.
+class Reader {
+ public:
+  Reader();
+  Reader(Reader&&) noexcept;
+  Reader& operator=(Reader&&) noexcept;
+  ~Reader();
+
+  // With Api::other, or a prompt that cannot be read, there are no blocks and the size is the body's.
+  Fingerprint read(Api api, std::string_view body);
+
+  // The key of the prefix-hash policy: the first Unicode characters of the messages' or the prompt's text, or the first
+  // token ids. A body without a readable prompt is keyed by its leading bytes.
+  Hash head_hash(Api api, std::string_view body, std::uint32_t characters);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace warmroute::prompt

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+namespace warmroute::wire {
+
+// A failure of our own, to be told to a client.
+struct Problem {
+  unsigned status = 500;
+  std::string code;     // for programs, such as "model_not_found"
+  std::string message;  // for people; any bytes are safe
+};
+
+// {"error":{"message":...,"type":...,"param":null,"code":...}}, with the type that goes with the status.
+std::string openai_error_body(const Problem& problem);
+
+// The same as one complete server-sent event.
+std::string openai_error_event(const Problem& problem);
+
+}  // namespace warmroute::wire

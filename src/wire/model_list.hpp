@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace warmroute::wire {
+
+inline constexpr std::size_t model_names_max = 4096;  // ids and aliases together
+inline constexpr std::size_t model_name_bytes_max = 1024;
+
+struct ModelEntry {
+  std::string id;
+  std::vector<std::string> aliases;  // other names that the engine accepts
+  std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
+
+  bool operator==(const ModelEntry&) const = default;
+};
+
+// Reads the reply to GET /v1/models. Entries without an id, and repeats of one, are left out.
+Result<std::vector<ModelEntry>> parse_model_list(std::string_view body);
+
+std::string model_list_body(std::span<const ModelEntry> models);
+
+}  // namespace warmroute::wire

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/usage.hpp"
+
+namespace warmroute::wire {
+
+class ReplyScanner;
+
+// Learns what routing needs from one reply as it passes by. Feed it either events or a plain body.
+class ReplyReader {
+ public:
+  ReplyReader();
+  ReplyReader(ReplyReader&&) noexcept;
+  ReplyReader& operator=(ReplyReader&&) noexcept;
+  ~ReplyReader();
+
+  // Whole events only: see complete_events_end.
+  void read_events(std::string_view complete_events);
+
+  // A JSON body, in pieces cut anywhere.
+  void read_body(std::string_view piece);
+
+  // An event had generated output or a finish reason, so the prefill is over. A role alone can come sooner.
+  [[nodiscard]] bool saw_token() const { return saw_token_; }
+
+  // An event reported a failure, under a status that had already said 200.
+  [[nodiscard]] bool saw_error() const { return saw_error_; }
+
+  // The stream's closing `[DONE]`.
+  [[nodiscard]] bool saw_end() const { return saw_end_; }
+
+  [[nodiscard]] Usage usage() const;
+
+ private:
+  void read_event(std::string_view data);
+
+  std::unique_ptr<ReplyScanner> scanner_;  // made when there is something to remember
+  bool saw_token_ = false;
+  bool saw_error_ = false;
+  bool saw_end_ = false;
+};
+
+}  // namespace warmroute::wire
