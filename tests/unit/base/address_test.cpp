@@ -1,0 +1,54 @@
+#include "base/address.hpp"
+
+#include <gmock/gmock.h>
+
+namespace warmroute {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+template <class T>
+std::string outcome(const Result<T>& result) {
+  return result ? to_string(*result) : "error: " + result.error().message;
+}
+
+TEST(Address, ReadsNamesAndBothKindsOfIpAddress) {
+  EXPECT_EQ(*parse_host_port("127.0.0.1:8080"), (HostPort{"127.0.0.1", 8080}));
+  EXPECT_EQ(*parse_host_port("[::1]:65535"), (HostPort{"::1", 65535}));
+  EXPECT_EQ(*parse_host_port("LocalHost:0"), (HostPort{"localhost", 0}));
+}
+
+TEST(Address, RefusesWhatIsNotAHostAndPort) {
+  for (const auto* text : {"", "8080", ":8080", "host", "host:", "host:65536", "host:-1", "host:80x", "::1:80", "[::1]",
+                           "[::1:80", "[:80", "[host]:80", "a b:80", "10.0.1:80", "010.0.0.1:80", "http://host:80"}) {
+    EXPECT_FALSE(parse_host_port(text)) << text;
+  }
+}
+
+TEST(Url, SpellingsOfOneEngineAreEqual) {
+  for (const auto* text : {"http://gpu1", "HTTP://GPU1:80/", "http://gpu1/v1", "http://gpu1:80/v1/"}) {
+    EXPECT_EQ(outcome(parse_url(text)), "http://gpu1:80");
+  }
+}
+
+TEST(Url, KeepsABasePath) {
+  EXPECT_EQ(outcome(parse_url("http://[::1]:8000/Llama/v1")), "http://[::1]:8000/Llama");
+  EXPECT_EQ(parse_url("http://gpu1/apiv1")->base_path, "/apiv1");
+}
+
+TEST(Url, MistakesNameTheFix) {
+  EXPECT_THAT(outcome(parse_url("gpu7:9000")), HasSubstr("as in http://gpu7:9000"));
+  EXPECT_THAT(outcome(parse_url("https://gpu1")), HasSubstr("not supported yet"));
+  EXPECT_THAT(outcome(parse_url("http://gpu1:0")), HasSubstr("port 0"));
+  EXPECT_THAT(outcome(parse_url("http://gpu1/a\r\nb")), HasSubstr("percent-encode"));
+}
+
+TEST(Url, SecretsAreRefusedAndNotRepeated) {
+  for (const auto* text : {"http://me:hunter2@gpu1", "me:hunter2@gpu1:80", "http://gpu1/?key=hunter2"}) {
+    EXPECT_THAT(outcome(parse_url(text)), testing::AllOf(HasSubstr("error: "), Not(HasSubstr("hunter2"))));
+  }
+}
+
+}  // namespace
+}  // namespace warmroute
