@@ -1,0 +1,1 @@
+"""Starts, drives and observes real processes, for the end-to-end tests and the benchmarks."""
