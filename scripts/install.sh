@@ -1,0 +1,108 @@
+# shellcheck shell=bash
+# What each command of ./run needs, and how to get it. Sourced by ./run, in the repository's root.
+
+say() { echo "==> $*" >&2; }
+
+die() {
+  echo "run: $*" >&2
+  exit 1
+}
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Debian 12's default Boost is too old, so it has a second one under a versioned name.
+boost_package() {
+  if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
+}
+
+is_installed() {
+  have dpkg-query && [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# Installs those of the arguments that are missing. Each is PACKAGE, or PACKAGE:PROGRAM where a program on PATH will do.
+need_packages() {
+  local wanted missing=()
+  for wanted; do
+    if [[ $wanted == *:* ]]; then
+      have "${wanted#*:}" || missing+=("${wanted%:*}")
+    else
+      is_installed "$wanted" || missing+=("$wanted")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if ! have apt-get; then
+    say "this system has no apt; going on, but you need its equivalents of these Debian packages: ${missing[*]}"
+    return 0
+  fi
+  ((EUID == 0)) || have sudo || die "sudo is missing. As root, run: apt-get update && apt-get install ${missing[*]}"
+  say "installing with apt: ${missing[*]}"
+  as_root apt-get update -qq || say "apt could not refresh every package list; trying with those it has"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" \
+    >/dev/null ||
+    die "apt failed. If it would have to remove a package, decide that yourself: apt-get install ${missing[*]}"
+}
+
+build_packages() {
+  echo g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" libsimdjson-dev \
+    libxxhash-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev prometheus-cpp-dev libssl-dev
+}
+
+# Arguments are further packages, so that one call to apt installs them all.
+need_build_tools() {
+  local packages
+  read -ra packages < <(build_packages)
+  need_packages "${packages[@]}" "$@"
+}
+
+# Leaves the virtual environment first on PATH, and the shared test code importable.
+need_python() {
+  local venv=$PWD/.cache/venv
+  # A virtual environment stops working when its checkout is moved, so the stamp holds the path too.
+  local stamp
+  stamp=$(echo "$venv"; cat requirements-dev.txt)
+  if [[ ! -x $venv/bin/python || $(cat "$venv/stamp" 2>/dev/null) != "$stamp" ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "python3 must be Python 3.11 or later"
+    say "installing the packages of requirements-dev.txt into .cache/venv"
+    python3 -m venv --clear "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+    echo "$stamp" >"$venv/stamp"
+  fi
+  export PATH=$venv/bin:$PATH PYTHONPATH=$PWD/tests
+}
+
+need_test_tools() {
+  need_build_tools libgtest-dev libgmock-dev "$@"
+  need_python
+}
+
+need_lint_tools() {
+  need_test_tools git:git clang-tidy-22:clang-tidy-22 clang-format-22:clang-format-22 shellcheck:shellcheck
+}
+
+# Installing nginx would start a server on port 80, now and at every boot. Unpacking it starts nothing.
+unpack_nginx() {
+  local folder=$1
+  have apt-get || die "nginx is missing: install it and put it on PATH"
+  need_packages libcrypt1 libpcre2-8-0 zlib1g
+  say "unpacking the nginx package into $folder"
+  mkdir -p "$folder"
+  (
+    cd "$folder" || exit
+    rm -f nginx_*.deb
+    apt-get download -qq nginx 2>/dev/null || { as_root apt-get update -qq && apt-get download -qq nginx; }
+    dpkg-deb --extract nginx_*.deb .
+    rm nginx_*.deb
+  )
+}
+
+need_load_tools() {
+  local nginx_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/nginx
+  need_packages wrk:wrk
+  export PATH=$PATH:/usr/sbin:$nginx_folder/usr/sbin
+  have nginx || unpack_nginx "$nginx_folder"
+}

@@ -1,0 +1,61 @@
+"""Runs llama.cpp's server as a context manager."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.llama_install import server_binary
+from harness.metrics import Metrics
+from harness.ports import HOST, free_port, is_listening
+from harness.processes import Process, http_get, process
+
+LOADING_PATIENCE_S = 120.0
+
+
+@dataclass(frozen=True)
+class Llama:
+    process: Process
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://{HOST}:{self.port}"
+
+    def is_healthy(self) -> bool:
+        return is_listening(self.port) and http_get(self.port, "/health")[0] == 200
+
+    def slots(self) -> Any:
+        return json.loads(http_get(self.port, "/slots")[1])
+
+    def is_busy(self) -> bool:
+        return any(slot["is_processing"] for slot in self.slots())
+
+    def metrics(self) -> Metrics:
+        return Metrics(http_get(self.port, "/metrics")[1])
+
+
+@contextmanager
+def llama(
+    model: Path, name: str, *, slots: int = 2, slot_tokens: int = 2048, port: int | None = None
+) -> Iterator[Llama]:
+    """Serves `model` as `name` on one CPU thread. The slots are its whole cache: each keeps its last prompt."""
+    port = port or free_port()
+    flags = {
+        "--host": HOST,
+        "--port": port,
+        "--model": model,
+        "--alias": name,
+        "--parallel": slots,
+        "--ctx-size": slots * slot_tokens,
+        "--cache-ram": 0,
+        "--threads": 1,
+        "--n-gpu-layers": 0,
+    }
+    command = [server_binary(), "--metrics", *(part for flag in flags.items() for part in flag)]
+    with process(command) as running:
+        engine = Llama(running, port)
+        running.wait_for(engine.is_healthy, "llama-server had loaded its model", LOADING_PATIENCE_S)
+        yield engine

@@ -1,0 +1,175 @@
+"""Model files for llama.cpp: a tiny generated one for tests, and a real chat model for measurements.
+
+llama.cpp's own converter needs PyTorch and is not in its package, so the one architecture we use is converted here.
+"""
+
+import hashlib
+import json
+import string
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import safetensors
+from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
+
+from harness.cache import locked_cache_folder
+
+SMOLLM2_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+Weights = NDArray[np.float32]
+
+
+def tiny_model() -> Path:
+    """Two layers of random weights. It reads about a token a byte, writes random letters and never stops by itself."""
+    return _cached("tiny", _write_tiny)
+
+
+def smollm2_model() -> Path:
+    """SmolLM2-135M-Instruct in 8 bits."""
+    return _cached("smollm2-135m-instruct", _write_smollm2)
+
+
+def _cached(name: str, write: Callable[[gguf.GGUFWriter], None]) -> Path:
+    recipe = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()[:12]
+    with locked_cache_folder("models") as folder:
+        path = folder / f"{name}-{recipe}.gguf"
+        if not path.exists():
+            print(f"==> making {path}", file=sys.stderr)
+            unfinished = path.with_suffix(".part")
+            writer = gguf.GGUFWriter(unfinished, "llama")
+            write(writer)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+            writer.close()
+            unfinished.rename(path)
+    return path
+
+
+def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+
+
+def _write_tiny(writer: gguf.GGUFWriter) -> None:
+    width, inner, layers, heads = 64, 128, 2, 2
+    _add_shape(
+        writer,
+        {
+            "max_position_embeddings": 32768,
+            "hidden_size": width,
+            "num_hidden_layers": layers,
+            "intermediate_size": inner,
+            "num_attention_heads": heads,
+            "num_key_value_heads": heads,
+            "rms_norm_eps": 1e-5,
+            "rope_theta": 10000,
+        },
+    )
+    kinds = _add_tiny_vocabulary(writer)
+    random = np.random.default_rng(1)
+
+    def noise(rows: int, columns: int) -> Weights:
+        return random.standard_normal((rows, columns), dtype=np.float32)
+
+    # Byte and control tokens score zero, far under the best letter, so replies are valid text and have no end.
+    output = noise(len(kinds), width)
+    output[[kind != gguf.TokenType.NORMAL for kind in kinds]] = 0
+    writer.add_tensor("output.weight", output)
+    writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
+    writer.add_tensor("token_embd.weight", noise(len(kinds), width))
+    shapes = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (width, width))
+    shapes |= {"ffn_gate": (inner, width), "ffn_up": (inner, width), "ffn_down": (width, inner)}
+    for layer in range(layers):
+        for name in ("attn_norm", "ffn_norm"):
+            writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(width, np.float32))
+        for name, shape in shapes.items():
+            writer.add_tensor(f"blk.{layer}.{name}.weight", noise(*shape) * np.float32(0.1))
+
+
+def _add_tiny_vocabulary(writer: gguf.GGUFWriter) -> list[gguf.TokenType]:
+    vocabulary = {"<unk>": gguf.TokenType.UNKNOWN}
+    vocabulary |= dict.fromkeys(["<|im_start|>", "<|im_end|>"], gguf.TokenType.CONTROL)
+    vocabulary |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
+    space = "\N{LOWER ONE EIGHTH BLOCK}"
+    vocabulary |= dict.fromkeys(space + string.ascii_letters, gguf.TokenType.NORMAL)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(list(vocabulary))
+    writer.add_token_types(list(vocabulary.values()))
+    writer.add_token_scores([0.0] * len(vocabulary))
+    writer.add_unk_token_id(0)
+    writer.add_bos_token_id(1)
+    writer.add_eos_token_id(2)
+    writer.add_add_bos_token(False)
+    writer.add_add_space_prefix(False)
+    writer.add_chat_template(CHATML)
+    return list(vocabulary.values())
+
+
+def _download(name: str) -> Path:
+    return Path(hf_hub_download(SMOLLM2_REPOSITORY, name, revision=SMOLLM2_REVISION))
+
+
+def _write_smollm2(writer: gguf.GGUFWriter) -> None:
+    print(f"==> downloading {SMOLLM2_REPOSITORY} (270 MB) unless Hugging Face's cache has it", file=sys.stderr)
+    config = json.loads(_download("config.json").read_bytes())
+    _add_shape(writer, config)
+    _add_smollm2_vocabulary(writer, config)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    tensors = safetensors.deserialize(_download("model.safetensors").read_bytes())
+    for source_name, tensor in sorted(tensors):
+        name = names.get_name(source_name, try_suffixes=[".weight"])
+        assert name and tensor["dtype"] == "BF16", f"unexpected tensor {source_name}"
+        weights = _from_bfloat16(tensor["data"]).reshape(tensor["shape"])
+        if heads := rotated.get(source_name.split(".")[-2]):
+            weights = _pair_rotary_rows(weights, heads)
+        if weights.ndim == 1:
+            writer.add_tensor(name, weights)
+        else:
+            eight_bits = gguf.GGMLQuantizationType.Q8_0
+            writer.add_tensor(name, gguf.quantize(weights, eight_bits), raw_dtype=eight_bits)
+
+
+def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    tokenizer = json.loads(_download("tokenizer.json").read_bytes())
+    ids = tokenizer["model"]["vocab"]
+    tokens = sorted(ids, key=ids.get)
+    control = {added["content"] for added in tokenizer["added_tokens"]}
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(json.loads(_download("tokenizer_config.json").read_bytes())["chat_template"])
+
+
+def _from_bfloat16(data: bytes) -> Weights:
+    """NumPy has no bfloat16, which is the upper half of a float32."""
+    return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+
+
+def _pair_rotary_rows(weights: Weights, heads: int) -> Weights:
+    """The checkpoint rotates row i of a head with row i + half; llama.cpp rotates neighbouring rows."""
+    first, second = np.split(weights.reshape(heads, -1, weights.shape[1]), 2, axis=1)
+    return np.stack([first, second], axis=2).reshape(weights.shape)
