@@ -27,8 +27,11 @@ struct Pool {
 
 enum class LogLevel : std::uint8_t { debug, info, warning, error };
 
-// Everything that `serve` needs, validated and with defaults filled in.
+inline constexpr std::uint32_t format_version = 1;
+
+// Everything that `serve` needs, validated. The initial values are the defaults; declaration.cpp has the rest.
 struct Settings {
+  std::uint32_t version = format_version;
   HostPort listen{.host = "127.0.0.1", .port = 8080};
   HostPort admin{.host = "127.0.0.1", .port = 8081};
   std::uint32_t threads = 0;  // 0 chooses by the number of cores

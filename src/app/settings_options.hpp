@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "app/command.hpp"
+#include "config/load.hpp"
+
+namespace warmroute::app {
+
+// --config and the flag of every setting. They fill `sources`, which also gets this process's environment.
+std::vector<Option> settings_options(config::Sources& sources);
+
+}  // namespace warmroute::app
