@@ -11,6 +11,9 @@ namespace warmroute::config {
 
 using Environment = std::map<std::string, std::string>;
 
+// Names the file when no flag does.
+inline constexpr const char* file_variable = "WARMROUTE_CONFIG";
+
 // Where settings come from. Keep it to load them again.
 struct Sources {
   std::string file;                                       // empty for none

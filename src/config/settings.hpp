@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/address.hpp"
@@ -26,6 +28,9 @@ struct Pool {
 };
 
 enum class LogLevel : std::uint8_t { debug, info, warning, error };
+
+// The public names, in the order of LogLevel.
+inline constexpr std::array<std::string_view, 4> log_level_names{"debug", "info", "warning", "error"};
 
 inline constexpr std::uint32_t format_version = 1;
 

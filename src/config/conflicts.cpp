@@ -1,0 +1,86 @@
+#include "config/conflicts.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace warmroute::config {
+namespace {
+
+// The entry, or the map itself where the key was left out.
+const Node& at(const Node& map, std::string_view key) {
+  const auto* entry = map.find(key);
+  return entry == nullptr ? map : *entry;
+}
+
+bool is_wildcard(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
+
+bool is_this_machine(const std::string& host) {
+  return is_wildcard(host) || host == "localhost" || host == "127.0.0.1" || host == "::1";
+}
+
+bool is_same_host(const std::string& a, const std::string& b) {
+  return a == b || (a == "localhost" && b == "127.0.0.1") || (a == "127.0.0.1" && b == "localhost");
+}
+
+bool compete(const HostPort& a, const HostPort& b) {
+  return a.port == b.port && a.port != 0 &&
+         (is_same_host(a.host, b.host) || is_wildcard(a.host) || is_wildcard(b.host));
+}
+
+bool reaches(const HostPort& target, const HostPort& listener) {
+  return compete(target, listener) && (is_this_machine(target.host) || target.host == listener.host);
+}
+
+class Checker {
+ public:
+  Checker(const Settings& settings, Mistakes& mistakes) : settings_(&settings), mistakes_(&mistakes) {}
+
+  // A value that failed to parse is empty, and has been reported already.
+  void check_pool(const Pool& pool, const Node& node) {
+    if (!pool.name.empty()) claim("pool name", pool.name, at(node, "name").place);
+    const auto* backends = node.find("backends");
+    if (backends == nullptr || backends->kind != Node::Kind::list) return;
+    if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
+    for (std::size_t i = 0; i < pool.backends.size(); ++i) check_backend(pool.backends[i], backends->children[i]);
+  }
+
+ private:
+  void check_backend(const Backend& backend, const Node& node) {
+    if (!backend.name.empty()) claim("backend name", backend.name, at(node, "name").place);
+    if (backend.url.address.host.empty()) return;
+    const auto& place = at(node, "url").place;
+    claim("backend", to_string(backend.url), place);
+    for (const auto& [key, own] : {std::pair("listen", settings_->listen), std::pair("admin", settings_->admin)}) {
+      if (!reaches(backend.url.address, own)) continue;
+      mistakes_->add(place, fmt::format("{0} is the gateway's own {1} address; give --{1} another port",
+                                        to_string(backend.url.address), key));
+    }
+  }
+
+  void claim(std::string_view what, const std::string& value, const Place& place) {
+    const auto [first, is_new] = claims_.emplace(fmt::format("{} \"{}\"", what, value), place);
+    if (is_new) return;
+    mistakes_->add(place,
+                   fmt::format("duplicate {}; it is also at {}", first->first, mistakes_->describe(first->second)));
+  }
+
+  const Settings* settings_;
+  Mistakes* mistakes_;
+  std::map<std::string, Place> claims_;
+};
+
+}  // namespace
+
+void report_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {
+  if (compete(settings.listen, settings.admin)) {
+    mistakes.add(at(root, root.find("admin") == nullptr ? "listen" : "admin").place,
+                 fmt::format("listen and admin both use port {}; give one of them another", settings.admin.port));
+  }
+  Checker checker(settings, mistakes);
+  for (std::size_t i = 0; i < settings.pools.size(); ++i) {
+    checker.check_pool(settings.pools[i], at(root, "pools").children[i]);
+  }
+}
+
+}  // namespace warmroute::config

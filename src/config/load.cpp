@@ -1,0 +1,104 @@
+#include "config/load.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "config/conflicts.hpp"
+#include "config/declaration.hpp"
+#include "config/overrides.hpp"
+#include "config/spelling.hpp"
+#include "config/text_file.hpp"
+#include "config/yaml.hpp"
+
+namespace warmroute::config {
+namespace {
+
+// A newer file's other keys would only bury this one message.
+bool report_newer_version(const Node& root, Mistakes& mistakes) {
+  const auto* entry = root.find("version");
+  if (entry == nullptr) return false;
+  const std::string_view text = entry->text;
+  std::uint32_t version = 0;
+  if (std::from_chars(text.begin(), text.end(), version).ec != std::errc{} || version <= format_version) return false;
+  mistakes.add(entry->place, fmt::format("the file is of version {}, and this warmroute reads up to version {}; "
+                                         "upgrade warmroute",
+                                         version, format_version));
+  return true;
+}
+
+std::optional<Node> read_tree(const std::string& file, Mistakes& mistakes) {
+  if (file.empty()) return Node{.kind = Node::Kind::map};
+  const auto text = read_text_file(file);
+  if (!text) {
+    mistakes.add({}, text.error().message);
+    return std::nullopt;
+  }
+  auto root = parse_yaml(*text, mistakes);
+  if (!root || report_newer_version(*root, mistakes)) return std::nullopt;
+  // It may have been caught half written, so it does not mean "all defaults".
+  if (root->kind == Node::Kind::null) {
+    mistakes.add({}, "the file is empty; list your engines under \"pools\"");
+    return std::nullopt;
+  }
+  return root;
+}
+
+void name_backends(Pool& pool) {
+  if (pool.name.empty()) return;
+  for (std::size_t i = 0; i < pool.backends.size(); ++i) {
+    if (pool.backends[i].name.empty()) pool.backends[i].name = fmt::format("{}-{}", pool.name, i + 1);
+  }
+}
+
+}  // namespace
+
+Environment process_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const auto equals = text.find('=');
+    if (equals != std::string_view::npos) environment.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return environment;
+}
+
+Result<Settings> load(const Sources& sources) {
+  Mistakes mistakes(sources.file);
+  auto root = read_tree(sources.file, mistakes);
+  if (!root) return mistakes.to_error();
+
+  const auto& type = declaration();
+  apply_overrides(sources, type.shape, *root);
+  Settings settings;
+  type.read(*root, settings, {.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes});
+  for (auto& pool : settings.pools) name_backends(pool);
+  report_conflicts(settings, *root, mistakes);
+
+  if (settings.pools.empty() && mistakes.empty()) {
+    mistakes.add({}, "there are no backends; give --backend URL, or list them under \"pools\" in a --config file");
+  }
+  if (!mistakes.empty()) return mistakes.to_error();
+  return settings;
+}
+
+std::vector<std::string> warnings(const Sources& sources) {
+  // The prefix is left out of the comparison, since sharing it does not make two names alike.
+  const auto ending = [](std::string_view name) { return std::string(name.substr(variable_prefix.size())); };
+  std::vector<std::string> known{ending(file_variable)};
+  for (const auto* option : flagged_options(declaration().shape)) known.push_back(ending(option->variable));
+
+  std::vector<std::string> found;
+  for (const auto& [name, value] : sources.environment) {
+    if (!name.starts_with(variable_prefix) || std::ranges::count(known, ending(name)) > 0) continue;
+    if (const auto meant = closest(ending(name), known)) {
+      found.push_back("ignoring the variable " + quote(name) + did_you_mean(std::string(variable_prefix) + *meant));
+    }
+  }
+  return found;
+}
+
+}  // namespace warmroute::config

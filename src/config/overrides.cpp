@@ -1,0 +1,93 @@
+#include "config/overrides.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <sstream>
+
+namespace warmroute::config {
+namespace {
+
+constexpr const char* default_pool = "default";
+
+std::vector<std::string> split_at_commas(const std::string& text) {
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream >> std::ws, item, ',');) {
+    item.erase(item.find_last_not_of(" \t\r\n") + 1);
+    if (!item.empty()) items.push_back(item);
+  }
+  return items;
+}
+
+Node to_node(const Shape& option, const std::string& origin, const std::vector<std::string>& values) {
+  const Place place{.origin = origin};
+  if (option.kind != Shape::Kind::list) {
+    return {.kind = Node::Kind::scalar, .place = place, .key = option.key, .text = values.back()};
+  }
+  Node list{.kind = Node::Kind::list, .place = place, .key = option.key};
+  for (const auto& value : values) {
+    for (auto& item : split_at_commas(value)) {
+      list.children.push_back({.kind = Node::Kind::scalar,
+                               .place = {.origin = origin + " #" + std::to_string(list.children.size() + 1)},
+                               .text = std::move(item)});
+    }
+  }
+  return list;
+}
+
+std::optional<Node> override_for(const Shape& option, const Sources& sources) {
+  if (option.flag.empty()) return std::nullopt;
+  const auto flag = sources.flags.find(option.flag);
+  if (flag != sources.flags.end() && !flag->second.empty()) return to_node(option, option.flag, flag->second);
+  const auto variable = sources.environment.find(option.variable);
+  if (variable == sources.environment.end() || variable->second.empty()) return std::nullopt;
+  return to_node(option, option.variable, {variable->second});
+}
+
+Node& entry_or_new(Node& map, const std::string& key, Node::Kind kind) {
+  if (auto* entry = map.find(key)) return *entry;
+  return map.children.emplace_back(Node{.kind = kind, .place = map.place, .key = key});
+}
+
+bool is_default_pool(const Node& pool) {
+  const auto* name = pool.find("name");
+  return name != nullptr && name->text == default_pool;
+}
+
+void add_default_pool(Node& root, const Place& place) {
+  auto& pools = entry_or_new(root, "pools", Node::Kind::list);
+  if (pools.kind != Node::Kind::list || std::ranges::any_of(pools.children, is_default_pool)) return;
+  const Node name{.kind = Node::Kind::scalar, .place = place, .key = "name", .text = default_pool};
+  pools.children.push_back({.kind = Node::Kind::map, .place = place, .children = {name}});
+}
+
+void override_below(Node& node, const Shape& shape, const Sources& sources) {
+  if (shape.kind == Shape::Kind::list && node.kind == Node::Kind::list) {
+    for (auto& item : node.children) override_below(item, shape.children.front(), sources);
+  }
+  if (shape.kind != Shape::Kind::block || node.kind != Node::Kind::map) return;
+  for (const auto& option : shape.children) {
+    if (option.key == "backends" && !is_default_pool(node)) continue;
+    if (auto given = override_for(option, sources)) {
+      node.children.push_back(std::move(*given));
+    } else if (auto* entry = node.find(option.key)) {
+      override_below(*entry, option, sources);
+    } else if (option.kind == Shape::Kind::block) {
+      Node block{.kind = Node::Kind::map, .place = node.place, .key = option.key};
+      override_below(block, option, sources);
+      if (!block.children.empty()) node.children.push_back(std::move(block));
+    }
+  }
+}
+
+}  // namespace
+
+void apply_overrides(const Sources& sources, const Shape& shape, Node& root) {
+  for (const auto* option : flagged_options(shape)) {
+    if (option->key != "backends" || root.kind != Node::Kind::map) continue;
+    if (const auto backends = override_for(*option, sources)) add_default_pool(root, backends->place);
+  }
+  override_below(root, shape, sources);
+}
+
+}  // namespace warmroute::config

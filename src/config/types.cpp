@@ -1,0 +1,179 @@
+#include "config/types.hpp"
+
+#include <fmt/format.h>
+#include <strings.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+
+namespace warmroute::config {
+namespace {
+
+// `parse` fails with an empty message where the shape's own words say enough.
+template <class T>
+Type<T> scalar(Shape shape, std::function<Result<T>(const std::string&, const Environment&)> parse,
+               std::function<std::string(const T&)> show) {
+  auto read = [shape, parse = std::move(parse)](const Node& node, T& value, const Reading& reading) {
+    if (!expect(node, Node::Kind::scalar, shape, reading)) return;
+    if (auto parsed = parse(node.text, *reading.environment)) {
+      value = std::move(*parsed);
+    } else {
+      reject(node, shape, reading, parsed.error().message);
+    }
+  };
+  return {.shape = std::move(shape), .read = std::move(read), .show = std::move(show)};
+}
+
+struct Unit {
+  std::string_view suffix;
+  std::uint64_t size;
+};
+
+// Largest first.
+constexpr std::array<Unit, 1> no_unit{{{"", 1}}};
+constexpr std::array<Unit, 4> millisecond_units{{{"h", 3'600'000}, {"m", 60'000}, {"s", 1000}, {"ms", 1}}};
+constexpr std::array<Unit, 4> byte_units{{{"GiB", 1U << 30U}, {"MiB", 1U << 20U}, {"KiB", 1U << 10U}, {"B", 1}}};
+
+Result<std::uint64_t> parse_amount(std::string_view text, std::span<const Unit> units, Shape::Range range) {
+  std::uint64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  const auto unit = std::ranges::find(units, std::string_view(end, text.end()), &Unit::suffix);
+  if (error != std::errc{} || unit == units.end()) return Error{};
+  if (count > range.max / unit->size || count * unit->size < range.min) return Error{};
+  return count * unit->size;
+}
+
+std::string show_amount(std::uint64_t amount, std::span<const Unit> units) {
+  const auto unit = std::ranges::find_if(units, [&](const Unit& each) { return amount % each.size == 0; });
+  return fmt::format("{}{}", amount / unit->size, unit->suffix);
+}
+
+// A whole number of `Base`s, written with one of `units` and kept as a T.
+template <class T, class Base = T>
+Type<T> amount(Shape shape, std::span<const Unit> units, Shape::Range range) {
+  shape.expected += fmt::format(" from {} to {}", show_amount(range.min, units), show_amount(range.max, units));
+  return scalar<T>(
+      std::move(shape),
+      [=](const std::string& text, const Environment&) -> Result<T> {
+        const auto count = parse_amount(text, units, range);
+        if (!count) return count.error();
+        return T(static_cast<Base>(*count));
+      },
+      [=](const T& value) { return show_amount(static_cast<std::uint64_t>(value / static_cast<Base>(1)), units); });
+}
+
+bool is_control(unsigned char c) { return std::iscntrl(c) != 0; }
+
+std::string as_written(const std::string& text) { return text; }
+
+// A key pasted in place of its variable's name must not be repeated, so only a NAME_LIKE_THIS is.
+std::string describe_variable(const std::string& name) {
+  const bool conventional = name.find_first_not_of("ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") == std::string::npos &&
+                            name.find('_') != std::string::npos;
+  return conventional ? "the variable " + name : "the variable of that name";
+}
+
+Result<std::string> look_up_secret(const std::string& name, const Environment& environment) {
+  const auto found = environment.find(name);
+  const auto variable = describe_variable(name);
+  if (found == environment.end() || found->second.empty()) {
+    return Error{variable + " is not set; export the key in a variable, and give only its name here"};
+  }
+  if (std::ranges::any_of(found->second, is_control)) {
+    return Error{variable + " holds a control character, such as a closing line break; remove it"};
+  }
+  return found->second;
+}
+
+}  // namespace
+
+Type<bool> boolean() {
+  return scalar<bool>(
+      {.kind = Shape::Kind::boolean, .expected = "true or false", .value_name = "BOOL"},
+      [](const std::string& text, const Environment&) -> Result<bool> {
+        const auto is_text = [&](const char* word) { return strcasecmp(word, text.c_str()) == 0; };
+        if (std::ranges::any_of(std::array{"true", "yes", "on", "1"}, is_text)) return true;
+        if (std::ranges::any_of(std::array{"false", "no", "off", "0"}, is_text)) return false;
+        return Error{};
+      },
+      [](bool value) { return value ? "true" : "false"; });
+}
+
+Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max) {
+  const Shape::Range range{.min = min, .max = max};
+  return amount<std::uint32_t>(
+      {.kind = Shape::Kind::integer, .expected = "a whole number", .value_name = "N", .range = range}, no_unit, range);
+}
+
+Type<Duration> duration(Duration min, Duration max) {
+  return amount<Duration, std::chrono::milliseconds>(
+      {.expected = "a whole number of ms, s, m or h", .value_name = "DURATION"}, millisecond_units,
+      {.min = static_cast<std::uint64_t>(min / 1ms), .max = static_cast<std::uint64_t>(max / 1ms)});
+}
+
+Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes) {
+  return amount<std::uint64_t>({.expected = "a whole number of B, KiB, MiB or GiB", .value_name = "SIZE"}, byte_units,
+                               {.min = min_bytes, .max = max_bytes});
+}
+
+Type<HostPort> host_port() {
+  return scalar<HostPort>(
+      {.expected = "HOST:PORT", .value_name = "HOST:PORT"},
+      [](const std::string& text, const Environment&) { return parse_host_port(text); },
+      [](const HostPort& address) { return to_string(address); });
+}
+
+Type<Url> url() {
+  return scalar<Url>(
+      {.expected = "an http:// URL", .value_name = "URL"},
+      [](const std::string& text, const Environment&) { return parse_url(text); },
+      [](const Url& value) { return to_string(value); });
+}
+
+Type<std::string> path() {
+  return scalar<std::string>(
+      {.expected = "a file's path", .value_name = "FILE"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        if (std::ranges::any_of(text, is_control)) return Error{"a path cannot hold control characters"};
+        return text;
+      },
+      as_written);
+}
+
+Type<std::string> name() {
+  constexpr std::size_t bytes_max = 63;
+  return scalar<std::string>(
+      {.expected =
+           fmt::format("up to {} letters, digits, '-', '_' and '.', starting with a letter or digit", bytes_max),
+       .value_name = "NAME"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        const auto is_allowed = [](unsigned char c) {
+          return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
+        };
+        const bool starts_well = !text.empty() && std::isalnum(static_cast<unsigned char>(text.front())) != 0;
+        if (!starts_well || text.size() > bytes_max || !std::ranges::all_of(text, is_allowed)) return Error{};
+        return text;
+      },
+      as_written);
+}
+
+Type<std::string> secret_from_variable() {
+  return scalar<std::string>({.expected = "the name of an environment variable", .value_name = "VARIABLE"},
+                             look_up_secret, [](const std::string&) { return ""; });
+}
+
+Type<std::size_t> index_in(std::span<const std::string_view> names) {
+  const std::vector<std::string> choices(names.begin(), names.end());
+  return scalar<std::size_t>(
+      {.expected = fmt::format("one of {}", fmt::join(choices, ", ")), .value_name = "NAME", .choices = choices},
+      [choices](const std::string& text, const Environment&) -> Result<std::size_t> {
+        const auto found = std::ranges::find(choices, text);
+        if (found == choices.end()) return Error{};
+        return static_cast<std::size_t>(found - choices.begin());
+      },
+      [choices](std::size_t index) { return choices.at(index); });
+}
+
+}  // namespace warmroute::config

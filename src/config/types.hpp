@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/address.hpp"
+#include "base/time.hpp"
+#include "config/schema.hpp"
+
+namespace warmroute::config {
+
+Type<bool> boolean();
+Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max);
+Type<Duration> duration(Duration min, Duration max);                              // 250ms, 30s, 5m, 1h
+Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes);  // 512B, 64KiB, 64MiB, 1GiB
+Type<HostPort> host_port();
+Type<Url> url();
+Type<std::string> path();
+
+// Safe in a header, a metric's label and a URL's path.
+Type<std::string> name();
+
+// Written as the name of an environment variable, and read as its value.
+Type<std::string> secret_from_variable();
+
+// The position of one of `names`.
+Type<std::size_t> index_in(std::span<const std::string_view> names);
+
+// `names` are in the order of the enumeration.
+template <class Enum>
+Type<Enum> choice(std::span<const std::string_view> names) {
+  const auto index = index_in(names);
+  return {.shape = index.shape,
+          .read =
+              [index](const Node& node, Enum& value, const Reading& reading) {
+                auto position = static_cast<std::size_t>(value);
+                index.read(node, position, reading);
+                value = static_cast<Enum>(position);
+              },
+          .show = [index](Enum value) { return index.show(static_cast<std::size_t>(value)); }};
+}
+
+}  // namespace warmroute::config
