@@ -1,0 +1,13 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(warmroute ${sources})
+set_target_properties(warmroute PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(warmroute PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# Every other folder's library. Their targets do not exist yet, so the folders name them.
+file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
+list(FILTER lists EXCLUDE REGEX "^app/")
+list(TRANSFORM lists REPLACE "^(.*)/CMakeLists.txt$" "warmroute_\\1" OUTPUT_VARIABLE libraries)
+target_link_libraries(warmroute PRIVATE ${libraries})
+
+# CLI11 is slow to optimise and runs once.
+set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)

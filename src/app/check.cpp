@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "app/commands.hpp"
+#include "app/settings_options.hpp"
+#include "config/reference.hpp"
+
+namespace warmroute::app {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+struct Arguments {
+  config::Sources sources;
+  bool json = false;
+  bool reference = false;
+};
+
+void print_summary(const config::Settings& settings) {
+  fmt::print("The settings are valid.\nlisten {}, admin {}\n", to_string(settings.listen), to_string(settings.admin));
+  for (const auto& pool : settings.pools) {
+    fmt::print("pool {}: policy {}{}\n", pool.name, to_string(pool.policy.kind),
+               pool.api_key.empty() ? "" : ", with an API key");
+    for (const auto& backend : pool.backends) fmt::print("  {}  {}\n", backend.name, to_string(backend.url));
+  }
+}
+
+Json to_json(const config::Pool& pool) {
+  auto backends = Json::array();
+  for (const auto& backend : pool.backends)
+    backends.push_back({{"name", backend.name}, {"url", to_string(backend.url)}});
+  return {{"name", pool.name},
+          {"policy", to_string(pool.policy.kind)},
+          {"has_api_key", !pool.api_key.empty()},
+          {"backends", backends}};
+}
+
+void print_json(const Result<config::Settings>& settings, const std::vector<std::string>& warnings) {
+  Json report{{"valid", static_cast<bool>(settings)}, {"errors", Json::array()}, {"warnings", warnings}};
+  if (settings) {
+    report["listen"] = to_string(settings->listen);
+    report["admin"] = to_string(settings->admin);
+    for (const auto& pool : settings->pools) report["pools"].push_back(to_json(pool));
+  } else {
+    std::istringstream lines(settings.error().message);
+    for (std::string line; std::getline(lines, line);) report["errors"].push_back(line);
+  }
+  fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
+}
+
+int check(const Arguments& arguments) {
+  if (arguments.reference) {
+    fmt::print("{}", config::reference_table());
+    return exit_success;
+  }
+  const auto settings = config::load(arguments.sources);
+  const auto warnings = config::warnings(arguments.sources);
+  if (arguments.json) {
+    print_json(settings, warnings);
+    return settings ? exit_success : exit_usage;
+  }
+  for (const auto& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
+  if (!settings) return fail(exit_usage, settings.error());
+  print_summary(*settings);
+  return exit_success;
+}
+
+}  // namespace
+
+Command check_command() {
+  auto arguments = std::make_shared<Arguments>();
+  std::vector options{
+      text_option("FILE", "FILE", "The same as --config FILE", arguments->sources.file),
+      switch_option("--json", "Report as JSON", arguments->json),
+      switch_option("--reference", "Print a table of every setting instead", arguments->reference),
+  };
+  for (auto& option : settings_options(arguments->sources)) options.push_back(std::move(option));
+  return {.name = "check",
+          .summary = "Validate settings as serve would read them, without starting anything",
+          .example = "warmroute check gateway.yaml",
+          .options = std::move(options),
+          .run = [arguments] { return check(*arguments); }};
+}
+
+}  // namespace warmroute::app

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "app/command.hpp"
+
+namespace warmroute::app {
+
+// Each is defined in the file of its name, and listed in main.cpp.
+Command check_command();
+
+}  // namespace warmroute::app

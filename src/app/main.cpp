@@ -1,0 +1,16 @@
+#include <exception>
+
+#include "app/command_line.hpp"
+#include "app/commands.hpp"
+
+int main(int argc, char** argv) {
+  using namespace warmroute::app;
+  try {
+    const std::vector<Command> commands{
+        check_command(),
+    };
+    return run_command_line(commands, {argv + 1, argv + argc});
+  } catch (const std::exception& error) {
+    return fail(exit_failure, {error.what()});
+  }
+}

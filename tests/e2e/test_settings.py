@@ -1,0 +1,104 @@
+"""The command line, `warmroute check`, and the page that documents them."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness import processes
+
+PAGE = (processes.ROOT / "docs" / "settings.md").read_text()
+EXAMPLE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[0]
+
+
+@pytest.fixture
+def warmroute(tmp_path):
+    def run(*arguments, file=EXAMPLE, **variables):
+        (tmp_path / "gateway.yaml").write_text(file)
+        return subprocess.run(
+            [processes.binary(), *arguments],
+            cwd=tmp_path,
+            env=processes.environment({"ENGINE_KEY": "hunter2", **variables}),
+            capture_output=True,
+            text=True,
+            timeout=processes.PATIENCE_S,
+        )
+
+    return run
+
+
+def test_the_reference_table_is_current(warmroute):
+    table = warmroute("check", "--reference").stdout
+    assert PAGE.split("## Reference\n\n")[1] == table, "paste in the output of `warmroute check --reference`"
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_the_documented_example_is_summarised_without_its_key(warmroute, flags):
+    result = warmroute("check", "gateway.yaml", *flags)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "chat-1" in result.stdout
+    assert "hunter2" not in result.stdout
+
+
+def test_flags_beat_variables_which_beat_the_file(warmroute):
+    variables = {"WARMROUTE_CONFIG": "gateway.yaml", "WARMROUTE_POLICY": "random", "WARMROUTE_ADMIN": "[::1]:9"}
+    flags = ["--policy=round-robin", "--backend", "http://a", "--backend", "http://b"]
+    report = json.loads(warmroute("check", "--json", *flags, **variables).stdout)
+    assert (report["listen"], report["admin"]) == ("0.0.0.0:8080", "[::1]:9")
+    assert {pool["policy"] for pool in report["pools"]} == {"round-robin"}
+    assert [backend["url"] for backend in report["pools"][-1]["backends"]] == ["http://a:80", "http://b:80"]
+
+
+def test_a_named_file_beats_the_variable(warmroute):
+    assert warmroute("check", "gateway.yaml", WARMROUTE_CONFIG="missing.yaml").returncode == 0
+
+
+def test_mistakes_give_the_line_and_exit_with_2(warmroute):
+    file = "pools:\n  - name: a\n    backends: [http://a]\n    polcy: auto\n"
+    message = 'gateway.yaml:4: unknown key "polcy"; did you mean "policy"?'
+    plain = warmroute("check", "gateway.yaml", file=file)
+    assert (plain.returncode, plain.stdout, plain.stderr) == (2, "", message + "\n")
+    as_json = warmroute("check", "gateway.yaml", "--json", file=file)
+    assert as_json.returncode == 2
+    assert json.loads(as_json.stdout) == {"valid": False, "errors": [message], "warnings": []}
+
+
+def test_a_misspelt_variable_only_warns(warmroute):
+    result = warmroute("check", "gateway.yaml", WARMROUTE_POLCY="random", WARMROUTE_PORT="tcp://10.0.0.1:80")
+    assert result.returncode == 0
+    assert result.stderr == 'warning: ignoring the variable "WARMROUTE_POLCY"; did you mean "WARMROUTE_POLICY"?\n'
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["chekc", "gateway.yaml"], 'unknown command "chekc"; did you mean "check"?'),
+        (["--verison"], 'did you mean "--version"?'),
+        (["check", "--polcy", "auto"], 'unknown flag "--polcy"; did you mean "--policy"?'),
+        (["check", "--api-key=hunter2"], 'unknown flag "--api-key=..."'),
+        (["check", "gateway.yaml", "other.yaml"], 'unexpected argument "other.yaml"'),
+        (["check", "--threads"], "--threads"),
+        (["check", "gateway.yaml", "--threads", "1", "--threads", "2"], "--threads"),
+        (["check", "--backend", "gpu1:8000"], "--backend #1: a URL starts with http://"),
+        (["check"], "there are no backends"),
+    ],
+)
+def test_wrong_usage_is_explained(warmroute, arguments, message):
+    result = warmroute(*arguments)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pattern"),
+    [
+        ([], r"Commands:.*check"),
+        (["--version"], r"^warmroute \d+\.\d+\.\d+\n$"),
+        (["check", "--help"], r"127\.0\.0\.1:8080.*WARMROUTE_LISTEN.*Example:"),
+    ],
+)
+def test_help_and_version_succeed(warmroute, arguments, pattern):
+    result = warmroute(*arguments)
+    assert result.returncode == 0
+    assert re.search(pattern, result.stdout, re.DOTALL)
