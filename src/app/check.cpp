@@ -72,12 +72,10 @@ int check(const Arguments& arguments) {
 
 Command check_command() {
   auto arguments = std::make_shared<Arguments>();
-  std::vector options{
-      text_option("FILE", "FILE", "The same as --config FILE", arguments->sources.file),
-      switch_option("--json", "Report as JSON", arguments->json),
-      switch_option("--reference", "Print a table of every setting instead", arguments->reference),
-  };
-  for (auto& option : settings_options(arguments->sources)) options.push_back(std::move(option));
+  auto options = settings_options(arguments->sources);
+  options.front().name = "FILE,--config";
+  options.push_back(switch_option("--json", "Report as JSON", arguments->json));
+  options.push_back(switch_option("--reference", "Print a table of every setting instead", arguments->reference));
   return {.name = "check",
           .summary = "Validate settings as serve would read them, without starting anything",
           .example = "warmroute check gateway.yaml",

@@ -10,7 +10,7 @@ namespace warmroute::app {
 namespace {
 
 template <class T>
-Option ranged_option(std::string name, std::string help, T& destination, T min, T max) {
+Option ranged_option(std::string&& name, std::string&& help, T& destination, T min, T max) {
   const auto store = [&destination, min, max](std::string_view text) -> Result<> {
     T value{};
     const auto [end, error] = std::from_chars(text.begin(), text.end(), value);

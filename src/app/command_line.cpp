@@ -52,9 +52,9 @@ std::string explain_unexpected(const std::string& argument, const CLI::App& pars
 }
 
 // The command's parser once its name has been read, and the program's before.
-const CLI::App& chosen(const CLI::App& program) {
+const CLI::App* chosen(const CLI::App& program) {
   const auto commands = program.get_subcommands();
-  return commands.empty() ? program : *commands.front();
+  return commands.empty() ? &program : commands.front();
 }
 
 int fail_usage(const std::string& message, const CLI::App& parser) {
@@ -76,15 +76,15 @@ int run_command_line(const std::vector<Command>& commands, const std::vector<std
   } catch (const CLI::Success& help_or_version) {
     return program.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
-    return fail_usage(error.what(), chosen(program));
+    return fail_usage(error.what(), *chosen(program));
   }
 
-  for (const auto* parser : {&std::as_const(program), &chosen(program)}) {
+  for (const auto* parser : {&std::as_const(program), chosen(program)}) {
     auto extras = parser->remaining();
     std::erase(extras, "--");
     if (!extras.empty()) return fail_usage(explain_unexpected(extras.front(), *parser), *parser);
   }
-  const auto command = std::ranges::find(commands, chosen(program).get_name(), &Command::name);
+  const auto command = std::ranges::find(commands, chosen(program)->get_name(), &Command::name);
   if (command != commands.end()) return command->run();
   fmt::print("{}", program.help());
   return exit_success;

@@ -7,7 +7,7 @@
 
 namespace warmroute::app {
 
-// --config and the flag of every setting. They fill `sources`, which also gets this process's environment.
+// --config, then the flag of every setting. They fill `sources`, which also gets this process's environment.
 std::vector<Option> settings_options(config::Sources& sources);
 
 }  // namespace warmroute::app

@@ -7,10 +7,10 @@
 namespace warmroute::config {
 namespace {
 
-// The entry, or the map itself where the key was left out.
-const Node& at(const Node& map, std::string_view key) {
+// That of the entry, or of the map itself where the key was left out.
+Place place_of(const Node& map, std::string_view key) {
   const auto* entry = map.find(key);
-  return entry == nullptr ? map : *entry;
+  return entry == nullptr ? map.place : entry->place;
 }
 
 bool is_wildcard(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
@@ -38,7 +38,7 @@ class Checker {
 
   // A value that failed to parse is empty, and has been reported already.
   void check_pool(const Pool& pool, const Node& node) {
-    if (!pool.name.empty()) claim("pool name", pool.name, at(node, "name").place);
+    if (!pool.name.empty()) claim("pool name", pool.name, place_of(node, "name"));
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
     if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
@@ -47,9 +47,9 @@ class Checker {
 
  private:
   void check_backend(const Backend& backend, const Node& node) {
-    if (!backend.name.empty()) claim("backend name", backend.name, at(node, "name").place);
+    if (!backend.name.empty()) claim("backend name", backend.name, place_of(node, "name"));
     if (backend.url.address.host.empty()) return;
-    const auto& place = at(node, "url").place;
+    const auto place = place_of(node, "url");
     claim("backend", to_string(backend.url), place);
     for (const auto& [key, own] : {std::pair("listen", settings_->listen), std::pair("admin", settings_->admin)}) {
       if (!reaches(backend.url.address, own)) continue;
@@ -74,12 +74,12 @@ class Checker {
 
 void report_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {
   if (compete(settings.listen, settings.admin)) {
-    mistakes.add(at(root, root.find("admin") == nullptr ? "listen" : "admin").place,
+    mistakes.add(place_of(root, root.find("admin") == nullptr ? "listen" : "admin"),
                  fmt::format("listen and admin both use port {}; give one of them another", settings.admin.port));
   }
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
-    checker.check_pool(settings.pools[i], at(root, "pools").children[i]);
+    checker.check_pool(settings.pools[i], root.find("pools")->children[i]);
   }
 }
 

@@ -146,7 +146,7 @@ Type<std::string> name() {
   constexpr std::size_t bytes_max = 63;
   return scalar<std::string>(
       {.expected =
-           fmt::format("up to {} letters, digits, '-', '_' and '.', starting with a letter or digit", bytes_max),
+           fmt::format("up to {} ASCII letters, digits, '-', '_' and '.', starting with a letter or digit", bytes_max),
        .value_name = "NAME"},
       [](const std::string& text, const Environment&) -> Result<std::string> {
         const auto is_allowed = [](unsigned char c) {

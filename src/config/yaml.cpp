@@ -28,7 +28,11 @@ class TreeBuilder final : public YAML::EventHandler {
 
   Node take_root() { return std::move(root_); }
 
-  void OnDocumentStart(const YAML::Mark& mark) override { document_start_ = mark; }
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    // At a stray comma, yaml-cpp would report empty documents without end.
+    if (mark.pos == document_start_.pos) throw YAML::ParserException(mark, "stray punctuation");
+    document_start_ = mark;
+  }
   void OnDocumentEnd() override {}
 
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -146,20 +150,28 @@ class TreeBuilder final : public YAML::EventHandler {
   std::vector<Open> open_;
   std::map<YAML::anchor_t, Node> anchors_;
   Node root_;
-  YAML::Mark document_start_;
+  YAML::Mark document_start_ = YAML::Mark::null_mark();
   std::size_t tree_bytes_ = 0;
 };
 
-// The parser trips over a tab some way on, and blames something else.
-bool report_tabs(const std::string& text, Mistakes& mistakes) {
+// Slips for which the parser's own message is of no help. They are looked for only once it has failed.
+std::string_view likely_slip(std::string_view line) {
+  const auto content = line.find_first_not_of(" \t");
+  if (content == std::string_view::npos || line[content] == '#') return "";
+  if (line.find('\t') < content) return "this line is indented with a tab; YAML needs spaces";
+  if (line.find("\xC2\xA0") != std::string_view::npos) return "this line has a no-break space; type a plain one";
+  if (line.starts_with("```")) return "this line is Markdown, not YAML; remove it";
+  if (line.ends_with(": -")) return "a lone dash needs quotes: \"-\"";
+  return "";
+}
+
+bool report_likely_slips(const std::string& text, Mistakes& mistakes) {
   bool found = false;
   std::istringstream lines(text);
   std::string line;
   for (int number = 1; std::getline(lines, line); ++number) {
-    const auto content = line.find_first_not_of(" \t");
-    if (content == std::string::npos || line[content] == '#') continue;
-    if (line.find('\t') < content) {
-      mistakes.add({.line = number}, "this line is indented with a tab; YAML needs spaces");
+    if (const auto slip = likely_slip(line); !slip.empty()) {
+      mistakes.add({.line = number}, std::string(slip));
       found = true;
     }
   }
@@ -185,7 +197,7 @@ std::optional<Node> parse_yaml(const std::string& text, Mistakes& mistakes) {
     return builder.take_root();
   } catch (const YAML::ParserException& error) {
     const auto last_line = static_cast<int>(std::ranges::count(text, '\n')) + (text.ends_with('\n') ? 0 : 1);
-    if (!report_tabs(text, mistakes)) {
+    if (!report_likely_slips(text, mistakes)) {
       mistakes.add({.line = std::min(place_of(error.mark).line, last_line)}, explain(error));
     }
   } catch (const YAML::Exception& error) {

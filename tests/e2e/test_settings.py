@@ -78,6 +78,7 @@ def test_a_misspelt_variable_only_warns(warmroute):
         (["check", "--polcy", "auto"], 'unknown flag "--polcy"; did you mean "--policy"?'),
         (["check", "--api-key=hunter2"], 'unknown flag "--api-key=..."'),
         (["check", "gateway.yaml", "other.yaml"], 'unexpected argument "other.yaml"'),
+        (["check", "other.yaml", "--config", "gateway.yaml"], "--config"),
         (["check", "--threads"], "--threads"),
         (["check", "gateway.yaml", "--threads", "1", "--threads", "2"], "--threads"),
         (["check", "--backend", "gpu1:8000"], "--backend #1: a URL starts with http://"),

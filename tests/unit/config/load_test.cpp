@@ -127,7 +127,7 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
       {"  - {name: b, backends: []}", "a pool needs at least one backend"},
       {"  - {name: b, backends: http://b}", "backends must be a list"},
       {"  - {name: b}", "a pool needs \"backends\""},
-      {R"(  - {name: "b\r\nx", backends: [http://b]})", "name must be up to 63 letters"},
+      {R"(  - {name: "b\r\nx", backends: [http://b]})", "name must be up to 63 ASCII letters"},
       {"  - http://b", "this must be a pool"},
       {"policy: auto", "unknown key \"policy\" here; it belongs in a pool"},
       {"    threads: 2", "unknown key \"threads\" here; it belongs at the top level"},
@@ -145,6 +145,9 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
       {"admin: 0.0.0.0:8080", "listen and admin both use port 8080"},
       {"\tpolicy: auto", "this line is indented with a tab"},
       {"access_log: \"open\n", "the file ends inside a quoted value"},
+      {"access_log: -", "a lone dash needs quotes"},
+      {"threads:\u00A02\nadmin: a:1", "this line has a no-break space"},
+      {"```", "this line is Markdown"},
       {"access_log: !env LOG", "YAML tags"},
       {"access_log: &a [*a]", "an alias cannot be used inside its own anchor"},
       {"---\nthreads: 2", "a second YAML document starts here"},
@@ -201,6 +204,7 @@ TEST_F(Load, EncodingsAndLineEndsMakeNoDifference) {
 
 TEST_F(Load, SaysWhyAFileIsOfNoUse) {
   EXPECT_THAT(mistakes_in(""), StartsWith("f: the file is empty"));
+  EXPECT_THAT(mistakes_in(","), StartsWith("f:1: not valid YAML (stray punctuation)"));
   EXPECT_THAT(mistakes_in("# to do\n"), StartsWith("f: the file is empty"));
   EXPECT_THAT(load({.file = testing::TempDir()}).error().message, HasSubstr("is a directory"));
   EXPECT_THAT(load({.file = path + ".missing"}).error().message, HasSubstr("No such file"));
