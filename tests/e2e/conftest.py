@@ -1,14 +1,12 @@
 """Fixtures that start processes and stop them, last first, when the test ends."""
 
-import sys
-from contextlib import ExitStack
-from pathlib import Path
+from contextlib import ExitStack, closing
 
 import pytest
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-
 from harness import processes
+from harness.client import Client
+from harness.mock_engine import MockFleet
 
 
 @pytest.fixture
@@ -27,3 +25,46 @@ def start_gateway(stack):
 def start_emulator(stack):
     """Takes the arguments of harness.processes.emulator."""
     return lambda *args, **options: stack.enter_context(processes.emulator(*args, **options))
+
+
+@pytest.fixture
+def start_mocks(stack):
+    """Takes a number of engines, or each one's list of models."""
+
+    def start(engines=1, handler=None):
+        models = [["mock"]] * engines if isinstance(engines, int) else engines
+        return stack.enter_context(closing(MockFleet(models, handler)))
+
+    return start
+
+
+@pytest.fixture
+def connect(stack):
+    return lambda gateway: stack.enter_context(closing(Client(gateway.port)))
+
+
+@pytest.fixture
+def engine(start_mocks):
+    """One mock engine that holds each request for the test."""
+    return start_mocks()
+
+
+@pytest.fixture
+def gateway(start_gateway, engine):
+    return start_gateway(engine.urls, "--threads", 1)
+
+
+@pytest.fixture
+def client(connect, gateway):
+    return connect(gateway)
+
+
+@pytest.fixture
+def hold(connect):
+    """Sends a request on a new connection, and returns the mock engine's end of it, unanswered."""
+
+    def send(gateway, fleet, *request):
+        connect(gateway).send(*request)
+        return fleet.next()
+
+    return send
