@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "base/usage.hpp"
@@ -8,6 +11,7 @@
 namespace warmroute::wire {
 
 class ReplyScanner;
+enum class ReplyCount : std::uint8_t;
 
 // Learns what routing needs from one reply as it passes by. Feed it either events or a plain body.
 class ReplyReader {
@@ -35,9 +39,15 @@ class ReplyReader {
   [[nodiscard]] Usage usage() const;
 
  private:
-  void read_event(std::string_view data);
+  static constexpr std::size_t count_kinds = 10;
 
-  std::unique_ptr<ReplyScanner> scanner_;  // made when there is something to remember
+  void read_event(std::string_view data);
+  void set(ReplyCount count, std::string_view number);
+  [[nodiscard]] std::optional<std::uint32_t> get(ReplyCount count) const;
+
+  std::unique_ptr<ReplyScanner> body_scanner_;  // a stream needs none between events
+  std::array<std::uint32_t, count_kinds> counts_{};
+  std::uint16_t known_counts_ = 0;  // a bit each
   bool saw_token_ = false;
   bool saw_error_ = false;
   bool saw_end_ = false;

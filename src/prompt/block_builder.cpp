@@ -1,0 +1,67 @@
+#include "prompt/block_builder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+namespace warmroute::prompt {
+namespace {
+
+// From 1 MiB on, each doubling of the prompt adds only this many full blocks.
+constexpr std::uint64_t blocks_per_doubling = 2048;
+
+// After this many blocks, a short message no longer ends one.
+constexpr std::size_t short_blocks_max = 8192;
+
+std::uint64_t block_bytes_at(std::uint64_t offset_bytes) {
+  return std::max<std::uint64_t>(BlockBuilder::block_bytes_min, std::bit_floor(offset_bytes) / blocks_per_doubling);
+}
+
+}  // namespace
+
+std::uint32_t clamp_size(std::uint64_t bytes) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(bytes, std::numeric_limits<std::uint32_t>::max()));
+}
+
+void BlockBuilder::reset() {
+  auto blocks = std::move(blocks_);
+  blocks.clear();
+  *this = {};
+  blocks_ = std::move(blocks);
+}
+
+void BlockBuilder::add_text(std::string_view text) {
+  while (!text.empty()) {
+    const std::string_view piece = text.substr(0, room_bytes_);
+    text.remove_prefix(piece.size());
+    mark(hash_bytes(piece), piece.size());
+    room_bytes_ -= piece.size();
+    if (room_bytes_ == 0) end_block();
+  }
+}
+
+void BlockBuilder::add_media(Hash hash) {
+  close();
+  mark(hash, media_bytes);
+  close();
+}
+
+void BlockBuilder::close() {
+  if (blocks_.size() < short_blocks_max || size_bytes_ - block_start_bytes_ >= block_bytes_at(size_bytes_)) end_block();
+}
+
+void BlockBuilder::end_block() {
+  if (clamp_size(size_bytes_) > block_start_bytes_) blocks_.push_back({hash_, clamp_size(size_bytes_)});
+  block_start_bytes_ = size_bytes_;
+  room_bytes_ = block_bytes_at(size_bytes_);
+}
+
+void BlockBuilder::finish(Fingerprint& fingerprint) {
+  end_block();
+  if (blocks_.empty()) return;
+  fingerprint.blocks = blocks_;
+  fingerprint.size_bytes = clamp_size(size_bytes_ + unhashed_bytes_);
+  fingerprint.token_ids = token_ids_;
+}
+
+}  // namespace warmroute::prompt

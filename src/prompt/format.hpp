@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "prompt/block_builder.hpp"
+#include "prompt/head.hpp"
+#include "prompt/json_tree.hpp"
+
+namespace warmroute::prompt {
+
+// How to read one API's requests. Each is defined in a file of its own.
+struct Format {
+  std::span<const std::string_view> keys;  // the members of the body that it needs
+
+  // False if the body holds no prompt of this format.
+  bool (*read_prompt)(const JsonTree& body, BlockBuilder& out);
+  void (*read_head)(const JsonTree& body, Head& out);
+};
+
+extern const Format chat_format;
+extern const Format completions_format;
+
+template <class... Keys>
+constexpr std::array<std::string_view, sizeof...(Keys)> keys(Keys... names) {
+  return {names...};
+}
+
+template <std::size_t... sizes>
+constexpr auto join(const std::array<std::string_view, sizes>&... lists) {
+  std::array<std::string_view, (sizes + ...)> all;
+  auto end = all.begin();
+  ((end = std::ranges::copy(lists, end).out), ...);
+  return all;
+}
+
+// In any API, requests that differ in one of these share no cache.
+inline constexpr auto scope_keys =
+    keys("model", "cache_salt", "extra_key", "lora_path", "lora", "add_special_tokens", "truncate_prompt_tokens");
+
+inline constexpr auto common_keys = join(keys("stream"), scope_keys);
+
+}  // namespace warmroute::prompt

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <initializer_list>
+#include <limits>
+#include <map>
+#include <vector>
+
+#include "wire/engine_report.hpp"
+#include "wire/prometheus_text.hpp"
+
+namespace warmroute::wire {
+namespace {
+
+using Number = std::optional<double>;
+using Series = std::vector<Sample>;
+
+class Metrics {
+ public:
+  explicit Metrics(std::string_view text) {
+    for (Samples samples(text); const auto sample = samples.next();) {
+      if (std::isfinite(sample->value) && sample->value >= 0) by_name_[sample->name].push_back(*sample);
+    }
+  }
+
+  // The series of the first name that has any. An engine may export an old name beside its new one.
+  [[nodiscard]] const Series& first_of(std::initializer_list<std::string_view> names) const {
+    for (const std::string_view name : names) {
+      if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+    }
+    return none_;
+  }
+
+ private:
+  std::map<std::string_view, Series> by_name_;
+  Series none_;
+};
+
+Number sum(const Series& series) {
+  Number total;
+  for (const Sample& sample : series) total = total.value_or(0) + sample.value;
+  return total;
+}
+
+Number first(const Series& series) { return series.empty() ? Number{} : series.front().value; }
+
+Number mean(const Series& series) {
+  const Number total = sum(series);
+  return total ? *total / static_cast<double>(series.size()) : total;
+}
+
+// One sample for each data-parallel rank. SGLang repeats a rank's gauges for its tensor and pipeline ranks, and splits
+// them by priority beside their total, so the largest is the rank's own.
+Series by_rank(const Series& series) {
+  std::map<std::string, Sample> largest;
+  for (const Sample& sample : series) {
+    const std::string rank = sample.label("engine").value_or(sample.label("dp_rank").value_or(""));
+    Sample& kept = largest.try_emplace(rank, sample).first->second;
+    if (sample.value > kept.value) kept = sample;
+  }
+  Series ranks;
+  for (const auto& [rank, sample] : largest) ranks.push_back(sample);
+  return ranks;
+}
+
+// Python writes an unset value as "None".
+Number number_label(const Sample& sample, std::string_view name) {
+  const std::string text = sample.label(name).value_or("");
+  double value = 0;
+  const bool ok = std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc{};
+  return ok && value > 0 ? value : Number{};
+}
+
+Number either(Number preferred, Number fallback) { return preferred ? preferred : fallback; }
+Number product(Number a, Number b) { return a && b ? *a * *b : Number{}; }
+
+template <class Integer>
+std::optional<Integer> whole(Number number, double least = 0) {
+  if (!number || *number < least || *number >= static_cast<double>(std::numeric_limits<Integer>::max())) {
+    return std::nullopt;
+  }
+  return static_cast<Integer>(*number);
+}
+
+void read_vllm_cache(const Sample& info, EngineReport& report) {
+  const Number page_tokens = number_label(info, "block_size");
+  // In a hybrid model not every block holds tokens, so the product is too large.
+  const Number cache_tokens =
+      either(number_label(info, "kv_cache_size_tokens"), product(number_label(info, "num_gpu_blocks"), page_tokens));
+  report.cache_tokens = whole<std::uint64_t>(cache_tokens, 1);
+  report.page_tokens = whole<std::uint32_t>(page_tokens, 1);
+  const auto caching = info.label("enable_prefix_caching");
+  if (caching == "True" || caching == "False") report.prefix_caching = caching == "True";
+}
+
+void read_sglang_cache(const Metrics& metrics, EngineReport& report) {
+  Number page_tokens = first(metrics.first_of({"sglang:page_size"}));
+  Number pages = sum(by_rank(metrics.first_of({"sglang:num_pages"})));
+  if (!pages) {  // older releases have labels in place of these gauges
+    for (const Sample& info : by_rank(metrics.first_of({"sglang:cache_config_info"}))) {
+      page_tokens = number_label(info, "page_size");
+      pages = pages.value_or(0) + number_label(info, "num_pages").value_or(0);
+    }
+  }
+  const Number token_limit = sum(by_rank(metrics.first_of({"sglang:max_total_num_tokens"})));
+  report.cache_tokens = whole<std::uint64_t>(either(product(pages, page_tokens), token_limit), 1);
+  report.page_tokens = whole<std::uint32_t>(page_tokens, 1);
+}
+
+void read_cache(const Metrics& metrics, EngineReport& report) {
+  // vLLM adds up the blocks of all data-parallel ranks itself, and repeats that total for each of them.
+  if (const Series& info = metrics.first_of({"vllm:cache_config_info"}); !info.empty()) {
+    read_vllm_cache(info.front(), report);
+  } else {
+    read_sglang_cache(metrics, report);
+  }
+}
+
+void read_load(const Metrics& metrics, EngineReport& report) {
+  const auto gauge = [&metrics](std::initializer_list<std::string_view> names) {
+    return by_rank(metrics.first_of(names));
+  };
+  report.running = whole<std::uint32_t>(
+      sum(gauge({"vllm:num_requests_running", "sglang:num_running_reqs", "llamacpp:requests_processing"})));
+  report.waiting = whole<std::uint32_t>(
+      sum(gauge({"vllm:num_requests_waiting", "sglang:num_queue_reqs", "llamacpp:requests_deferred"})));
+  if (const Number usage = mean(gauge({"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc", "sglang:token_usage",
+                                       "llamacpp:kv_cache_usage_ratio"}))) {
+    report.kv_usage = std::min(*usage, 1.0);
+  }
+}
+
+void read_hits(const Metrics& metrics, EngineReport& report) {
+  const Number cached = sum(metrics.first_of({"vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total",
+                                              "sglang:cached_tokens_total", "llamacpp:prompt_tokens_cached_total"}));
+  // vLLM counts queries at the same moment as hits, and prompt tokens later.
+  Number prompt = sum(metrics.first_of({"vllm:prefix_cache_queries_total", "vllm:gpu_prefix_cache_queries_total",
+                                        "vllm:prompt_tokens_total", "sglang:prompt_tokens_total"}));
+  // llama.cpp counts only the tokens that it computed.
+  if (const Number computed = sum(metrics.first_of({"llamacpp:prompt_tokens_total"})); computed && cached) {
+    prompt = *computed + *cached;
+  }
+  report.prompt_tokens_total = whole<std::uint64_t>(prompt);
+  report.cached_tokens_total = whole<std::uint64_t>(cached);
+}
+
+}  // namespace
+
+EngineReport read_engine_metrics(std::string_view prometheus_text) {
+  const Metrics metrics(prometheus_text);
+  EngineReport report;
+  read_cache(metrics, report);
+  read_load(metrics, report);
+  read_hits(metrics, report);
+  report.started_at = first(metrics.first_of({"process_start_time_seconds"}));
+  return report;
+}
+
+}  // namespace warmroute::wire

@@ -1,0 +1,85 @@
+#include "wire/model_list.hpp"
+
+#include <fmt/core.h>
+#include <simdjson.h>
+
+#include <set>
+
+#include "wire/json_text.hpp"
+
+namespace warmroute::wire {
+namespace {
+
+constexpr std::size_t body_bytes_max = std::size_t{4} << 20U;
+constexpr std::size_t depth_max = 32;
+
+Result<simdjson::dom::array> parse_entries(simdjson::dom::parser& parser, std::string_view body) {
+  if (body.size() > body_bytes_max) {
+    return Error{fmt::format("the model list is larger than {} MiB", body_bytes_max >> 20U)};
+  }
+  const simdjson::padded_string padded(body);
+  simdjson::dom::element root;
+  auto error = parser.allocate(body.size(), depth_max);
+  if (error == simdjson::SUCCESS) error = parser.parse(padded).get(root);
+  if (error == simdjson::DEPTH_ERROR) return Error{fmt::format("the model list is nested over {} deep", depth_max)};
+  if (error != simdjson::SUCCESS) return Error{"the model list is not JSON; check that the URL is an engine's"};
+  simdjson::dom::array entries;
+  if (root["data"].get(entries) != simdjson::SUCCESS) {
+    return Error{R"(the model list has no "data" array; check that the engine serves OpenAI's API)"};
+  }
+  return entries;
+}
+
+// Empty unless the value can be a model's name.
+std::string_view name_of(simdjson::simdjson_result<simdjson::dom::element> value) {
+  std::string_view name;
+  return value.get(name) == simdjson::SUCCESS && name.size() <= model_name_bytes_max ? name : std::string_view{};
+}
+
+std::vector<std::string> aliases_of(simdjson::dom::element entry, std::string_view id) {
+  std::vector<std::string> aliases;
+  simdjson::dom::array listed;
+  if (entry["aliases"].get(listed) != simdjson::SUCCESS) return aliases;
+  for (simdjson::dom::element alias : listed) {
+    const std::string_view name = name_of(simdjson::dom::element(alias));
+    if (!name.empty() && name != id) aliases.emplace_back(name);
+  }
+  return aliases;
+}
+
+}  // namespace
+
+Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
+  simdjson::dom::parser parser;
+  const auto entries = parse_entries(parser, body);
+  if (!entries) return entries.error();
+
+  std::vector<ModelEntry> models;
+  std::set<std::string_view> ids;
+  std::size_t names = 0;
+  for (const simdjson::dom::element entry : *entries) {
+    const std::string_view id = name_of(entry["id"]);
+    if (id.empty() || !ids.insert(id).second) continue;
+    models.push_back({std::string(id), aliases_of(entry, id), simdjson::minify(entry)});
+    names += 1 + models.back().aliases.size();
+    if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};
+  }
+  return models;
+}
+
+std::string model_list_body(std::span<const ModelEntry> models) {
+  std::string body = R"({"object":"list","data":[)";
+  for (const ModelEntry& model : models) {
+    if (&model != models.data()) body += ',';
+    if (!model.json.empty()) {
+      body += model.json;
+      continue;
+    }
+    body += R"({"id":)";
+    append_json_string(body, model.id);
+    body += R"(,"object":"model","created":0,"owned_by":"warmroute"})";
+  }
+  return body + "]}";
+}
+
+}  // namespace warmroute::wire

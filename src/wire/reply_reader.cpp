@@ -1,0 +1,164 @@
+#include "wire/reply_reader.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "wire/reply_scanner.hpp"
+#include "wire/sse.hpp"
+
+namespace warmroute::wire {
+
+enum class ReplyCount : std::uint8_t {
+  prompt,
+  input,  // Responses counts cached tokens in it; Anthropic gives them apart, as the next two
+  cache_read,
+  cache_creation,
+  cached,
+  output,
+  reused,  // this and the rest are llama.cpp's timings
+  computed,
+  predicted,
+  prefill_microseconds,
+};
+
+namespace {
+
+using Path = ReplyScanner::Path;
+using Kind = ReplyScanner::Kind;
+using Value = ReplyScanner::Value;
+
+constexpr auto count_paths = std::to_array<std::pair<Path, ReplyCount>>({
+    {{Key::usage, Key::prompt_tokens}, ReplyCount::prompt},
+    {{Key::usage, Key::input_tokens}, ReplyCount::input},
+    {{Key::usage, Key::cache_read}, ReplyCount::cache_read},
+    {{Key::usage, Key::cache_creation}, ReplyCount::cache_creation},
+    {{Key::usage, Key::details, Key::cached_tokens}, ReplyCount::cached},
+    {{Key::usage, Key::output_tokens}, ReplyCount::output},
+    {{Key::timings, Key::cache_n}, ReplyCount::reused},
+    {{Key::timings, Key::prompt_n}, ReplyCount::computed},
+    {{Key::timings, Key::predicted_n}, ReplyCount::predicted},
+    {{Key::timings, Key::prompt_ms}, ReplyCount::prefill_microseconds},
+});
+
+Path unwrapped(const Path& path) { return path[0] == Key::envelope ? Path{path[1], path[2], path[3]} : path; }
+
+std::optional<ReplyCount> count_of(const Value& value) {
+  if (value.kind != Kind::atom) return std::nullopt;
+  const Path path = unwrapped(value.path);
+  for (const auto& [known, count] : count_paths) {
+    if (known == path) return count;
+  }
+  return std::nullopt;
+}
+
+bool has_text(const Value& value) { return value.kind == Kind::string && !value.text.empty(); }
+
+bool is_output(const Value& value) {
+  const Path& path = value.path;
+  if (value.kind == Kind::object) return path == Path{Key::choices, Key::delta, Key::call};
+  return has_text(value) && (path == Path{Key::choices, Key::delta, Key::output} ||  // chat
+                             path == Path{Key::choices, Key::output} ||              // completions
+                             path == Path{Key::delta} ||                             // Responses
+                             path == Path{Key::delta, Key::output} ||                // Anthropic
+                             path == Path{Key::output});                             // llama.cpp's own API
+}
+
+bool is_error(const Value& value) {
+  if (value.path == Path{Key::type}) return value.text == "error";
+  return unwrapped(value.path) == Path{Key::error} && (value.kind == Kind::object || has_text(value));
+}
+
+// Much faster than string_view::find, which stops at every match of the first byte.
+bool contains(std::string_view text, std::string_view word) {
+  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
+}
+
+// False for nearly every event after the first token, `"usage":null` or not.
+bool may_hold_news(std::string_view events) {
+  return std::ranges::any_of(std::array<std::string_view, 4>{"_tokens\"", "\"timings\"", "error", "[DONE]"},
+                             [events](std::string_view word) { return contains(events, word); });
+}
+
+std::optional<std::uint32_t> total(std::uint64_t sum) {
+  if (sum > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
+  return static_cast<std::uint32_t>(sum);
+}
+
+}  // namespace
+
+ReplyReader::ReplyReader() = default;
+ReplyReader::ReplyReader(ReplyReader&&) noexcept = default;
+ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
+ReplyReader::~ReplyReader() = default;
+
+void ReplyReader::read_events(std::string_view complete_events) {
+  if (saw_token_ && !may_hold_news(complete_events)) return;
+  // Older llama.cpp sends a failure in a field of its own, in place of "data".
+  if (complete_events.starts_with("error:") || contains(complete_events, "\nerror:")) saw_error_ = true;
+  for (EventData events(complete_events); const auto data = events.next();) {
+    if (!saw_token_ || may_hold_news(*data)) read_event(*data);
+  }
+}
+
+void ReplyReader::read_event(std::string_view data) {
+  if (data.starts_with("[DONE]")) {
+    saw_end_ = true;
+    return;
+  }
+  for (ReplyScanner scanner; const auto value = scanner.next(data);) {
+    saw_token_ = saw_token_ || is_output(*value);
+    saw_error_ = saw_error_ || is_error(*value);
+    if (const auto count = count_of(*value)) set(*count, value->text);
+  }
+}
+
+void ReplyReader::read_body(std::string_view piece) {
+  if (!body_scanner_) body_scanner_ = std::make_unique<ReplyScanner>();
+  while (const auto value = body_scanner_->next(piece)) {
+    if (const auto count = count_of(*value)) set(*count, value->text);
+  }
+}
+
+void ReplyReader::set(ReplyCount count, std::string_view number) {
+  static_assert(count_paths.size() == count_kinds);
+  double value = 0;
+  const char* const end = number.data() + number.size();
+  if (const auto [after, error] = std::from_chars(number.data(), end, value); error != std::errc{} || after != end) {
+    return;
+  }
+  if (count == ReplyCount::prefill_microseconds) value = std::round(value * 1000);
+  if (std::isnan(value) || value < 0 || value > std::numeric_limits<std::uint32_t>::max()) return;
+  const auto index = static_cast<unsigned>(count);
+  counts_.at(index) = static_cast<std::uint32_t>(value);
+  known_counts_ |= 1U << index;
+}
+
+std::optional<std::uint32_t> ReplyReader::get(ReplyCount count) const {
+  const auto index = static_cast<unsigned>(count);
+  if ((known_counts_ & (1U << index)) == 0) return std::nullopt;
+  return counts_.at(index);
+}
+
+Usage ReplyReader::usage() const {
+  using enum ReplyCount;
+  const auto or_zero = [this](ReplyCount count) -> std::uint64_t { return get(count).value_or(0); };
+  Usage usage;
+  if (get(prompt)) {
+    usage.prompt_tokens = get(prompt);
+  } else if (get(input)) {
+    usage.prompt_tokens = total(or_zero(input) + or_zero(cache_read) + or_zero(cache_creation));
+  } else if (get(reused) && get(computed)) {
+    usage.prompt_tokens = total(or_zero(reused) + or_zero(computed));
+  }
+  for (const ReplyCount source : {cached, cache_read, reused}) {
+    if (!usage.cached_tokens) usage.cached_tokens = get(source);
+  }
+  usage.output_tokens = get(output) ? get(output) : get(predicted);
+  if (const auto time = get(prefill_microseconds)) usage.prefill_time = std::chrono::microseconds(*time);
+  return usage;
+}
+
+}  // namespace warmroute::wire

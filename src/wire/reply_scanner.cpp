@@ -1,0 +1,128 @@
+#include "wire/reply_scanner.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace warmroute::wire {
+namespace {
+
+constexpr auto known_keys = std::to_array<std::pair<std::string_view, Key>>({
+    {"response", Key::envelope},
+    {"message", Key::envelope},
+    {"type", Key::type},
+    {"object", Key::type},
+    {"error", Key::error},
+    {"choices", Key::choices},
+    {"delta", Key::delta},
+    {"content", Key::output},
+    {"text", Key::output},
+    {"reasoning", Key::output},
+    {"reasoning_content", Key::output},
+    {"refusal", Key::output},
+    {"thinking", Key::output},
+    {"partial_json", Key::output},
+    {"finish_reason", Key::output},
+    {"stop_reason", Key::output},
+    {"tool_calls", Key::call},
+    {"function_call", Key::call},
+    {"usage", Key::usage},
+    {"prompt_tokens_details", Key::details},
+    {"input_tokens_details", Key::details},
+    {"prompt_tokens", Key::prompt_tokens},
+    {"input_tokens", Key::input_tokens},
+    {"completion_tokens", Key::output_tokens},
+    {"output_tokens", Key::output_tokens},
+    {"cached_tokens", Key::cached_tokens},
+    {"cache_read_input_tokens", Key::cache_read},
+    {"cache_creation_input_tokens", Key::cache_creation},
+    {"timings", Key::timings},
+    {"cache_n", Key::cache_n},
+    {"prompt_n", Key::prompt_n},
+    {"prompt_ms", Key::prompt_ms},
+    {"predicted_n", Key::predicted_n},
+});
+
+Key key_named(std::string_view name) {
+  for (const auto& [known, key] : known_keys) {
+    if (known == name) return key;
+  }
+  return Key::other;
+}
+
+// Whether the byte after `text` is escaped, given whether its first byte is.
+bool escapes_next(std::string_view text, bool first_is_escaped) {
+  const std::size_t last_plain = text.find_last_not_of('\\');
+  if (last_plain == std::string_view::npos) return (text.size() % 2 == 1) != first_is_escaped;
+  return (text.size() - 1 - last_plain) % 2 == 1;
+}
+
+constexpr bool matters_off_path(char c) { return c == '"' || c == ':' || c == '{' || c == '}'; }
+
+}  // namespace
+
+std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
+  while (!piece.empty()) {
+    if (in_string_) {
+      read_string(piece);
+      continue;
+    }
+    if (!on_known_path()) {  // hurry through embeddings and the like
+      piece = {std::ranges::find_if(piece, [](char c) { return matters_off_path(c); }), piece.end()};
+      if (piece.empty()) break;
+    }
+    const char c = piece.front();
+    piece.remove_prefix(1);
+    std::optional<Value> value;
+    switch (c) {
+      case '"':
+        in_string_ = token_is_string_ = true;
+        token_bytes_ = 0;
+        break;
+      case ':': read_key(); break;
+      case '{':
+        value = take_value(Kind::object);
+        ++depth_;
+        break;
+      case '}':
+      case ']':
+      case ',':
+        if (token_is_string_ || token_bytes_ > 0) value = take_value(token_is_string_ ? Kind::string : Kind::atom);
+        if (c == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
+        break;
+      default:
+        if (c > ' ' && c != '[' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
+    }
+    if (value) return value;
+  }
+  return std::nullopt;
+}
+
+void ReplyScanner::read_string(std::string_view& piece) {
+  const std::string_view text = piece.substr(0, piece.find('"'));
+  token_bytes_ += static_cast<std::uint8_t>(text.copy(token_.data() + token_bytes_, token_.size() - token_bytes_));
+  escaped_ = escapes_next(text, escaped_);
+  piece.remove_prefix(text.size());
+  if (piece.empty()) return;
+  piece.remove_prefix(1);
+  in_string_ = std::exchange(escaped_, false);
+}
+
+void ReplyScanner::read_key() {
+  const std::string_view name(token_.data(), std::exchange(token_bytes_, 0));
+  token_is_string_ = false;
+  if (depth_ == 0 || depth_ > path_.size() || known_depth_ + 1 < depth_) return;
+  const Key key = key_named(name);
+  path_.at(depth_ - 1) = key;
+  known_depth_ = key == Key::other ? depth_ - 1 : depth_;
+}
+
+std::optional<ReplyScanner::Value> ReplyScanner::take_value(Kind kind) {
+  const std::string_view text(token_.data(), std::exchange(token_bytes_, 0));
+  token_is_string_ = false;
+  if (!on_known_path()) return std::nullopt;
+  Value value{{}, kind, text};
+  std::copy_n(path_.begin(), depth_, value.path.begin());
+  return value;
+}
+
+}  // namespace warmroute::wire

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace warmroute::wire {
+
+// The keys that mean something in a reply.
+enum class Key : std::uint8_t {
+  none,  // past the end of a path
+  other,
+  envelope,  // Responses and Anthropic's events wrap the reply in "response" or "message"
+  type,
+  error,
+  choices,
+  delta,
+  output,  // any of the names of generated text and of finish reasons
+  call,
+  usage,
+  details,
+  prompt_tokens,
+  input_tokens,
+  output_tokens,
+  cached_tokens,
+  cache_read,
+  cache_creation,
+  timings,
+  cache_n,
+  prompt_n,
+  prompt_ms,
+  predicted_n,
+};
+
+// Finds the values under known keys in JSON that comes in pieces, in constant memory. It validates nothing.
+class ReplyScanner {
+ public:
+  // The keys from the root down to a value. Arrays are passed through without a trace.
+  using Path = std::array<Key, 4>;
+
+  enum class Kind : std::uint8_t { atom, string, object };
+
+  struct Value {
+    Path path;
+    Kind kind;
+    std::string_view text;  // only the start of a long string, with its escapes; valid until the next call
+  };
+
+  // Consumes `piece` up to the next value, or to its end. An object is reported as it opens.
+  std::optional<Value> next(std::string_view& piece);
+
+ private:
+  void read_string(std::string_view& piece);
+  void read_key();
+  std::optional<Value> take_value(Kind kind);
+  [[nodiscard]] bool on_known_path() const { return depth_ > 0 && known_depth_ == depth_; }
+
+  std::array<char, 32> token_{};  // the last string or atom: a key if a colon follows, and otherwise a value
+  std::uint8_t token_bytes_ = 0;
+  bool token_is_string_ = false;
+  bool in_string_ = false;
+  bool escaped_ = false;  // the last piece ended in the middle of an escape
+  Path path_{};
+  std::uint32_t depth_ = 0;        // open objects
+  std::uint32_t known_depth_ = 0;  // how many of them, from the root, are at a known key
+};
+
+}  // namespace warmroute::wire
