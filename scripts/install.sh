@@ -100,9 +100,8 @@ unpack_nginx() {
   )
 }
 
-need_load_tools() {
+need_nginx() {
   local nginx_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/nginx
-  need_packages wrk:wrk
   export PATH=$PATH:/usr/sbin:$nginx_folder/usr/sbin
   have nginx || unpack_nginx "$nginx_folder"
 }
