@@ -1,0 +1,4 @@
+// Asio's own implementation, compiled once.
+#include <utility>
+
+#include <boost/asio/impl/src.hpp>

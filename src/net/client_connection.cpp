@@ -1,0 +1,114 @@
+#include "net/client_connection.hpp"
+
+namespace warmroute::net {
+namespace {
+
+constexpr std::size_t reply_head_bytes_max = std::size_t{64} << 10U;
+constexpr Duration reply_head_patience = 60s;
+constexpr int interim_replies_max = 16;
+
+}  // namespace
+
+Task<Status> ClientConnection::exchange(std::string_view head, std::string_view body, Time deadline) {
+  ++exchanges_;
+  const Pieces request{head, body};
+  const auto sent = co_await send(request, deadline);
+  // A server may refuse a request and close before it has read the body. Its answer is still there to read.
+  if (!sent && sent.error() != Fault::closed) co_return sent;
+
+  const auto expect = head.starts_with("HEAD ") ? Parser::Expect::reply_without_body : Parser::Expect::reply;
+  for (int count = 0; count < interim_replies_max; ++count) {
+    const auto read = co_await reader_.read_head(expect, reply_head_bytes_max, deadline, reply_head_patience);
+    if (!read || reader_.head().status >= 200) co_return read;
+  }
+  co_return Fault::malformed;
+}
+
+// Stops early if the server answers first.
+Task<Status> ClientConnection::send(Pieces pieces, Time deadline) {
+  sent_whole_ = false;
+  for (;;) {
+    const auto all = stream_.write_now(pieces);
+    if (!all) co_return all.error();
+    sent_whole_ = *all;
+    if (sent_whole_) co_return Status{};
+    const auto ready = co_await stream_.socket().wait(Socket::Ready::to_write_or_read, deadline);
+    if (!ready || stream_.socket().has_input()) co_return ready;
+  }
+}
+
+bool ClientConnection::reusable() {
+  return sent_whole_ && reader_.done() && reader_.head().keep_alive && !reader_.has_unread_input() &&
+         !stream_.socket().interrupted();
+}
+
+Origin::Origin(Url url, OriginLimits limits)
+    : base_path_(std::move(url.base_path)), host_(to_string(url.address)), limits_(limits), dialer_(url.address) {}
+
+void Origin::begin_head(std::string& head, std::string_view method, std::string_view target) const {
+  head.assign(method).append(" ").append(base_path_).append(target).append(" HTTP/1.1\r\n");
+  append_field(head, "Host", host_);
+}
+
+Origin::Connection Origin::take_idle(Time now) {
+  close_expired(now);
+  if (idle_.empty()) return nullptr;
+  auto connection = std::move(idle_.back());
+  idle_.pop_back();
+  return connection;
+}
+
+Task<Result<Origin::Connection, Fault>> Origin::connect() {
+  auto stream = co_await dialer_.connect(Clock::now() + limits_.connect_timeout);
+  if (!stream) co_return stream.error();
+  co_return std::make_unique<ClientConnection>(std::move(*stream));
+}
+
+void Origin::give_back(Connection connection, Time now) {
+  if (!connection->reusable()) return;
+  connection->reader_.park();
+  connection->idle_since_ = now;
+  idle_.push_back(std::move(connection));
+}
+
+void Origin::close_expired(Time now) {
+  while (!idle_.empty() && now - idle_.front()->idle_since_ >= limits_.idle_timeout) idle_.pop_front();
+}
+
+Task<Result<Origin::Connection, Fault>> Origin::open(const Call& call) {
+  std::string head;
+  begin_head(head, call.method, call.target);
+  head.append(call.fields);
+  if (call.method != "GET") append_field(head, "Content-Length", std::to_string(call.body.size()));
+  head.append("\r\n");
+
+  for (auto connection = take_idle(Clock::now());; connection = nullptr) {
+    if (!connection) {
+      auto fresh = co_await connect();
+      if (!fresh) co_return fresh;
+      connection = std::move(*fresh);
+    }
+    const auto answered = co_await connection->exchange(head, call.body, call.deadline);
+    if (answered) co_return connection;
+    if (!connection->proved_stale(answered.error())) co_return answered.error();
+  }
+}
+
+Task<Result<Origin::Reply, Fault>> Origin::fetch(const Call& call, std::size_t body_bytes_max) {
+  auto connection = co_await open(call);
+  if (!connection) co_return connection.error();
+  MessageReader& reader = (*connection)->reply();
+  Reply reply{.status = reader.head().status};
+  for (;;) {
+    const auto piece = reader.take_body();
+    if (!piece) co_return piece.error();
+    if (reply.body.append(*piece).size() > body_bytes_max) co_return Fault::body_too_large;
+    if (reader.done()) break;
+    const auto received = co_await reader.receive(call.deadline);
+    if (!received) co_return received.error();
+  }
+  give_back(std::move(*connection), Clock::now());
+  co_return reply;
+}
+
+}  // namespace warmroute::net

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "net/message_reader.hpp"
+#include "net/tcp.hpp"
+
+namespace warmroute::net {
+
+// Our connection to a server.
+class ClientConnection {
+ public:
+  explicit ClientConnection(Stream stream) : stream_(std::move(stream)) {}
+
+  // Sends a request, whose `head` includes the empty line, and reads the head of the final reply.
+  Task<Status> exchange(std::string_view head, std::string_view body, Time deadline);
+
+  // The reply's head and body.
+  MessageReader& reply() { return reader_; }
+
+  // Ends whatever this connection waits for with Fault::interrupted.
+  void interrupt() { stream_.socket().interrupt(); }
+
+  // After a failed exchange: whether the server had closed this connection while it lay idle, so that sending again
+  // on a new one is safe and nobody is to blame.
+  [[nodiscard]] bool proved_stale(Fault fault) const {
+    return fault == Fault::closed && exchanges_ > 1 && !reader_.began();
+  }
+
+ private:
+  friend class Origin;
+
+  Task<Status> send(Pieces pieces, Time deadline);
+  [[nodiscard]] bool reusable();
+
+  Stream stream_;
+  MessageReader reader_{stream_};
+  std::uint64_t exchanges_ = 0;
+  bool sent_whole_ = false;
+  Time idle_since_;
+};
+
+struct OriginLimits {
+  Duration connect_timeout = 2s;
+  Duration idle_timeout = 4s;  // engines close idle connections at 5 s
+};
+
+// One server, and one loop's idle connections to it.
+class Origin {
+ public:
+  using Connection = std::unique_ptr<ClientConnection>;
+
+  explicit Origin(Url url, OriginLimits limits = {});
+
+  // The request line and Host field, to which the caller adds its own fields and the empty line.
+  void begin_head(std::string& head, std::string_view method, std::string_view target) const;
+
+  // The connection that was used last, or nullptr.
+  Connection take_idle(Time now);
+  Task<Result<Connection, Fault>> connect();
+  // Keeps the connection if its reply was read to the end, and closes it otherwise.
+  void give_back(Connection connection, Time now);
+  void close_expired(Time now);
+
+  struct Call {
+    std::string_view method = "GET";
+    std::string_view target;
+    std::string_view fields;  // lines from append_field
+    std::string_view body;
+    Time deadline = never;
+  };
+  struct Reply {
+    unsigned status = 0;
+    std::string body;
+  };
+
+  // Makes a call and returns its connection with the reply's head read.
+  Task<Result<Connection, Fault>> open(const Call& call);
+  // Makes a call and reads the whole reply.
+  Task<Result<Reply, Fault>> fetch(const Call& call, std::size_t body_bytes_max = std::size_t{8} << 20U);
+
+ private:
+  std::string base_path_;
+  std::string host_;
+  OriginLimits limits_;
+  Dialer dialer_;
+  std::deque<Connection> idle_;  // oldest first
+};
+
+}  // namespace warmroute::net

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace warmroute::net {
+
+bool equals_ignoring_case(std::string_view left, std::string_view right);
+
+// Whether a comma-separated header value has this token.
+bool lists_token(std::string_view list, std::string_view token);
+
+// Appends "name: value\r\n". The caller vouches that neither holds a line break.
+void append_field(std::string& lines, std::string_view name, std::string_view value);
+
+std::string_view reason_phrase(unsigned status);
+
+// Header fields in their order and spelling, repeats included.
+class Fields {
+ public:
+  struct Field {
+    std::string_view name;
+    std::string_view value;
+    std::string_view line;  // as append_field writes it
+  };
+
+  void add(std::string_view name, std::string_view value);
+  void clear();
+
+  [[nodiscard]] std::size_t size() const { return places_.size(); }
+  [[nodiscard]] Field operator[](std::size_t index) const;
+  // The first value under this name.
+  [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
+
+ private:
+  struct Place {
+    std::uint32_t offset;
+    std::uint32_t name_size;
+    std::uint32_t value_size;
+  };
+
+  std::string lines_;
+  std::vector<Place> places_;
+};
+
+// The start line and fields of a request or a reply.
+struct Head {
+  std::string method;  // requests
+  std::string target;
+  unsigned status = 0;  // replies
+  std::string reason;
+  bool http11 = true;
+  bool keep_alive = true;
+  bool chunked = false;
+  std::optional<std::uint64_t> content_length;
+  Fields fields;
+
+  // The target without its query.
+  [[nodiscard]] std::string_view path() const { return std::string_view(target).substr(0, target.find('?')); }
+};
+
+}  // namespace warmroute::net

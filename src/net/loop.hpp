@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "base/time.hpp"
+#include "net/task.hpp"
+
+namespace boost::asio {
+class io_context;
+}
+
+namespace warmroute::net {
+
+// An event loop on a thread of its own. Everything in net/ belongs to the loop on which it was made.
+class Loop {
+ public:
+  explicit Loop(const std::string& thread_name);
+  Loop(const Loop&) = delete;
+  Loop& operator=(const Loop&) = delete;
+  // Stops, then destroys the tasks that have not ended: whatever they refer to must outlive the loop.
+  ~Loop();
+
+  // These three may be called from any other thread.
+  void spawn(Task<> task);
+  void post(std::function<void()> work);
+  void stop();  // returns once the thread has ended
+
+  static Loop& current();
+  boost::asio::io_context& context() { return *context_; }
+
+ private:
+  std::unique_ptr<boost::asio::io_context> context_;
+  std::thread thread_;
+};
+
+// Starts a task beside the current one.
+void spawn(Task<> task);
+
+Task<> sleep_until(Time time);
+Task<> sleep_for(Duration duration);
+
+// Wakes tasks on the same loop. It stays set until it is reset.
+class Event {
+ public:
+  Event();
+  Event(const Event&) = delete;
+  Event& operator=(const Event&) = delete;
+  ~Event();
+
+  void set();
+  void reset() { set_ = false; }
+  [[nodiscard]] bool is_set() const { return set_; }
+
+  // False if the deadline came first. One task waits at a time.
+  Task<bool> wait(Time deadline = never);
+
+ private:
+  struct Timer;
+  std::unique_ptr<Timer> timer_;
+  bool set_ = false;
+};
+
+}  // namespace warmroute::net

@@ -1,0 +1,117 @@
+#include "net/message_reader.hpp"
+
+#include <algorithm>
+
+namespace warmroute::net {
+namespace {
+
+constexpr std::size_t parked_bytes_max = 1024;
+// A fast peer could keep a read loop from ever waiting, and so hold up the worker's other connections.
+constexpr unsigned reads_per_turn = 4;
+constexpr std::size_t bytes_per_read_max = std::size_t{512} << 10U;
+
+}  // namespace
+
+Task<Status> MessageReader::read_head(Parser::Expect expect, std::size_t bytes_max, Time deadline, Duration patience) {
+  parser_.start(expect, bytes_max);
+  read_bytes_ = read_bytes_min;
+  began_ = false;
+  for (unpark();;) {
+    if (!input_.empty()) {
+      const auto progress = parser_.feed({input_.data(), input_.size()});
+      const bool first_bytes = !std::exchange(began_, true);
+      if (!progress) co_return progress.error();
+      input_.consume(progress->consumed_bytes);
+      if (parser_.has_head()) co_return Status{};
+      if (first_bytes) deadline = Clock::now() + patience;
+    }
+    const auto received = co_await receive(deadline);
+    if (!received) co_return received;
+  }
+}
+
+Result<std::string_view, Fault> MessageReader::take_body() {
+  unpark();
+  const auto progress = parser_.feed({input_.data(), input_.size()});
+  if (!progress) return progress.error();
+  const auto piece = input_.view().substr(0, progress->body_bytes);
+  input_.consume(progress->consumed_bytes);
+  return piece;
+}
+
+Task<Status> MessageReader::receive(Time deadline, std::size_t bytes) {
+  for (;;) {
+    if (!stream_.may_have_input() || ++reads_without_waiting_ >= reads_per_turn) {
+      reads_without_waiting_ = 0;
+      park();
+      const auto ready = co_await stream_.wait_for_input(deadline);
+      if (!ready) co_return ready;
+    }
+    unpark();
+    const auto room = input_.prepare(bytes);
+    const auto count = stream_.read_now(room.first(std::min(room.size(), bytes_per_read_max)));
+    if (!count) {
+      if (stream_.ended_cleanly()) parser_.feed_end();
+      if (done()) co_return Status{};
+      co_return count.error();
+    }
+    input_.commit(*count);
+    if (stream_.may_have_input()) read_bytes_ = std::min(2 * read_bytes_, read_bytes_max);
+    if (*count > 0) co_return Status{};
+  }
+}
+
+void MessageReader::park() {
+  if (input_.size() > parked_bytes_max) return;
+  parked_.append(input_.view());
+  input_.release();
+}
+
+void MessageReader::unpark() {
+  if (parked_.empty()) return;
+  input_.append(parked_);
+  parked_.clear();
+}
+
+Task<Result<Body, Fault>> MessageReader::read_whole_body(const BodyLimits& limits) {
+  Body body{.claim = ByteBudget::Claim(limits.budget)};
+  if (done()) co_return body;
+  const auto length = head().content_length;
+  if (length > limits.bytes_max) co_return Fault::body_too_large;
+  auto reading = length ? read_sized_body(body, *length, limits.patience) : read_unsized_body(body, limits);
+  const auto read = co_await std::move(reading);
+  if (!read) co_return read.error();
+  co_return body;
+}
+
+// The body stays where it was received. The budget is charged for bytes that came, not for bytes promised.
+Task<Status> MessageReader::read_sized_body(Body& body, std::size_t length, Duration patience) {
+  for (unpark();;) {
+    if (!body.claim.grow_to(std::min(input_.size(), length))) co_return Fault::no_memory_for_body;
+    if (input_.size() >= length) break;
+    const auto received = co_await receive(Clock::now() + patience, length - input_.size());
+    if (!received) co_return received;
+  }
+  if (const auto progress = parser_.feed({input_.data(), length}); !progress) co_return progress.error();
+  body.bytes = std::move(input_);
+  input_ = {};
+  input_.append(body.bytes.view().substr(length));
+  body.bytes.truncate(length);
+  co_return Status{};
+}
+
+Task<Status> MessageReader::read_unsized_body(Body& body, const BodyLimits& limits) {
+  for (;;) {
+    const auto piece = take_body();
+    if (!piece) co_return piece.error();
+    const std::size_t size = body.bytes.size() + piece->size();
+    if (size > limits.bytes_max) co_return Fault::body_too_large;
+    if (!body.claim.grow_to(size)) co_return Fault::no_memory_for_body;
+    body.bytes.append(*piece);
+    if (done()) co_return Status{};
+    const auto received = co_await receive(Clock::now() + limits.patience);
+    if (!received) co_return received;
+  }
+}
+
+}  // namespace warmroute::net

@@ -1,0 +1,122 @@
+#include "net/server_connection.hpp"
+
+#include <fmt/compile.h>
+#include <sys/socket.h>
+
+#include "net/loop.hpp"
+
+namespace warmroute::net {
+namespace {
+
+bool expects_continue(const Head& request) {
+  return request.http11 && equals_ignoring_case(request.fields.find("expect").value_or(""), "100-continue");
+}
+
+Task<> serve_connection(Descriptor descriptor, Handler handler) {
+  static const ServerLimits limits;
+  ServerConnection client(std::move(descriptor));
+  do {
+    const auto body = co_await client.read_request(limits);
+    if (body) {
+      co_await handler(client, body->bytes.view());
+    } else if (client.request_began()) {
+      std::ignore = co_await client.reply(refusal_status(body.error()), "text/plain", to_string(body.error()));
+    }
+  } while (client.reusable());
+  co_await client.close();
+}
+
+}  // namespace
+
+ServerConnection::ServerConnection(Descriptor descriptor) : stream_(Socket(std::move(descriptor))) {}
+
+Task<Result<Body, Fault>> ServerConnection::read_request(const ServerLimits& limits) {
+  on_hangup(nullptr);
+  limits_ = &limits;
+  keep_alive_ = reply_complete_ = ends_by_closing_ = false;
+  const Time deadline =
+      Clock::now() + (std::exchange(first_request_, false) ? limits.head_timeout : limits.idle_timeout);
+  const auto head =
+      co_await reader_.read_head(Parser::Expect::request, limits.head_bytes_max, deadline, limits.head_timeout);
+  if (!head) co_return head.error();
+
+  if (!reader_.done() && request().content_length <= limits.body.bytes_max && expects_continue(request())) {
+    const Pieces go_on{"HTTP/1.1 100 Continue\r\n\r\n"};
+    const auto sent = co_await stream_.write(go_on, limits.write_patience);
+    if (!sent) co_return sent.error();
+  }
+  auto body = co_await reader_.read_whole_body(limits.body);
+  keep_alive_ = body && request().keep_alive;
+  reader_.park();
+  co_return body;
+}
+
+Task<Status> ServerConnection::reply(unsigned status, std::string_view content_type, std::string_view body,
+                                     std::string_view fields) {
+  std::string all_fields(fields);
+  append_field(all_fields, "content-type", content_type);
+  begin_reply(status, reason_phrase(status), all_fields, body.size());
+  return write_last(body);
+}
+
+void ServerConnection::begin_reply(unsigned status, std::string_view reason, std::string_view fields,
+                                   std::optional<std::uint64_t> length) {
+  const bool has_body = request().method != "HEAD" && status != 204 && status != 304;
+  const bool chunked = has_body && !length && request().http11;
+  framing_ = has_body ? Framing::as_is : Framing::no_body;
+  if (chunked) framing_ = Framing::chunked;
+  ends_by_closing_ = has_body && !length && !chunked;
+  keep_alive_ = keep_alive_ && !ends_by_closing_;
+
+  head_sent_ = false;
+  reply_head_.assign("HTTP/1.1 ").append(fmt::format_int(status).c_str()).append(" ").append(reason).append("\r\n");
+  reply_head_.append(fields);
+  if (length) append_field(reply_head_, "content-length", fmt::format_int(*length).c_str());
+  if (chunked) append_field(reply_head_, "transfer-encoding", "chunked");
+  if (!keep_alive_ || !request().http11) append_field(reply_head_, "connection", keep_alive_ ? "keep-alive" : "close");
+  reply_head_.append("\r\n");
+}
+
+Task<Status> ServerConnection::write_last(std::string_view piece) {
+  const auto sent = co_await stream_.write(frame(piece, true), limits_->write_patience);
+  reply_complete_ = static_cast<bool>(sent);
+  co_return sent;
+}
+
+Pieces ServerConnection::frame(std::string_view piece, bool last) {
+  const std::string_view head = std::exchange(head_sent_, true) ? std::string_view() : reply_head_;
+  if (framing_ == Framing::no_body) return {head};
+  if (framing_ == Framing::as_is) return {head, piece};
+  if (piece.empty()) return {head, last ? "0\r\n\r\n" : ""};
+  const char* end = fmt::format_to(chunk_header_.data(), FMT_COMPILE("{:x}\r\n"), piece.size());
+  return {head, std::string_view(chunk_header_.data(), end), piece, last ? "\r\n0\r\n\r\n" : "\r\n"};
+}
+
+Task<> ServerConnection::close() {
+  on_hangup(nullptr);
+  if (reply_complete_) {
+    co_await stream_.close_gently();
+  } else if (ends_by_closing_) {
+    // An orderly close would pass for the end of this reply, so reset the connection.
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    ::setsockopt(stream_.socket().descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  }
+}
+
+unsigned refusal_status(Fault fault) {
+  switch (fault) {
+    case Fault::timed_out: return 408;
+    case Fault::body_too_large: return 413;
+    case Fault::head_too_large: return 431;
+    case Fault::no_memory_for_body: return 503;
+    default: return 400;
+  }
+}
+
+Task<> serve(Listener listener, Handler handler) {
+  Socket socket(std::move(listener.descriptor));
+  const std::function accepted = [&handler](Descriptor client) { spawn(serve_connection(std::move(client), handler)); };
+  co_await accept_all(socket, accepted);
+}
+
+}  // namespace warmroute::net

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "net/message_reader.hpp"
+#include "net/tcp.hpp"
+
+namespace warmroute::net {
+
+struct ServerLimits {
+  std::size_t head_bytes_max = std::size_t{64} << 10U;
+  Duration head_timeout = 10s;
+  // Longer than the idle limits of common load balancers, so that they close first and never race with us.
+  Duration idle_timeout = 620s;
+  Duration write_patience = 5min;
+  BodyLimits body;
+};
+
+// Our side of a client's connection: requests in, replies out.
+class ServerConnection {
+ public:
+  explicit ServerConnection(Descriptor descriptor);
+
+  // Answers "Expect: 100-continue" itself. `limits` must outlive the exchange.
+  Task<Result<Body, Fault>> read_request(const ServerLimits& limits);
+  [[nodiscard]] const Head& request() const { return reader_.head(); }
+  // After a failed read: whether there is a request to refuse, or the client merely went idle or away.
+  [[nodiscard]] bool request_began() const { return reader_.began(); }
+
+  // A whole reply. `fields` are lines from append_field.
+  Task<Status> reply(unsigned status, std::string_view content_type, std::string_view body,
+                     std::string_view fields = {});
+
+  // A reply in pieces, chunked unless its length is given. The head leaves with the first write, even an empty one.
+  void begin_reply(unsigned status, std::string_view reason, std::string_view fields,
+                   std::optional<std::uint64_t> length);
+  Task<Status> write(std::string_view piece) { return stream_.write(frame(piece, false), limits_->write_patience); }
+  Task<Status> write_last(std::string_view piece);
+
+  // Calls back once if the client leaves. It is forgotten at the next read_request, or when replaced by nullptr.
+  void on_hangup(std::function<void()> callback) { stream_.socket().on_hangup(std::move(callback)); }
+
+  // True once a reply is complete, unless either side asked to close.
+  [[nodiscard]] bool reusable() const { return keep_alive_ && reply_complete_; }
+  Task<> close();
+
+ private:
+  enum class Framing : std::uint8_t { no_body, as_is, chunked };
+
+  Pieces frame(std::string_view piece, bool last);
+
+  Stream stream_;
+  MessageReader reader_{stream_};
+  const ServerLimits* limits_ = nullptr;
+  std::string reply_head_;
+  std::array<char, 18> chunk_header_{};
+  Framing framing_ = Framing::as_is;
+  bool head_sent_ = false;
+  bool keep_alive_ = false;
+  bool reply_complete_ = false;
+  bool ends_by_closing_ = false;
+  bool first_request_ = true;
+};
+
+// The status with which to refuse a request that could not be read.
+unsigned refusal_status(Fault fault);
+
+// A plain server on the current loop, with default limits. The handler answers each request through the connection.
+using Handler = std::function<Task<>(ServerConnection& client, std::string_view body)>;
+Task<> serve(Listener listener, Handler handler);
+
+}  // namespace warmroute::net

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/time.hpp"
+#include "net/descriptor.hpp"
+#include "net/fault.hpp"
+#include "net/task.hpp"
+
+namespace warmroute::net {
+
+// Waits until a non-blocking socket is ready. Waiting apart from reading means that an idle connection holds no
+// buffer. One task waits at a time.
+class Socket {
+ public:
+  enum class Ready : std::uint8_t { to_read, to_write, to_write_or_read };
+
+  explicit Socket(Descriptor descriptor);
+  Socket(Socket&&) noexcept = default;
+  Socket& operator=(Socket&&) = delete;
+  ~Socket();
+
+  [[nodiscard]] int descriptor() const;
+
+  Task<Status> wait(Ready ready, Time deadline);
+
+  // Ends the wait in progress, and all later ones, with Fault::interrupted.
+  void interrupt();
+  [[nodiscard]] bool interrupted() const;
+
+  // Calls back once if the peer closes, without consuming input. An empty callback ends the watch.
+  void on_hangup(std::function<void()> callback);
+
+  [[nodiscard]] bool has_input() const;
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;  // shared with pending handlers
+};
+
+}  // namespace warmroute::net
