@@ -97,10 +97,14 @@ class JsonTree::Parser {
 
   // NOLINTBEGIN(misc-no-recursion): bounded by depth_max
   bool add(std::string_view key, ondemand::value value, std::size_t depth) {
-    const std::string_view token = trim_end(value.raw_json_token());
-    if (token.empty()) return false;
+    std::string_view token = value.raw_json_token();
+    // In a body that ends too soon, simdjson takes the padding for a token, of a meaningless length.
+    if (token.data() >= body_end_) return false;
+    token = trim_end(token);
     switch (token.front()) {
-      case '"': nodes_.push_back({key, string_of(token), 0, Kind::string}); return true;
+      case '"':
+        nodes_.push_back({key, string_of(token), 0, Kind::string});
+        return !value.get_raw_json_string().error();  // left unread, a string before a colon would pass as a key
       case '{':
       case '[': return add_container(key, value, token.data(), depth);
       case '}':
