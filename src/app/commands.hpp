@@ -6,5 +6,6 @@ namespace warmroute::app {
 
 // Each is defined in the file of its name, and listed in main.cpp.
 Command check_command();
+Command emulate_command();
 
 }  // namespace warmroute::app

@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
   try {
     const std::vector<Command> commands{
         check_command(),
+        emulate_command(),
     };
     return run_command_line(commands, {argv + 1, argv + argc});
   } catch (const std::exception& error) {

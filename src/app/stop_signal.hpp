@@ -1,0 +1,28 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace warmroute::app {
+
+// Holds back SIGINT and SIGTERM. Threads inherit that, so make it before starting any.
+class StopSignal {
+ public:
+  StopSignal() {
+    sigemptyset(&signals_);
+    sigaddset(&signals_, SIGINT);
+    sigaddset(&signals_, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+  }
+
+  void wait() const {
+    int received = 0;
+    sigwait(&signals_, &received);
+  }
+
+ private:
+  sigset_t signals_{};
+};
+
+}  // namespace warmroute::app

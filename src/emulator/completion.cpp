@@ -1,0 +1,206 @@
+#include "emulator/completion.hpp"
+
+#include <fmt/format.h>
+#include <simdjson.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "emulator/tokenizer.hpp"
+#include "sim/workload.hpp"
+
+namespace warmroute::emulator {
+namespace {
+
+namespace dom = simdjson::dom;
+using Checked = Result<std::monostate, wire::Problem>;
+
+constexpr std::uint64_t default_output_tokens = 16;
+constexpr std::uint32_t media_tokens = 256;
+
+wire::Problem invalid(std::string message) {
+  return {.status = 400, .code = "invalid_request", .message = std::move(message)};
+}
+
+// Null counts as absent.
+std::optional<dom::element> find(dom::object object, std::string_view key) {
+  dom::element value;
+  if (object[key].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
+  return value;
+}
+
+template <class T>
+bool read(dom::element element, T& value) {
+  return element.get(value) == simdjson::SUCCESS;
+}
+
+// Leaves `value` alone if the field is absent; false if it has another type.
+template <class T>
+bool read_optional(dom::object object, std::string_view key, T& value) {
+  const auto field = find(object, key);
+  return !field || read(*field, value);
+}
+
+struct Options {
+  std::string_view model;
+  std::string_view salt;
+  std::uint64_t output_tokens = default_output_tokens;
+  bool stream = false;
+  bool stream_usage = false;
+};
+
+Result<Options, wire::Problem> read_options(dom::object request, const Settings& settings) {
+  Options options{.model = settings.models.front()};
+  if (!read_optional(request, "model", options.model)) return invalid("`model` must be a string.");
+  if (std::ranges::find(settings.models, options.model) == settings.models.end()) {
+    return wire::Problem{.status = 404,
+                         .code = "model_not_found",
+                         .message = fmt::format("There is no model `{}` here. This emulated replica serves: {}.",
+                                                options.model, fmt::join(settings.models, ", "))};
+  }
+  if (!read_optional(request, "cache_salt", options.salt)) return invalid("`cache_salt` must be a string.");
+  for (const char* key : {"max_tokens", "max_completion_tokens"}) {
+    if (!read_optional(request, key, options.output_tokens) || options.output_tokens == 0) {
+      return invalid(fmt::format("`{}` must be a whole number, at least 1.", key));
+    }
+  }
+  if (std::uint64_t choices = 1; !read_optional(request, "n", choices) || choices != 1) {
+    return invalid("The emulator writes one choice: `n` must be 1.");
+  }
+  if (!read_optional(request, "stream", options.stream)) return invalid("`stream` must be true or false.");
+  if (const auto field = find(request, "stream_options")) {
+    if (!options.stream) return invalid("`stream_options` needs `stream` to be true.");
+    if (dom::object object; !read(*field, object) || !read_optional(object, "include_usage", options.stream_usage)) {
+      return invalid("`stream_options` must look like {\"include_usage\": true}.");
+    }
+  }
+  return options;
+}
+
+void add_json(dom::object object, std::string_view key, Tokenizer& tokenizer) {
+  const auto field = find(object, key);
+  if (dom::array list; !field || (read(*field, list) && list.size() == 0)) return;
+  tokenizer.add_text(simdjson::minify(*field));
+}
+
+bool add_part(dom::element element, Tokenizer& tokenizer) {
+  dom::object part;
+  if (!read(element, part)) return false;
+  if (const auto field = find(part, "text")) {
+    std::string_view text;
+    if (!read(*field, text)) return false;
+    tokenizer.add_text(text);
+  } else {
+    tokenizer.add_copies(hash_bytes(simdjson::minify(element)), media_tokens);
+  }
+  return true;
+}
+
+bool add_content(dom::element content, Tokenizer& tokenizer) {
+  if (std::string_view text; read(content, text)) {
+    tokenizer.add_text(text);
+    return true;
+  }
+  dom::array parts;
+  if (!read(content, parts)) return false;
+  bool readable = true;
+  for (const dom::element part : parts) readable = readable && add_part(part, tokenizer);
+  return readable;
+}
+
+// The template: tools, then each message as a token for its role and its content, then the assistant's role. It only
+// ever appends, so a reply that comes back in the next turn is found in the cache.
+Checked add_chat(dom::object request, Tokenizer& tokenizer) {
+  dom::array messages;
+  if (request["messages"].get(messages) != simdjson::SUCCESS || messages.size() == 0) {
+    return invalid("`messages` must be a list of at least one message.");
+  }
+  add_json(request, "tools", tokenizer);
+  for (const dom::element element : messages) {
+    dom::object message;
+    std::string_view role;
+    if (!read(element, message) || message["role"].get(role) != simdjson::SUCCESS) {
+      return invalid("Each of `messages` must be an object with a `role`.");
+    }
+    tokenizer.add_token(hash_bytes(role));
+    if (const auto content = find(message, "content"); content && !add_content(*content, tokenizer)) {
+      return invalid("A message's `content` must be a string or a list of parts.");
+    }
+    for (const char* key : {"name", "tool_calls", "tool_call_id"}) add_json(message, key, tokenizer);
+  }
+  tokenizer.add_token(hash_bytes("assistant"));
+  return {};
+}
+
+bool add_text_or_ids(dom::element prompt, Tokenizer& tokenizer) {
+  if (prompt.is_string()) return add_content(prompt, tokenizer);
+  dom::array ids;
+  if (!read(prompt, ids)) return false;
+  for (const dom::element element : ids) {
+    std::uint64_t id = 0;
+    if (!read(element, id)) return false;
+    tokenizer.add_token(id);
+  }
+  return true;
+}
+
+Checked add_prompt(dom::object request, Tokenizer& tokenizer) {
+  auto prompt = find(request, "prompt");
+  if (dom::array batch; prompt && read(*prompt, batch) && batch.size() == 1 && !(*batch.begin()).is_number()) {
+    prompt = *batch.begin();
+  }
+  if (!prompt || !add_text_or_ids(*prompt, tokenizer)) {
+    return invalid("`prompt` must be one string or one list of token ids; the emulator takes no batches.");
+  }
+  if (tokenizer.tokens() == 0) return invalid("`prompt` must not be empty.");
+  return {};
+}
+
+// The first word tells whoever reads a reply that no model wrote it.
+std::string invent_output(Api api, Hash prompt, std::uint32_t tokens) {
+  std::string output = api == Api::chat ? "emulated" : " emulated";
+  if (tokens > 1) output += ' ' + sim::text_of({.id = prompt, .tokens = tokens - 1});
+  return output;
+}
+
+Result<Completion, wire::Problem> read_request(Api api, dom::object request, const Settings& settings) {
+  const auto options = read_options(request, settings);
+  if (!options) return options.error();
+  const std::uint64_t tokens_max = settings.engine.cache_tokens;
+  Tokenizer tokenizer(chain(hash_bytes(options->model), hash_bytes(options->salt)), settings.engine.page_tokens,
+                      tokens_max);
+  const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
+  if (!added) return added.error();
+  if (options->output_tokens > tokens_max - std::min(tokens_max, tokenizer.tokens())) {
+    return wire::Problem{.status = 400,
+                         .code = "context_length_exceeded",
+                         .message = fmt::format("{} tokens of prompt and {} of output do not fit the cache of {}. "
+                                                "Ask for less, or start the emulator with a larger --cache-tokens.",
+                                                tokenizer.tokens(), options->output_tokens, tokens_max)};
+  }
+  sim::Job job{.prompt_tokens = static_cast<std::uint32_t>(tokenizer.tokens()),
+               .output_tokens = static_cast<std::uint32_t>(options->output_tokens)};
+  std::string output = invent_output(api, tokenizer.hash(), job.output_tokens);
+  tokenizer.add_text(output);
+  job.chunks = std::move(tokenizer).take_pages();
+  return Completion{.api = api,
+                    .model = std::string(options->model),
+                    .stream = options->stream,
+                    .stream_usage = options->stream_usage,
+                    .job = std::move(job),
+                    .output = std::move(output)};
+}
+
+}  // namespace
+
+Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings) {
+  thread_local dom::parser parser;  // keeps its buffers between requests
+  dom::object request;
+  if (const auto error = parser.parse(body.empty() ? "" : body.data(), body.size()).get(request)) {
+    return invalid(fmt::format("The body must be a JSON object. {}", simdjson::error_message(error)));
+  }
+  return read_request(api, request, settings);
+}
+
+}  // namespace warmroute::emulator

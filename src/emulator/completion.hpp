@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+#include "emulator/settings.hpp"
+#include "sim/engine.hpp"
+#include "wire/error_body.hpp"
+
+namespace warmroute::emulator {
+
+enum class Api : std::uint8_t { chat, text };
+
+// A request, and the answer that it will get.
+struct Completion {
+  Api api = Api::chat;
+  std::string model;
+  bool stream = false;
+  bool stream_usage = false;
+  sim::Job job;        // fits the cache; has no id yet
+  std::string output;  // follows from the prompt; one word a token, each but a chat's first after a space
+};
+
+Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings);
+
+}  // namespace warmroute::emulator

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+
+#include "net/loop.hpp"
+#include "sim/engine.hpp"
+
+namespace warmroute::emulator {
+
+// How far a job has come, for the task that writes its reply.
+struct Progress {
+  sim::JobId job = 0;
+  bool stream = false;  // others hear only of their end
+  std::uint32_t output_tokens = 0;
+  std::uint32_t ready_tokens = 0;
+  std::uint32_t cached_tokens = 0;
+  std::uint64_t first_step = 0;  // the one that gave the first token, or 0 before it
+  bool cancelled = false;
+  net::Event changed;
+
+  [[nodiscard]] bool finished() const { return ready_tokens == output_tokens; }
+};
+
+// The engine model on the real clock. The model keeps its own schedule, so waking late delays the news of a token but
+// never the tokens after it. Belongs to one loop.
+class LiveEngine {
+ public:
+  explicit LiveEngine(const sim::EngineSettings& settings) : engine_(settings) {}
+
+  // Must be running for any job to make progress. Never ends.
+  net::Task<> run();
+
+  // The job must fit the cache.
+  std::shared_ptr<Progress> submit(sim::Job job, bool stream);
+  // Does nothing to a job that has ended.
+  void cancel(sim::JobId job);
+
+  [[nodiscard]] const sim::Engine& model() const { return engine_; }
+
+ private:
+  void deliver(const sim::JobEvent& event);
+  void feed_streams(Time now);
+
+  sim::Engine engine_;
+  sim::JobId last_job_ = 0;
+  std::unordered_map<sim::JobId, std::shared_ptr<Progress>> jobs_;
+  Time next_feed_ = never;
+  net::Event schedule_changed_;
+};
+
+}  // namespace warmroute::emulator

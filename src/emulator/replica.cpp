@@ -1,0 +1,118 @@
+#include "emulator/replica.hpp"
+
+#include <chrono>
+#include <memory>
+#include <tuple>
+#include <utility>
+
+#include "emulator/completion.hpp"
+#include "emulator/live_engine.hpp"
+#include "emulator/metrics.hpp"
+#include "emulator/reply.hpp"
+#include "net/server_connection.hpp"
+
+namespace warmroute::emulator {
+namespace {
+
+using net::ServerConnection;
+using net::Task;
+
+constexpr std::string_view server_field = "server: warmroute-emulator\r\n";
+constexpr std::string_view stream_fields = "content-type: text/event-stream; charset=utf-8\r\n";
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+Task<> send(ServerConnection& client, unsigned status, std::string body, std::string_view type = "application/json") {
+  std::ignore = co_await client.reply(status, type, body, server_field);
+}
+
+Task<> refuse(ServerConnection& client, const wire::Problem& problem) {
+  return send(client, problem.status, wire::openai_error_body(problem));
+}
+
+Task<> send_whole(ServerConnection& client, const Reply& reply, Progress& progress) {
+  co_await progress.changed.wait();
+  if (progress.finished()) co_await send(client, 200, reply.whole(progress.cached_tokens));
+}
+
+// As with vLLM, the head leaves at once, before the prefill.
+Task<> send_stream(ServerConnection& client, Reply& reply, Progress& progress) {
+  client.begin_reply(200, "OK", std::string(server_field).append(stream_fields), std::nullopt);
+  std::string events;
+  do {
+    const auto sent = co_await client.write(events);
+    if (!sent) co_return;
+    co_await progress.changed.wait();
+    progress.changed.reset();
+    if (progress.cancelled) co_return;
+    events.clear();
+    reply.append_events(events, progress.ready_tokens, progress.cached_tokens);
+  } while (!progress.finished());
+  std::ignore = co_await client.write_last(events);
+}
+
+// Shared by the tasks that use it, because a loop that ends destroys them in any order.
+class Replica : public std::enable_shared_from_this<Replica> {
+ public:
+  Replica(Settings settings, std::uint16_t port)
+      : settings_(std::move(settings)),
+        engine_(settings_.engine),
+        identity_(chain(port, static_cast<std::uint64_t>(started_unix_seconds_ * 1e6))) {}
+
+  static Task<> run(std::shared_ptr<Replica> self) { co_await self->engine_.run(); }
+
+  Task<> answer(ServerConnection& client, std::string_view body) {
+    const std::string_view path = client.request().path();
+    const std::string& method = client.request().method;
+    if (method == "POST" && path == "/v1/chat/completions") return complete(client, Api::chat, body);
+    if (method == "POST" && path == "/v1/completions") return complete(client, Api::text, body);
+    if (method == "GET" && path == "/health") return send(client, 200, "", "text/plain");
+    if (method == "GET" && path == "/v1/models") {
+      return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
+    }
+    if (method == "GET" && path == "/metrics") {
+      return send(client, 200, vllm_metrics(engine_.model(), settings_.models.front(), started_unix_seconds_),
+                  "text/plain; version=0.0.4; charset=utf-8");
+    }
+    return refuse(client, {.status = 404,
+                           .code = "not_found",
+                           .message = "This emulated replica serves POST /v1/chat/completions and /v1/completions, "
+                                      "and GET /v1/models, /health and /metrics."});
+  }
+
+ private:
+  Task<> complete(ServerConnection& client, Api api, std::string_view body) {
+    auto completion = read_completion(api, body, settings_);
+    if (!completion) co_return co_await refuse(client, completion.error());
+
+    const auto progress = engine_.submit(completion->job, completion->stream);
+    client.on_hangup([self = shared_from_this(), job = progress->job] { self->engine_.cancel(job); });
+    Reply reply(*completion, chain(identity_, progress->job), static_cast<std::int64_t>(unix_seconds()));
+    if (completion->stream) {
+      co_await send_stream(client, reply, *progress);
+    } else {
+      co_await send_whole(client, reply, *progress);
+    }
+    engine_.cancel(progress->job);
+  }
+
+  Settings settings_;
+  LiveEngine engine_;
+  double started_unix_seconds_ = unix_seconds();
+  Hash identity_;  // keeps the ids of different replicas' replies apart
+};
+
+}  // namespace
+
+Task<> serve_replica(net::Listener listener, Settings settings) {
+  const auto replica = std::make_shared<Replica>(std::move(settings), listener.address.port);
+  net::spawn(Replica::run(replica));
+  const net::Handler handler = [replica](ServerConnection& client, std::string_view body) {
+    return replica->answer(client, body);
+  };
+  co_await net::serve(std::move(listener), handler);
+}
+
+}  // namespace warmroute::emulator
