@@ -14,3 +14,6 @@ foreach(source IN LISTS sources)
   endif()
   target_sources(${folder}_test PRIVATE ${source})
 endforeach()
+
+# Traffic needs a server to go to.
+target_link_libraries(traffic_test PRIVATE warmroute_emulator)
