@@ -46,16 +46,11 @@ need_packages() {
     die "apt failed. If it would have to remove a package, decide that yourself: apt-get install ${missing[*]}"
 }
 
-build_packages() {
-  echo g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" libsimdjson-dev \
-    libxxhash-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev prometheus-cpp-dev libssl-dev
-}
-
 # Arguments are further packages, so that one call to apt installs them all.
 need_build_tools() {
-  local packages
-  read -ra packages < <(build_packages)
-  need_packages "${packages[@]}" "$@"
+  need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" \
+    libsimdjson-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
+    prometheus-cpp-dev libssl-dev "$@"
 }
 
 # Leaves the virtual environment first on PATH, and the shared test code importable.
