@@ -72,29 +72,33 @@ std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
     }
     const char c = piece.front();
     piece.remove_prefix(1);
-    std::optional<Value> value;
-    switch (c) {
-      case '"':
-        in_string_ = token_is_string_ = true;
-        token_bytes_ = 0;
-        break;
-      case ':': read_key(); break;
-      case '{':
-        value = take_value(Kind::object);
-        ++depth_;
-        break;
-      case '}':
-      case ']':
-      case ',':
-        if (token_is_string_ || token_bytes_ > 0) value = take_value(token_is_string_ ? Kind::string : Kind::atom);
-        if (c == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
-        break;
-      default:
-        if (c > ' ' && c != '[' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
-    }
-    if (value) return value;
+    if (auto value = read_byte(c)) return value;
   }
   return std::nullopt;
+}
+
+std::optional<ReplyScanner::Value> ReplyScanner::read_byte(char c) {
+  std::optional<Value> value;
+  switch (c) {
+    case '"':
+      in_string_ = token_is_string_ = true;
+      token_bytes_ = 0;
+      break;
+    case ':': read_key(); break;
+    case '{':
+      value = take_value(Kind::object);
+      ++depth_;
+      break;
+    case '}':
+    case ']':
+    case ',':
+      if (token_is_string_ || token_bytes_ > 0) value = take_value(token_is_string_ ? Kind::string : Kind::atom);
+      if (c == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
+      break;
+    default:
+      if (c > ' ' && c != '[' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
+  }
+  return value;
 }
 
 void ReplyScanner::read_string(std::string_view& piece) {

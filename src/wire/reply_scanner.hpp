@@ -51,6 +51,7 @@ class ReplyScanner {
   std::optional<Value> next(std::string_view& piece);
 
  private:
+  std::optional<Value> read_byte(char c);
   void read_string(std::string_view& piece);
   void read_key();
   std::optional<Value> take_value(Kind kind);
