@@ -25,9 +25,19 @@ struct Fingerprint {
   std::string model;
   std::vector<Block> blocks;     // empty when the prompt could not be read
   std::uint32_t size_bytes = 0;  // the whole prompt, so at least the last block's end
+  std::uint32_t body_bytes = 0;  // the memory that the request holds while it waits
   bool token_ids = false;        // the size is exact at the nominal rate
   bool stream = false;
   Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
+
+  [[nodiscard]] Fingerprint without_blocks() const {
+    return {.model = model,
+            .size_bytes = size_bytes,
+            .body_bytes = body_bytes,
+            .token_ids = token_ids,
+            .stream = stream,
+            .head_hash = head_hash};
+  }
 };
 
 }  // namespace warmroute

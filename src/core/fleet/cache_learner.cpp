@@ -1,0 +1,131 @@
+#include "core/fleet/cache_learner.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace warmroute::core {
+namespace {
+
+constexpr double ratio_memory = 0.98;
+// Outside these, the count is of something that we did not see, such as a stored history or a video.
+constexpr double bytes_per_token_min = 0.5;
+constexpr double bytes_per_token_max = 16;
+
+constexpr double template_tokens = 48;
+constexpr double uneven_token_share = 0.15;
+constexpr double capacity_tokens_min = 256;
+
+// In shares of the capacity: a miss deeper than the first is an ordinary eviction, and losing a whole prompt above
+// the second looks like a restart.
+constexpr double ordinary_depth = 0.5;
+constexpr double restart_depth = 0.75;
+
+const Footprint::Span* span_at(const Footprint& footprint, double offset_bytes) {
+  const auto found = std::ranges::find_if(footprint.spans, [&](auto& span) { return offset_bytes < span.end_bytes; });
+  return found == footprint.spans.end() ? nullptr : &*found;
+}
+
+double depth_at(const Footprint::Span& span, double offset_bytes) {
+  const double within = std::clamp<double>(offset_bytes, span.start_bytes, span.end_bytes) - span.start_bytes;
+  return static_cast<double>(span.depth_bytes) + within;
+}
+
+}  // namespace
+
+void CacheLearner::start(ShadowCache& cache) {
+  *this = {};
+  cache.forget();
+  apply(cache);
+}
+
+void CacheLearner::doubt(ShadowCache& cache) {
+  ++era_;
+  cache.doubt();
+}
+
+void CacheLearner::forget(ShadowCache& cache) {
+  ++era_;
+  odd_miss_depth_.reset();
+  cache.forget();
+}
+
+void CacheLearner::read_report(const EngineReport& report, ShadowCache& cache) {
+  if (report.started_at && last_report_.started_at && report.started_at != last_report_.started_at) forget(cache);
+  // llama.cpp's slots say little of its capacity: it also keeps prompts in host memory, and does not report how many.
+  if (!report.slots && report.cache_tokens > 0U && report.cache_tokens != last_report_.cache_tokens) {
+    capacity_tokens_ = static_cast<double>(*report.cache_tokens);
+    source_ = CapacitySource::reported;
+    apply(cache);
+  }
+  last_report_ = report;
+}
+
+void CacheLearner::read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache) {
+  if (usage.prompt_tokens.value_or(0) == 0) return;
+  const double token_bytes = static_cast<double>(prediction.prompt_bytes) / *usage.prompt_tokens;
+  if (token_bytes < bytes_per_token_min || token_bytes > bytes_per_token_max) return;
+  seen_bytes_ = (seen_bytes_ * ratio_memory) + prediction.prompt_bytes;
+  seen_tokens_ = (seen_tokens_ * ratio_memory) + *usage.prompt_tokens;
+
+  if (usage.cached_tokens && prediction.era == era_) {
+    const double blur_tokens = template_tokens + static_cast<double>(last_report_.page_tokens.value_or(0));
+    const double found_bytes = std::min(*usage.cached_tokens, *usage.prompt_tokens) * token_bytes;
+    const Finding finding{.found_bytes = found_bytes,
+                          .slack_bytes = (blur_tokens * token_bytes) + (uneven_token_share * found_bytes)};
+    if (finding.found_bytes + finding.slack_bytes < prediction.held_bytes) {
+      learn_from_miss(prediction.footprint, finding, cache);
+    } else {
+      learn_from_hit(prediction.footprint, finding, cache);
+    }
+  }
+  apply(cache);
+}
+
+void CacheLearner::learn_from_miss(const Footprint& footprint, Finding finding, ShadowCache& cache) {
+  const auto* missing = span_at(footprint, finding.found_bytes + finding.slack_bytes);
+  // A running request's prompt is not evicted. Some engines just do not share it.
+  if (missing == nullptr || missing->state != Footprint::State::stored) return;
+  const double depth = depth_at(*missing, finding.found_bytes);
+  const double capacity = capacity_bytes();
+
+  if (finding.found_bytes <= finding.slack_bytes && depth < restart_depth * capacity) doubt(cache);
+  if (depth >= ordinary_depth * capacity) {
+    learn_capacity((capacity + std::min(depth, capacity)) / 2);
+    return;
+  }
+  // No eviction cuts into a recent prompt. A template that rewrites earlier turns does.
+  if (finding.found_bytes - finding.slack_bytes > missing->start_bytes) return;
+
+  // One shallow miss is an oddity. Two, with no deeper hit between them, show that the cache is far smaller.
+  const double missed_depth = depth_at(*missing, (missing->start_bytes + missing->end_bytes) / 2.0);
+  if (const auto earlier = std::exchange(odd_miss_depth_, missed_depth)) {
+    const double floor = source_ == CapacitySource::assumed ? 0 : ordinary_depth * capacity;
+    learn_capacity(std::max({*earlier, missed_depth, floor}));
+    odd_miss_depth_.reset();
+  }
+}
+
+void CacheLearner::learn_from_hit(const Footprint& footprint, Finding finding, ShadowCache& cache) {
+  const double surely_found = finding.found_bytes - finding.slack_bytes;
+  if (footprint.spans.empty() || surely_found <= 0) return;
+  const auto* last_found = span_at(footprint, surely_found);
+  if (last_found == nullptr) last_found = &footprint.spans.back();
+  if (last_found->state == Footprint::State::pinned) return;
+  if (last_found->state == Footprint::State::doubted) cache.end_doubt();
+
+  const double depth = depth_at(*last_found, finding.found_bytes);
+  if (odd_miss_depth_ && depth > *odd_miss_depth_) odd_miss_depth_.reset();
+  if (depth > capacity_bytes()) learn_capacity((capacity_bytes() + depth) / 2);
+}
+
+void CacheLearner::learn_capacity(double bytes) {
+  capacity_tokens_ = std::max(bytes / bytes_per_token(), capacity_tokens_min);
+  source_ = CapacitySource::learned;
+}
+
+void CacheLearner::apply(ShadowCache& cache) const {
+  constexpr double bytes_max = 1e15;  // whatever an engine reports, the sums stay in range
+  cache.resize(static_cast<std::uint64_t>(std::min(capacity_bytes(), bytes_max)));
+}
+
+}  // namespace warmroute::core

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "base/engine_report.hpp"
+#include "base/fingerprint.hpp"
+#include "base/usage.hpp"
+#include "core/index/match.hpp"
+#include "core/index/shadow_cache.hpp"
+
+namespace warmroute::core {
+
+enum class CapacitySource : std::uint8_t { assumed, reported, learned };
+
+// What we expected of a request when we sent it.
+struct Prediction {
+  std::uint32_t prompt_bytes = 0;
+  std::uint32_t held_bytes = 0;
+  Footprint footprint;
+  std::uint32_t era = 0;
+};
+
+// Corrects one replica's shadow cache by what the engine says: its capacity, its tokens' size, and restarts.
+class CacheLearner {
+ public:
+  // Begins with no knowledge of the replica.
+  void start(ShadowCache& cache);
+  void read_report(const EngineReport& report, ShadowCache& cache);
+  void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
+  void doubt(ShadowCache& cache);
+  void forget(ShadowCache& cache);
+
+  // Replies to requests that were sent before the belief was last overturned say nothing new.
+  [[nodiscard]] std::uint32_t era() const { return era_; }
+  [[nodiscard]] double bytes_per_token() const { return seen_bytes_ / seen_tokens_; }
+  [[nodiscard]] double capacity_tokens() const { return capacity_tokens_; }
+  [[nodiscard]] CapacitySource capacity_source() const { return source_; }
+
+ private:
+  // Too large is safer than too small: a miss corrects it at once, while a hit needs a request sent on hope.
+  static constexpr double assumed_capacity_tokens = 2e6;
+
+  struct Finding {
+    double found_bytes = 0;
+    double slack_bytes = 0;  // templates, pages and uneven tokens blur this much
+  };
+
+  void learn_from_miss(const Footprint& footprint, Finding finding, ShadowCache& cache);
+  void learn_from_hit(const Footprint& footprint, Finding finding, ShadowCache& cache);
+  void learn_capacity(double bytes);
+  void apply(ShadowCache& cache) const;
+  [[nodiscard]] double capacity_bytes() const { return capacity_tokens_ * bytes_per_token(); }
+
+  double capacity_tokens_ = assumed_capacity_tokens;
+  CapacitySource source_ = CapacitySource::assumed;
+  double seen_bytes_ = nominal_bytes_per_token;
+  double seen_tokens_ = 1;
+  std::optional<double> odd_miss_depth_;
+  std::uint32_t era_ = 0;
+  EngineReport last_report_;
+};
+
+}  // namespace warmroute::core

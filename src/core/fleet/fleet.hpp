@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/fleet/cache_learner.hpp"
+#include "core/fleet/health.hpp"
+#include "core/fleet/load.hpp"
+#include "core/types.hpp"
+
+namespace warmroute::core {
+
+struct Replica {
+  enum class Membership : std::uint8_t { active, draining, removed };
+
+  Hash key = 0;  // the same on every gateway
+  Membership membership = Membership::active;
+  Health health;
+  Load load;
+  CacheLearner learner;
+  Ticket last_ticket = 0;           // the newest request that it was given
+  std::vector<std::string> models;  // empty until the replica has listed them
+};
+
+// A pool's replicas, and which of them serve which model.
+class Fleet {
+ public:
+  ReplicaId add(std::string_view identity);
+  void set_membership(ReplicaId id, Replica::Membership membership);
+  void set_models(ReplicaId id, std::vector<std::string> models);
+
+  Replica& operator[](ReplicaId id) { return replicas_[id]; }
+  const Replica& operator[](ReplicaId id) const { return replicas_[id]; }
+  // One more than the greatest id.
+  [[nodiscard]] std::size_t size() const { return replicas_.size(); }
+
+  [[nodiscard]] std::span<const ReplicaId> active() const { return active_; }
+  // The active replicas that list this model, or all of them if none does.
+  [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
+
+ private:
+  void regroup();
+
+  std::vector<Replica> replicas_;
+  std::vector<ReplicaId> active_;
+  std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
+};
+
+}  // namespace warmroute::core

@@ -1,0 +1,38 @@
+#include "core/fleet/health.hpp"
+
+#include <algorithm>
+
+namespace warmroute::core {
+namespace {
+
+// A busy engine may fail its probes while it serves well.
+constexpr Duration progress_counts_for = 10s;
+constexpr std::uint32_t failures_to_eject = 5;
+constexpr Duration first_ejection = 2s;
+constexpr std::uint32_t ejection_doublings_max = 5;
+
+}  // namespace
+
+void Health::probed(Probe probe) {
+  probe_passed_ = probe == Probe::passed;
+  if (probe == Probe::unreachable) could_not_connect();
+}
+
+void Health::progressed(Time now) {
+  alive_until_ = now + progress_counts_for;
+  failures_in_a_row_ = 0;
+  if (!ejected(now)) ejections_in_a_row_ = 0;
+}
+
+void Health::could_not_connect() {
+  probe_passed_ = false;
+  alive_until_ = Time::min();
+}
+
+void Health::failed(Time now) {
+  if (ejected(now) || (++failures_in_a_row_ < failures_to_eject && !on_trial())) return;
+  ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));
+  failures_in_a_row_ = 0;
+}
+
+}  // namespace warmroute::core

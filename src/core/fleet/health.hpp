@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/time.hpp"
+
+namespace warmroute::core {
+
+enum class Probe : std::uint8_t { passed, failed, unreachable };
+
+// Whether one replica should get requests, by its probes and by what became of real ones.
+class Health {
+ public:
+  void probed(Probe probe);
+  // The replica produced a token or a whole reply.
+  void progressed(Time now);
+  void could_not_connect();
+  void failed(Time now);
+
+  [[nodiscard]] bool alive(Time now) const { return probe_passed_ || now < alive_until_; }
+  [[nodiscard]] bool ejected(Time now) const { return now < ejected_until_; }
+  [[nodiscard]] bool usable(Time now) const { return alive(now) && !ejected(now); }
+  // Back from an ejection and not yet proven: it gets one request at a time.
+  [[nodiscard]] bool on_trial() const { return ejections_in_a_row_ > 0; }
+
+ private:
+  bool probe_passed_ = false;
+  Time alive_until_ = Time::min();
+  Time ejected_until_ = Time::min();
+  std::uint32_t failures_in_a_row_ = 0;
+  std::uint32_t ejections_in_a_row_ = 0;
+};
+
+}  // namespace warmroute::core

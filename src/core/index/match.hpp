@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "base/time.hpp"
+
+namespace warmroute::core {
+
+// How much of a prompt's head one replica has.
+struct Reach {
+  std::uint32_t held_bytes = 0;
+  std::uint32_t hoped_bytes = 0;  // at least as much: it may well be there, but we do not count on it
+};
+
+// A part of a prompt that the index knows, between two forks.
+struct Stretch {
+  std::uint32_t end_bytes = 0;
+  std::uint32_t in_flight = 0;  // requests that contain it, on any replica
+  std::uint32_t branches = 0;   // different continuations seen after it
+  double traffic_share = 0;     // of recent requests, those that contain it
+  Time first_ready_at;          // until then, it is being computed for the first time
+};
+
+struct Match {
+  std::vector<Stretch> stretches;  // from the prompt's start
+  std::vector<Reach> reach;        // by replica
+};
+
+// Where a prompt's known parts lay in one replica's shadow cache when it was sent there. The reply is judged by it.
+struct Footprint {
+  enum class State : std::uint8_t { stored, pinned, doubted };
+  struct Span {
+    std::uint32_t start_bytes = 0;
+    std::uint32_t end_bytes = 0;
+    std::uint64_t depth_bytes = 0;  // of its first byte
+    State state = State::stored;
+  };
+
+  std::vector<Span> spans;  // from the prompt's start, without gaps, ghosts included
+};
+
+}  // namespace warmroute::core

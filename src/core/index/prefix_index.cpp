@@ -1,0 +1,230 @@
+#include "core/index/prefix_index.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/index/prefix_tree.hpp"
+
+namespace warmroute::core {
+namespace {
+
+// A node's table slot and the allocator's headers.
+constexpr std::size_t node_overhead_bytes = 96;
+// Clean-up is spread over requests. Each adds at most two nodes.
+constexpr int nodes_swept_per_request = 6;
+constexpr int nodes_evicted_per_request_max = 512;
+// Traffic shares look back this far, and are played down until a shorter stretch of traffic has been seen.
+constexpr double heat_requests_per_replica = 32;
+constexpr double heat_requests_per_replica_min = 4;
+
+template <class NodeType>
+auto* holding_of(NodeType& node, ReplicaId replica) {
+  const auto found = std::ranges::find(node.holdings, replica, &Holding::replica);
+  return found == node.holdings.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+// A node is in `idle_` exactly while no request contains it. Releases go from leaf to root, so a node always stands
+// behind its children there, and the oldest is a leaf.
+class PrefixIndex::State {
+ public:
+  explicit State(std::size_t budget_bytes) : bytes_max(budget_bytes) {}
+
+  const Match& match(std::span<const Block> blocks) {
+    tree_.find(blocks, path_);
+    match_.stretches.clear();
+    match_.reach.assign(caches.size(), {});
+    for (const Step& step : path_) {
+      const Node& node = *step.node;
+      const bool whole = step.end_bytes == node.end_bytes;
+      const std::uint32_t branches = whole ? node.children : 1;
+      match_.stretches.push_back({.end_bytes = step.end_bytes,
+                                  .in_flight = node.in_flight,
+                                  .branches = branches,
+                                  .traffic_share = branches > 1 ? traffic_share(node) : 0,
+                                  .first_ready_at = node.first_ready_at});
+      for (const Holding& holding : node.holdings) extend_reach(holding, node.start_bytes, step.end_bytes);
+    }
+    return match_;
+  }
+
+  [[nodiscard]] Footprint footprint(ReplicaId replica) const {
+    using SpanState = Footprint::State;
+    const ShadowCache& cache = caches[replica];
+    Footprint footprint;
+    Stamp next_top = 0;  // of a node that was stored together with the one before
+    for (const Step& step : path_) {
+      const Holding* holding = holding_of(*step.node, replica);
+      if (holding == nullptr || (holding->pins == 0 && !cache.remembers(holding->top))) break;
+      const bool pinned = holding->pins > 0;
+      const Stamp top = pinned ? 0 : holding->top;
+      if (!footprint.spans.empty() && top == next_top) {
+        footprint.spans.back().end_bytes = step.end_bytes;
+      } else {
+        const auto stored = cache.doubts(top) ? SpanState::doubted : SpanState::stored;
+        footprint.spans.push_back({.start_bytes = step.node->start_bytes,
+                                   .end_bytes = step.end_bytes,
+                                   .depth_bytes = pinned ? 0 : cache.depth_of(top),
+                                   .state = pinned ? SpanState::pinned : stored});
+      }
+      next_top = pinned ? 0 : top - step.node->size_bytes();
+    }
+    return footprint;
+  }
+
+  Node* pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
+    if (blocks.empty()) return nullptr;
+    if (!path_.empty() && path_.back().end_bytes < path_.back().node->end_bytes) {
+      holding_count_ += path_.back().node->holdings.size();  // the split copies them
+    }
+    const auto held_anywhere = std::ranges::max(match_.reach, {}, &Reach::held_bytes).held_bytes;
+    Node& last = tree_.insert(blocks, path_);
+    ++requests_;
+    all_heat_ = (all_heat_ * cooling(1)) + 1;
+    for (Node* node = &last; node != nullptr; node = node->parent) {
+      if (node->is_linked()) unlink(*node);
+      ++node->in_flight;
+      if (node->start_bytes >= held_anywhere) node->first_ready_at = ready_at;
+      if (node->children > 1) warm_up(*node);
+      pin_holding(*node, replica);
+    }
+    caches[replica].settle();
+    sweep();
+    evict();
+    return &last;
+  }
+
+  void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {
+    ShadowCache& cache = caches[pin.replica];
+    for (Node* node = pin.last; node != nullptr; node = node->parent, output_bytes = 0) {
+      if (--node->in_flight == 0) idle_.push_back(*node);
+      Holding& holding = *holding_of(*node, pin.replica);
+      holding.computed = holding.computed || computed;
+      if (computed) node->first_ready_at = {};
+      if (--holding.pins > 0) continue;
+      cache.unpin(node->size_bytes());
+      holding.output_bytes = output_bytes;
+      holding.top = holding.computed ? cache.store(std::uint64_t{node->size_bytes()} + output_bytes, now) : 0;
+    }
+    cache.settle();
+    evict();
+  }
+
+  [[nodiscard]] std::size_t size_bytes() const {
+    // A vector of holdings may be half empty.
+    return (tree_.node_count() * (sizeof(Node) + node_overhead_bytes)) + (tree_.block_count() * sizeof(Block)) +
+           (holding_count_ * 2 * sizeof(Holding));
+  }
+
+  std::vector<ShadowCache> caches;
+  std::size_t bytes_max;
+
+ private:
+  void extend_reach(const Holding& holding, std::uint32_t start_bytes, std::uint32_t end_bytes) {
+    Reach& reach = match_.reach[holding.replica];
+    if (reach.hoped_bytes != start_bytes) return;
+    const ShadowCache& cache = caches[holding.replica];
+    const std::uint32_t bytes = end_bytes - start_bytes;
+    const bool pinned = holding.pins > 0;
+    if (reach.held_bytes == start_bytes) reach.held_bytes += pinned ? bytes : cache.held_bytes(holding.top, bytes);
+    reach.hoped_bytes += pinned ? bytes : cache.hoped_bytes(holding.top, bytes);
+  }
+
+  void pin_holding(Node& node, ReplicaId replica) {
+    Holding* holding = holding_of(node, replica);
+    if (holding == nullptr) {
+      holding = &node.holdings.emplace_back(Holding{.replica = replica});
+      ++holding_count_;
+    }
+    if (holding->pins++ > 0) return;
+    ShadowCache& cache = caches[replica];
+    holding->computed = cache.held_bytes(holding->top, node.size_bytes()) == node.size_bytes();
+    cache.withdraw(holding->top, std::uint64_t{node.size_bytes()} + holding->output_bytes);
+    cache.pin(node.size_bytes());
+  }
+
+  [[nodiscard]] double cooling(std::uint64_t requests) const {
+    return std::exp(-static_cast<double>(requests) / (heat_requests_per_replica * static_cast<double>(caches.size())));
+  }
+
+  void warm_up(Node& node) const {
+    node.heat = (node.heat * cooling(requests_ - node.heated_at)) + 1;
+    node.heated_at = requests_;
+  }
+
+  [[nodiscard]] double traffic_share(const Node& node) const {
+    const double heat_min = heat_requests_per_replica_min * static_cast<double>(caches.size());
+    return node.heat * cooling(requests_ - node.heated_at) / std::max(all_heat_, heat_min);
+  }
+
+  void unlink(Node& node) {
+    const auto place = idle_.iterator_to(node);
+    if (hand_ == place) ++hand_;
+    idle_.erase(place);
+  }
+
+  void erase(Node& leaf) {
+    unlink(leaf);
+    holding_count_ -= leaf.holdings.size();
+    tree_.erase(leaf);
+  }
+
+  // A hand goes round the idle nodes and drops what every replica has forgotten.
+  void sweep() {
+    for (int count = 0; count < nodes_swept_per_request && !idle_.empty(); ++count) {
+      if (hand_ == idle_.end()) hand_ = idle_.begin();
+      Node& node = *hand_++;
+      const auto forgotten = std::ranges::remove_if(
+          node.holdings, [this](const Holding& holding) { return !caches[holding.replica].remembers(holding.top); });
+      holding_count_ -= forgotten.size();
+      node.holdings.erase(forgotten.begin(), forgotten.end());
+      if (node.holdings.empty() && node.children == 0) erase(node);
+    }
+  }
+
+  void evict() {
+    for (int count = 0; count < nodes_evicted_per_request_max && size_bytes() > bytes_max && !idle_.empty(); ++count) {
+      erase(idle_.front());
+    }
+  }
+
+  PrefixTree tree_;
+  boost::intrusive::list<Node> idle_;  // least recently used first
+  boost::intrusive::list<Node>::iterator hand_ = idle_.end();
+  std::size_t holding_count_ = 0;
+  std::uint64_t requests_ = 0;
+  double all_heat_ = 0;
+  std::vector<Step> path_;
+  Match match_;
+};
+
+PrefixIndex::PrefixIndex(std::size_t bytes_max) : state_(std::make_unique<State>(bytes_max)) {}
+PrefixIndex::~PrefixIndex() = default;
+
+void PrefixIndex::reserve_replicas(std::size_t count) { state_->caches.resize(std::max(count, state_->caches.size())); }
+
+ShadowCache& PrefixIndex::cache(ReplicaId replica) { return state_->caches[replica]; }
+const ShadowCache& PrefixIndex::cache(ReplicaId replica) const { return state_->caches[replica]; }
+
+const Match& PrefixIndex::match(std::span<const Block> blocks) { return state_->match(blocks); }
+
+Footprint PrefixIndex::footprint(ReplicaId replica) const { return state_->footprint(replica); }
+
+PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
+  return {.last = state_->pin(blocks, replica, ready_at), .replica = replica};
+}
+
+void PrefixIndex::release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {
+  if (pin.last != nullptr) state_->release(pin, computed, output_bytes, now);
+}
+
+std::vector<Block> PrefixIndex::blocks_of(const Pin& pin) {
+  return pin.last == nullptr ? std::vector<Block>() : PrefixTree::blocks_to(*pin.last);
+}
+
+void PrefixIndex::set_bytes_max(std::size_t bytes_max) { state_->bytes_max = bytes_max; }
+
+std::size_t PrefixIndex::size_bytes() const { return state_->size_bytes(); }
+
+}  // namespace warmroute::core

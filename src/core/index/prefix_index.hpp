@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/fingerprint.hpp"
+#include "core/index/match.hpp"
+#include "core/index/shadow_cache.hpp"
+#include "core/types.hpp"
+
+namespace warmroute::core {
+
+struct Node;
+
+// Which replica is believed to hold which prefix, within a memory budget.
+class PrefixIndex {
+ public:
+  // Holds a prompt in one replica's shadow cache until it is given to release().
+  struct Pin {
+    Node* last = nullptr;  // none for a prompt without blocks
+    ReplicaId replica = 0;
+  };
+
+  explicit PrefixIndex(std::size_t bytes_max);
+  PrefixIndex(const PrefixIndex&) = delete;
+  PrefixIndex& operator=(const PrefixIndex&) = delete;
+  ~PrefixIndex();
+
+  // Makes room for replicas with ids below `count`.
+  void reserve_replicas(std::size_t count);
+  ShadowCache& cache(ReplicaId replica);
+  [[nodiscard]] const ShadowCache& cache(ReplicaId replica) const;
+
+  // The next two calls refer to the prompt that was matched last, with no other change to the index in between.
+  const Match& match(std::span<const Block> blocks);
+  [[nodiscard]] Footprint footprint(ReplicaId replica) const;
+  Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at);
+
+  // Unless `computed`, only what the replica held before stays.
+  void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now);
+  static std::vector<Block> blocks_of(const Pin& pin);
+
+  void set_bytes_max(std::size_t bytes_max);
+  [[nodiscard]] std::size_t size_bytes() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;  // keeps Boost's containers out of this header
+};
+
+}  // namespace warmroute::core

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/index/recency_stack.hpp"
+
+namespace warmroute::core {
+
+// What we believe of one replica's cache, apart from which prefixes are in it: an LRU of a given capacity, with the
+// prompts of running requests pinned on top. Entries below the capacity stay for a while as ghosts.
+class ShadowCache {
+ public:
+  // A stretch of prompt is stored head uppermost, so it loses its tail first. These give what is left of one.
+  [[nodiscard]] std::uint32_t held_bytes(Stamp top, std::uint32_t bytes) const {
+    return above(held_above_, top, bytes);
+  }
+  // Counts what is under doubt too, and the ghosts that a slightly larger cache would hold.
+  [[nodiscard]] std::uint32_t hoped_bytes(Stamp top, std::uint32_t bytes) const {
+    return above(hoped_above_, top, bytes);
+  }
+  [[nodiscard]] bool remembers(Stamp top) const { return top > stack_.bottom(); }
+  [[nodiscard]] bool doubts(Stamp top) const { return top <= doubted_up_to_; }
+  [[nodiscard]] std::uint64_t depth_of(Stamp top) const { return pinned_bytes_ + stack_.depth_of(top); }
+
+  [[nodiscard]] std::uint64_t capacity_bytes() const { return capacity_bytes_; }
+  [[nodiscard]] std::uint64_t pinned_bytes() const { return pinned_bytes_; }
+  [[nodiscard]] std::uint64_t used_bytes() const;
+  // When the entries that are next to go were last used.
+  [[nodiscard]] Time oldest_use() const { return oldest_use_; }
+
+  // After a series of these changes, call settle().
+  void pin(std::uint32_t bytes) { pinned_bytes_ += bytes; }
+  void unpin(std::uint32_t bytes) { pinned_bytes_ -= bytes; }
+  Stamp store(std::uint64_t bytes, Time now) { return stack_.push(bytes, capacity_bytes_, now); }
+  void withdraw(Stamp top, std::uint64_t bytes) { stack_.remove(top, bytes); }
+  void settle();
+
+  void resize(std::uint64_t capacity_bytes);
+  // Stops counting on what is stored so far, in a way that can be undone.
+  void doubt();
+  void end_doubt();
+  void forget();
+
+ private:
+  static std::uint32_t above(Stamp level, Stamp top, std::uint32_t bytes) {
+    return top <= level ? 0 : static_cast<std::uint32_t>(std::min<Stamp>(top - level, bytes));
+  }
+
+  RecencyStack stack_;
+  std::uint64_t capacity_bytes_ = 0;
+  std::uint64_t pinned_bytes_ = 0;
+  Stamp doubted_up_to_ = 0;
+  Stamp held_above_ = 0;
+  Stamp hoped_above_ = 0;
+  Time oldest_use_;
+};
+
+}  // namespace warmroute::core

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "base/fingerprint.hpp"
+#include "base/policy_settings.hpp"
+#include "core/fleet/fleet.hpp"
+#include "core/index/match.hpp"
+#include "core/index/shadow_cache.hpp"
+
+namespace warmroute::core {
+
+// A replica that could take the request.
+struct Candidate {
+  ReplicaId id = 0;
+  Reach reach;
+  const Replica* replica = nullptr;
+  const ShadowCache* cache = nullptr;
+
+  [[nodiscard]] std::uint32_t in_flight() const { return replica->load.in_flight(); }
+};
+
+struct Situation {
+  const Fingerprint& prompt;
+  std::span<const Stretch> stretches;
+  std::span<const Candidate> candidates;  // never empty, and in order of id
+  Time now;
+};
+
+struct Choice {
+  const Candidate* candidate = nullptr;
+  Reason reason = Reason::load;
+};
+
+// Picks a replica. Eligibility, accounting and beliefs are the Router's, and the same under every policy.
+class Policy {
+ public:
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  virtual ~Policy() = default;
+
+  virtual Choice choose(const Situation& situation) = 0;
+};
+
+std::unique_ptr<Policy> make_policy(const PolicySettings& settings, std::uint64_t seed);
+
+// The fewest requests in flight; among equals, the one that has waited longest for a request.
+const Candidate& least_outstanding(std::span<const Candidate> candidates);
+
+}  // namespace warmroute::core

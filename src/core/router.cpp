@@ -1,0 +1,215 @@
+#include "core/router.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace warmroute::core {
+namespace {
+
+// Whatever an engine reports, a reply takes no more of its shadow cache than this.
+constexpr double output_bytes_max = 1 << 22;
+
+}  // namespace
+
+Router::Router(std::unique_ptr<Policy> policy, RouterLimits limits)
+    : policy_(std::move(policy)), limits_(limits), index_(limits.index_bytes_max) {}
+
+void Router::set_limits(const RouterLimits& limits) {
+  limits_ = limits;
+  index_.set_bytes_max(limits.index_bytes_max);
+}
+
+ReplicaId Router::add_replica(std::string_view identity) {
+  const ReplicaId id = fleet_.add(identity);
+  index_.reserve_replicas(fleet_.size());
+  fleet_[id].learner.start(index_.cache(id));
+  return id;
+}
+
+void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
+  fleet_.set_membership(replica, membership);
+  if (membership == Replica::Membership::removed) fleet_[replica].learner.forget(index_.cache(replica));
+}
+
+void Router::observe(ReplicaId replica, Probe probe, Time now) {
+  fleet_[replica].health.probed(probe);
+  if (probe == Probe::unreachable) fleet_[replica].learner.forget(index_.cache(replica));
+  admit_waiting(now);
+}
+
+void Router::observe(ReplicaId replica, const EngineReport& report, Time /*now*/) {
+  fleet_[replica].learner.read_report(report, index_.cache(replica));
+}
+
+void Router::observe_models(ReplicaId replica, std::vector<std::string> models) {
+  fleet_.set_models(replica, std::move(models));
+}
+
+Admission Router::submit(const Fingerprint& prompt, Time now) {
+  const Ticket ticket = ++last_ticket_;
+  retry_budget_.note_request(limits_.retries, now);
+  admit_waiting(now);
+  switch (gather_candidates(prompt.model, {}, now)) {
+    case Availability::room: return {.ticket = ticket, .grant = dispatch(ticket, prompt, leases_[ticket], now)};
+    case Availability::nobody: return {.ticket = ticket, .refusal = Refusal::no_replica};
+    case Availability::full: break;
+  }
+  if (queue_.push(ticket, prompt, limits_.queue, now)) return {.ticket = ticket};
+  return {.ticket = ticket, .refusal = Refusal::queue_full};
+}
+
+void Router::first_token(Ticket ticket, Time now) {
+  const auto found = leases_.find(ticket);
+  if (found == leases_.end()) return;
+  Replica& replica = fleet_[found->second.pin.replica];
+  replica.load.first_token(found->second.charge, now);
+  replica.health.progressed(now);
+}
+
+std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
+  const auto found = leases_.find(ticket);
+  if (found == leases_.end()) return std::nullopt;
+  Lease& lease = found->second;
+  lease.tried.push_back(lease.pin.replica);
+  // A request that never got through to a replica has added no load, so passing over that replica is free.
+  const bool free = outcome == Outcome::unreachable;
+  if (!free && lease.retries >= limits_.retries.per_request) return std::nullopt;
+  if (gather_candidates(lease.prompt.model, lease.tried, now) != Availability::room) return std::nullopt;
+  if (!free && !retry_budget_.try_spend(limits_.retries, now)) return std::nullopt;
+  if (!free) ++lease.retries;
+
+  Fingerprint prompt = lease.prompt;
+  prompt.blocks = PrefixIndex::blocks_of(lease.pin);
+  release(lease, outcome, {}, now);
+  const Grant grant = dispatch(ticket, prompt, lease, now);
+  admit_waiting(now);
+  return grant;
+}
+
+void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
+  if (queue_.erase(ticket)) return;
+  const auto found = leases_.find(ticket);
+  if (found == leases_.end()) return;
+  release(found->second, outcome, usage, now);
+  leases_.erase(found);
+  admit_waiting(now);
+}
+
+void Router::tick(Time now) {
+  admit_waiting(now);
+  while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
+    admissions_.push_back({.ticket = queue_.entries().begin()->first, .refusal = Refusal::queue_timeout});
+    queue_.erase(admissions_.back().ticket);
+  }
+}
+
+Router::Availability Router::gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now) {
+  const auto serving = fleet_.serving(model);
+  const auto proven = [&](ReplicaId id) { return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial(); };
+  // With no healthy replica left, our judgement is as likely to be wrong as all of them: try them anyway.
+  const bool any_usable = std::ranges::any_of(serving, [&](ReplicaId id) { return fleet_[id].health.usable(now); });
+  const bool any_proven = any_usable && std::ranges::any_of(serving, proven);
+
+  candidates_.clear();
+  bool any_full = false;
+  for (const ReplicaId id : serving) {
+    const Replica& replica = fleet_[id];
+    if ((any_usable && !replica.health.usable(now)) || std::ranges::find(tried, id) != tried.end()) continue;
+    if (any_proven && replica.health.on_trial() && replica.load.in_flight() > 0) continue;
+    const bool full = limits_.in_flight_max > 0 && replica.load.in_flight() >= limits_.in_flight_max;
+    any_full = any_full || full;
+    if (!full) candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
+  }
+  if (!candidates_.empty()) return Availability::room;
+  return any_full ? Availability::full : Availability::nobody;
+}
+
+Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, Time now) {
+  const Match& match = index_.match(prompt.blocks);
+  for (Candidate& candidate : candidates_) candidate.reach = match.reach[candidate.id];
+  const Choice choice =
+      policy_->choose({.prompt = prompt, .stretches = match.stretches, .candidates = candidates_, .now = now});
+
+  const ReplicaId id = choice.candidate->id;
+  const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
+  Replica& replica = fleet_[id];
+  replica.last_ticket = ticket;
+  lease.prompt = prompt.without_blocks();
+  lease.prediction = {.prompt_bytes = prompt.size_bytes,
+                      .held_bytes = held_bytes,
+                      .footprint = index_.footprint(id),
+                      .era = replica.learner.era()};
+  lease.charge = replica.load.add(prompt.size_bytes, prompt.size_bytes - held_bytes, prompt.stream, now);
+  lease.pin = index_.pin(prompt.blocks, id, lease.charge.ready_at);
+
+  const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
+  return {.replica = id,
+          .reason = choice.reason,
+          .expected_cached_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes))};
+}
+
+void Router::release(Lease& lease, Outcome outcome, const Usage& usage, Time now) {
+  Replica& replica = fleet_[lease.pin.replica];
+  if (outcome == Outcome::served) learn(lease, usage);
+
+  const bool left_after_prefill = lease.charge.prefilled || (!lease.charge.stream && now >= lease.charge.ready_at);
+  const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
+  const double output_bytes = usage.output_tokens.value_or(0) * replica.learner.bytes_per_token();
+  index_.release(lease.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
+  replica.load.remove(lease.charge, now);
+  judge(lease, outcome, now);
+}
+
+void Router::learn(const Lease& lease, const Usage& usage) {
+  if (lease.pin.last == nullptr) return;
+  Replica& replica = fleet_[lease.pin.replica];
+  replica.learner.read_reply(lease.prediction, usage, index_.cache(lease.pin.replica));
+
+  double prefill_bytes = lease.charge.prefill_bytes;
+  if (usage.prompt_tokens > 0U && usage.cached_tokens) {
+    prefill_bytes = lease.prompt.size_bytes * (1 - (static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens));
+  }
+  replica.load.measure_prefill(prefill_bytes, usage.prefill_time.value_or(lease.charge.prefill_time));
+}
+
+void Router::judge(Lease& lease, Outcome outcome, Time now) {
+  const ReplicaId id = lease.pin.replica;
+  Replica& replica = fleet_[id];
+  switch (outcome) {
+    case Outcome::served:
+      replica.health.progressed(now);
+      for (const ReplicaId suspect : lease.suspects) fleet_[suspect].health.failed(now);
+      break;
+    case Outcome::errored: lease.suspects.push_back(id); break;
+    case Outcome::broken: replica.health.failed(now); break;
+    case Outcome::unreachable:
+      replica.health.could_not_connect();
+      replica.learner.doubt(index_.cache(id));
+      break;
+    case Outcome::rejected:
+    case Outcome::busy:
+    case Outcome::cancelled: break;
+  }
+}
+
+void Router::admit_waiting(Time now) {
+  std::vector<std::string_view> full_models;
+  for (auto next = queue_.entries().begin(); next != queue_.entries().end();) {
+    const auto& [ticket, entry] = *next++;
+    if (std::ranges::find(full_models, entry.prompt.model) != full_models.end()) continue;
+    const auto availability = gather_candidates(entry.prompt.model, {}, now);
+    if (availability == Availability::full) {
+      if (fleet_.serving(entry.prompt.model).size() == fleet_.active().size()) return;
+      full_models.emplace_back(entry.prompt.model);
+      continue;
+    }
+    Admission admission{.ticket = ticket, .refusal = Refusal::no_replica};
+    if (availability == Availability::room) {
+      admission = {.ticket = ticket, .grant = dispatch(ticket, entry.prompt, leases_[ticket], now)};
+    }
+    admissions_.push_back(admission);
+    queue_.erase(admission.ticket);
+  }
+}
+
+}  // namespace warmroute::core

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/engine_report.hpp"
+#include "base/usage.hpp"
+#include "core/admission/retry_budget.hpp"
+#include "core/admission/wait_queue.hpp"
+#include "core/fleet/fleet.hpp"
+#include "core/index/prefix_index.hpp"
+#include "core/policy/policy.hpp"
+
+namespace warmroute::core {
+
+struct RouterLimits {
+  std::size_t index_bytes_max = std::size_t{256} << 20U;
+  std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit, and so no queue
+  QueueLimits queue;
+  RetryLimits retries;
+};
+
+// All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
+//
+// A ticket is waiting, leased or ended, and only the router moves it. Its owner ends it exactly once, with finish or
+// cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
+class Router {
+ public:
+  explicit Router(std::unique_ptr<Policy> policy, RouterLimits limits = {});
+
+  void set_policy(std::unique_ptr<Policy> policy) { policy_ = std::move(policy); }
+  void set_limits(const RouterLimits& limits);
+
+  // A new replica counts as down until a probe passes. `identity` is the same on every gateway: its URL, say.
+  ReplicaId add_replica(std::string_view identity);
+  void set_membership(ReplicaId replica, Replica::Membership membership);
+
+  void observe(ReplicaId replica, Probe probe, Time now);
+  void observe(ReplicaId replica, const EngineReport& report, Time now);
+  void observe_models(ReplicaId replica, std::vector<std::string> models);
+
+  // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
+  Admission submit(const Fingerprint& prompt, Time now);
+  void first_token(Ticket ticket, Time now);
+  // Moves a lease to a replica that it has not tried. Without a grant nothing has changed, and the caller finishes.
+  std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
+  void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
+  void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
+  // Lets time pass for the queue.
+  void tick(Time now);
+
+  // What has become of waiting tickets since the last call.
+  std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
+
+  [[nodiscard]] const Fleet& fleet() const { return fleet_; }
+  [[nodiscard]] const PrefixIndex& index() const { return index_; }
+  [[nodiscard]] std::size_t in_flight() const { return leases_.size(); }
+  [[nodiscard]] std::size_t waiting() const { return queue_.entries().size(); }
+
+ private:
+  struct Lease {
+    Fingerprint prompt;  // without its blocks, which the index has
+    PrefixIndex::Pin pin;
+    Load::Charge charge;
+    Prediction prediction;
+    std::uint32_t retries = 0;
+    std::vector<ReplicaId> tried;
+    std::vector<ReplicaId> suspects;  // answered with an error, which is their fault if another replica serves it
+  };
+
+  enum class Availability : std::uint8_t { room, full, nobody };
+
+  Availability gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now);
+  Grant dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, Time now);
+  void release(Lease& lease, Outcome outcome, const Usage& usage, Time now);
+  void learn(const Lease& lease, const Usage& usage);
+  void judge(Lease& lease, Outcome outcome, Time now);
+  void admit_waiting(Time now);
+
+  std::unique_ptr<Policy> policy_;
+  RouterLimits limits_;
+  Fleet fleet_;
+  PrefixIndex index_;
+  WaitQueue queue_;
+  RetryBudget retry_budget_;
+  std::unordered_map<Ticket, Lease> leases_;
+  std::vector<Admission> admissions_;
+  std::vector<Candidate> candidates_;  // of the request being placed
+  Ticket last_ticket_ = 0;
+};
+
+}  // namespace warmroute::core

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace warmroute::core {
+
+// A small index. It is given out again once its replica is removed and that replica's requests have ended.
+using ReplicaId = std::uint32_t;
+
+// Names one request, from submit to finish or cancel. Never reused.
+using Ticket = std::uint64_t;
+
+enum class Reason : std::uint8_t {
+  warm,    // the replica holds the longest known prefix
+  cold,    // no replica holds any of it
+  spill,   // a better-placed replica was too busy
+  spread,  // the prefix is so common that it needs another copy
+  load,    // there was no prompt to go by
+  random,
+  round_robin,
+  least_outstanding,
+  prefix_hash,
+};
+
+inline constexpr std::array<std::string_view, 9> reason_names{
+    "warm", "cold", "spill", "spread", "load", "random", "round-robin", "least-outstanding", "prefix-hash"};
+
+constexpr std::string_view to_string(Reason reason) { return reason_names.at(static_cast<std::size_t>(reason)); }
+
+struct Grant {
+  ReplicaId replica = 0;
+  Reason reason = Reason::load;
+  std::uint32_t expected_cached_tokens = 0;
+};
+
+enum class Refusal : std::uint8_t { no_replica, queue_full, queue_timeout };
+
+// With neither a grant nor a refusal, the request waits in the queue. A refusal ends its ticket.
+struct Admission {
+  Ticket ticket = 0;
+  std::optional<Grant> grant;
+  std::optional<Refusal> refusal;
+};
+
+// How one attempt on one replica ended.
+enum class Outcome : std::uint8_t {
+  served,
+  rejected,     // a 4xx: the request's fault
+  busy,         // 429 or 503: nobody's fault
+  errored,      // another 5xx: the request's fault or the replica's
+  broken,       // the connection failed or fell silent
+  unreachable,  // no connection could be made
+  cancelled,    // the client left, or we could not go on
+};
+
+}  // namespace warmroute::core
