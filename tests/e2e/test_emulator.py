@@ -8,6 +8,7 @@ from contextlib import closing
 
 import openai
 import pytest
+
 from harness.ports import HOST
 from harness.processes import binary, emulator, wait_until
 
@@ -65,13 +66,11 @@ def test_a_stream_has_usage_only_on_request():
 
 
 def test_tokens_arrive_while_the_job_is_still_running():
-    with emulator() as fleet:
-        with client_of(fleet).completions.create(
-            model="emulated", prompt="hi", max_tokens=50_000, stream=True
-        ) as chunks:
-            for _ in range(5):
-                next(chunks)
-            assert fleet.metrics().total("vllm:num_requests_running") == 1
+    request = {"model": "emulated", "prompt": "hi", "max_tokens": 50_000, "stream": True}
+    with emulator() as fleet, client_of(fleet).completions.create(**request) as chunks:
+        for _ in range(5):
+            next(chunks)
+        assert fleet.metrics().total("vllm:num_requests_running") == 1
 
 
 @pytest.mark.parametrize("stream", [False, True])
