@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
   using namespace warmroute::app;
   try {
     const std::vector<Command> commands{
+        serve_command(),
         check_command(),
         emulate_command(),
     };

@@ -56,4 +56,13 @@ enum class Outcome : std::uint8_t {
   cancelled,    // the client left, or we could not go on
 };
 
+inline constexpr std::array<std::string_view, 7> outcome_names{"served", "rejected",    "busy",     "errored",
+                                                               "broken", "unreachable", "cancelled"};
+
+constexpr std::string_view to_string(Outcome outcome) { return outcome_names.at(static_cast<std::size_t>(outcome)); }
+
+constexpr bool is_failure(Outcome outcome) {
+  return outcome == Outcome::errored || outcome == Outcome::broken || outcome == Outcome::unreachable;
+}
+
 }  // namespace warmroute::core

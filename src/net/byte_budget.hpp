@@ -12,7 +12,8 @@ class ByteBudget {
   // Bytes taken from a budget, and given back on destruction.
   class Claim {
    public:
-    explicit Claim(ByteBudget* budget = nullptr) : budget_(budget) {}
+    Claim() = default;
+    explicit Claim(ByteBudget* budget) : budget_(budget) {}
     Claim(Claim&& other) noexcept : budget_(other.budget_), bytes_(std::exchange(other.bytes_, 0)) {}
     Claim& operator=(Claim&& other) noexcept {
       std::swap(budget_, other.budget_);
@@ -31,7 +32,7 @@ class ByteBudget {
     }
 
    private:
-    ByteBudget* budget_;
+    ByteBudget* budget_ = nullptr;
     std::size_t bytes_ = 0;
   };
 

@@ -5,6 +5,7 @@
 #include <boost/beast/core/string.hpp>
 #include <boost/beast/http/rfc7230.hpp>
 #include <boost/beast/http/status.hpp>
+#include <charconv>
 
 namespace warmroute::net {
 namespace {
@@ -24,6 +25,18 @@ bool lists_token(std::string_view list, std::string_view token) {
 
 void append_field(std::string& lines, std::string_view name, std::string_view value) {
   lines.append(name).append(separator).append(value).append(line_end);
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool escape =
+        text.size() >= 3 && text[0] == '%' && std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr == &text[1] + 2;
+    decoded += escape ? static_cast<char>(byte) : text[0];
+    text.remove_prefix(escape ? 3 : 1);
+  }
+  return decoded;
 }
 
 std::string_view reason_phrase(unsigned status) {

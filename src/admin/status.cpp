@@ -1,0 +1,62 @@
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "admin/admin.hpp"
+#include "base/version.hpp"
+
+namespace warmroute::admin {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json capacity_json(const runtime::ReplicaStatus& replica) {
+  if (replica.capacity_source == core::CapacitySource::assumed) return nullptr;
+  return {{"tokens", std::llround(replica.capacity_tokens)},
+          {"source", replica.capacity_source == core::CapacitySource::reported ? "reported" : "learned"}};
+}
+
+Json replica_json(const runtime::ReplicaStatus& replica) {
+  std::uint64_t requests = 0;
+  std::uint64_t failures = 0;
+  for (const auto& [key, count] : replica.tally.attempts) {
+    requests += count;
+    if (core::is_failure(key.second)) failures += count;
+  }
+  return {{"name", replica.backend->name},
+          {"url", to_string(replica.backend->url)},
+          {"state", replica.usable ? "up" : "down"},
+          {"models", replica.models},
+          {"in_flight", replica.in_flight},
+          {"requests", requests},
+          {"failures", failures},
+          {"prompt_tokens", replica.tally.prompt_tokens},
+          {"cached_tokens", replica.tally.cached_tokens},
+          {"cache_capacity", capacity_json(replica)}};
+}
+
+}  // namespace
+
+std::string status_json(const runtime::Runtime& runtime) {
+  const auto snapshot = runtime.snapshot();
+  Json pools = Json::array();
+  Json warnings = Json::array();
+  for (const auto& pool : snapshot->directory.pools()) {
+    const auto status = pool->status();
+    Json replicas = Json::array();
+    for (const auto& replica : status.replicas) {
+      replicas.push_back(replica_json(replica));
+      for (const auto& [code, message] : replica.warnings) {
+        warnings.push_back(
+            {{"code", code}, {"pool", status.name}, {"replica", replica.backend->name}, {"message", message}});
+      }
+    }
+    pools.push_back({{"name", status.name},
+                     {"policy", to_string(status.policy)},
+                     {"index_bytes", status.index_bytes},
+                     {"replicas", std::move(replicas)}});
+  }
+  const Json status{{"version", version()}, {"ready", is_ready(runtime)}, {"pools", pools}, {"warnings", warnings}};
+  return status.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace warmroute::admin

@@ -1,0 +1,50 @@
+#include <sys/resource.h>
+
+#include <memory>
+
+#include "app/commands.hpp"
+#include "app/gateway.hpp"
+#include "app/settings_options.hpp"
+#include "app/stop_signal.hpp"
+#include "telemetry/log.hpp"
+
+namespace warmroute::app {
+namespace {
+
+// Each stream takes two descriptors, and the usual soft limit is 1,024.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+int serve(const config::Sources& sources) {
+  auto settings = config::load(sources);
+  if (!settings) return fail(exit_usage, settings.error());
+  raise_descriptor_limit();
+  std::ignore = std::signal(SIGPIPE, SIG_IGN);  // a log's reader may go away
+
+  const StopSignal stop;
+  const auto gateway = Gateway::start(std::move(*settings));
+  if (!gateway) return fail(exit_failure, gateway.error());
+  for (const auto& warning : config::warnings(sources)) telemetry::log_line(telemetry::Level::warning, warning);
+  stop.wait();
+  telemetry::log_line(telemetry::Level::info, "stopping");
+  return exit_success;
+}
+
+}  // namespace
+
+Command serve_command() {
+  auto sources = std::make_shared<config::Sources>();
+  return {.name = "serve",
+          .summary = "Run the gateway in front of your engines",
+          .example =
+              "warmroute serve --backend http://gpu1:8000 --backend http://gpu2:8000\n"
+              "warmroute serve --config gateway.yaml",
+          .options = settings_options(*sources),
+          .run = [sources] { return serve(*sources); }};
+}
+
+}  // namespace warmroute::app

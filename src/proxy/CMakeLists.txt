@@ -1,0 +1,1 @@
+warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace warmroute::proxy {
+
+// Lets only whole server-sent events through, so that a stream can be ended with an error event at any moment.
+class EventGate {
+ public:
+  // What may now go to the client. Valid until the next call, and as long as `piece`.
+  std::string_view pass(std::string_view piece);
+  // The bytes of an event that has not ended.
+  [[nodiscard]] std::string_view held() const { return std::string_view(buffer_).substr(passed_bytes_); }
+  // Whether the client has part of an event, which happens only with one too large to hold.
+  [[nodiscard]] bool inside_event() const { return inside_event_; }
+  // Frees what has been passed.
+  void settle();
+
+ private:
+  std::string buffer_;
+  std::size_t passed_bytes_ = 0;
+  bool inside_event_ = false;
+};
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,233 @@
+#include "proxy/exchange.hpp"
+
+#include "proxy/fields.hpp"
+#include "proxy/model_routes.hpp"
+#include "proxy/problems.hpp"
+#include "proxy/relay.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+using core::Outcome;
+using telemetry::End;
+using telemetry::Phase;
+
+static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
+
+constexpr Duration stream_first_byte_timeout = 10min;
+constexpr Duration plain_first_byte_timeout = 60min;
+constexpr Duration silence_timeout = 5min;
+
+std::string_view route_name(prompt::Api api) {
+  switch (api) {
+    case prompt::Api::chat: return "chat";
+    case prompt::Api::completions: return "completions";
+    case prompt::Api::other: break;
+  }
+  return "other";
+}
+
+Outcome outcome_of(unsigned status) {
+  if (status == 429 || status == 503) return Outcome::busy;
+  if (status >= 500) return Outcome::errored;
+  return status >= 400 ? Outcome::rejected : Outcome::served;
+}
+
+}  // namespace
+
+net::Task<> Exchange::run() {
+  const bool whole = co_await read();
+  if (!client_.request_began()) co_return;
+  if (whole && !answer_locally()) {
+    fingerprint();
+    if (admit()) {
+      const bool answered = co_await connect();
+      if (answered) co_await relay();
+    }
+  }
+  co_await finish();
+}
+
+net::Task<bool> Exchange::read() {
+  auto body = co_await client_.read_request(worker_.server_limits());
+  started_at_ = Clock::now();
+  snapshot_ = worker_.snapshot();
+  if (!body) {
+    const End end = body.error() == net::Fault::closed ? End::client : End::gateway;
+    co_return fail(unreadable_request(body.error(), worker_.server_limits()), end);
+  }
+  body_ = std::move(*body);
+  if (!client_.request().target.starts_with('/')) co_return fail(bad_target(), End::gateway);
+  co_return true;
+}
+
+bool Exchange::answer_locally() {
+  auto answer = answer_about_models(client_.request(), snapshot_->directory);
+  if (!answer) return false;
+  if (*answer) {
+    record_.status = 200;
+    own_reply_ = std::move(**answer);
+  } else {
+    fail(answer->error(), End::gateway);
+  }
+  return true;
+}
+
+void Exchange::fingerprint() {
+  record_.phase = Phase::fingerprint;
+  if (client_.request().method == "POST") api_ = prompt::api_for_path(client_.request().path());
+  prompt_ = worker_.reader().read(api_, body_.bytes.view());
+  prompt_.body_bytes = static_cast<std::uint32_t>(body_.bytes.size());
+  if (api_ != prompt::Api::other && prompt_.blocks.empty()) worker_.runtime().count_unreadable();
+}
+
+bool Exchange::admit() {
+  record_.phase = Phase::admit;
+  const runtime::Directory& directory = snapshot_->directory;
+  const bool needs_no_model = prompt_.model.empty() && prompt_.blocks.empty();
+  runtime::Pool* pool = needs_no_model ? directory.any_pool() : directory.pool_for(prompt_.model);
+  if (pool == nullptr) return fail(unknown_model(prompt_.model, directory), End::gateway);
+
+  if (pool->policy().kind == PolicyKind::prefix_hash && api_ != prompt::Api::other) {
+    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), pool->policy().prefix_length);
+  }
+  auto lease = pool->admit(prompt_, route_name(api_));
+  if (!lease) return fail(refused(lease.error(), pool->name()), End::gateway);
+  lease_.emplace(std::move(*lease));
+  prompt_.blocks = std::vector<Block>();  // the index has them now
+  return true;
+}
+
+net::Task<bool> Exchange::connect() {
+  record_.phase = Phase::connect;
+  first_byte_by_ = started_at_ + (prompt_.stream ? stream_first_byte_timeout : plain_first_byte_timeout);
+  client_.on_hangup([this] { client_left(); });
+  for (;;) {
+    const auto answered = co_await attempt();
+    if (answered) co_return true;
+    if (client_left_) {
+      outcome_ = Outcome::cancelled;
+      co_return false;
+    }
+    if (outcome_ != Outcome::cancelled && Clock::now() < first_byte_by_ && lease_->retry(outcome_)) continue;
+    const auto describe = outcome_ == Outcome::broken ? no_reply : no_connection;
+    co_return fail(describe(lease_->backend()->name, answered.error()), End::replica);
+  }
+}
+
+net::Task<net::Status> Exchange::attempt() {
+  ++record_.attempts;
+  net::Origin& origin = worker_.origin(lease_->backend());
+  const auto head = upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend());
+  for (upstream_ = origin.take_idle(Clock::now());; upstream_ = nullptr) {
+    if (!upstream_) {
+      auto fresh = co_await origin.connect();
+      // Our own lack of descriptors says nothing of the replica.
+      outcome_ = !fresh && fresh.error() == net::Fault::no_descriptors ? Outcome::cancelled : Outcome::unreachable;
+      if (!fresh) co_return fresh.error();
+      upstream_ = std::move(*fresh);
+    }
+    if (client_left_) co_return net::Fault::interrupted;
+    outcome_ = Outcome::broken;
+    const auto answered = co_await upstream_->exchange(head, body_.bytes.view(), first_byte_by_);
+    if (answered || !upstream_->proved_stale(answered.error())) co_return answered;
+  }
+}
+
+net::Task<> Exchange::relay() {
+  record_.phase = Phase::relay;
+  body_ = {};  // there is no retry from here on
+  const net::Head& reply = upstream_->reply().head();
+  Relay relay(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
+  {
+    std::string fields;
+    append_reply_fields(fields, reply);
+    append_own_fields(fields, &reply);
+    client_.begin_reply(reply.status, reply.reason, fields, relay.length());
+  }
+  record_.status = reply.status;
+
+  const Relay::Timing timing{.first_token_by = first_byte_by_, .silence_max = silence_timeout};
+  const auto last_piece = co_await relay.run(timing);
+  record_.usage = relay.seen().usage();
+  if (const auto time = relay.first_token_at()) record_.time_to_first_token = *time - started_at_;
+
+  // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
+  const bool whole = last_piece || relay.seen().saw_end();
+  if (whole) {
+    outcome_ = relay.seen().saw_error() ? Outcome::errored : outcome_of(reply.status);
+    record_.end = End::complete;
+    lease_->finish(outcome_, record_.usage);
+    const auto rest = last_piece ? *last_piece : std::string_view();
+    std::ignore = co_await client_.write_last(rest);
+  } else if (client_left_ || last_piece.error().client_side) {
+    outcome_ = Outcome::cancelled;
+    record_.end = End::client;
+  } else {
+    const auto problem = broken_reply(lease_->backend()->name, last_piece.error().fault);
+    record_.end = End::replica;
+    error_code_ = problem.code;
+    lease_->finish(Outcome::broken, record_.usage);
+    co_await relay.break_off(problem);
+  }
+}
+
+net::Task<> Exchange::finish() {
+  client_.on_hangup(nullptr);
+  body_ = {};
+  if (lease_) lease_->finish(outcome_, record_.usage);
+  // A connection in the middle of a reply is closed, which is how an engine learns to stop.
+  if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
+  if (!error_code_.empty()) worker_.runtime().count_own_error(error_code_);
+  if (own_reply_) {
+    std::string fields;
+    append_own_fields(fields, nullptr);
+    if (record_.status == 429 || record_.status == 503) net::append_field(fields, "retry-after", "1");
+    std::ignore = co_await client_.reply(record_.status, "application/json", *own_reply_, fields);
+  }
+  if (snapshot_->access_log) log();
+}
+
+void Exchange::client_left() {
+  client_left_ = true;
+  record_.end = End::client;
+  if (upstream_) upstream_->interrupt();
+}
+
+bool Exchange::fail(wire::Problem problem, End end) {
+  own_reply_ = wire::openai_error_body(problem);
+  record_.status = problem.status;
+  record_.end = end;
+  error_code_ = std::move(problem.code);
+  return false;
+}
+
+// The request's id is the one that the client will see: the replica's, else its own, else a new one.
+void Exchange::append_own_fields(std::string& lines, const net::Head* reply) {
+  const auto from_replica = reply == nullptr ? std::nullopt : reply->fields.find(request_id_field);
+  const auto given = from_replica ? from_replica : client_.request().fields.find(request_id_field);
+  request_id_ = given ? std::string(*given) : worker_.new_request_id();
+  if (!snapshot_->settings->reply_headers) return;
+  if (!from_replica) net::append_field(lines, request_id_field, request_id_);
+  if (lease_) append_routing_fields(lines, *lease_->backend(), lease_->grant());
+}
+
+void Exchange::log() {
+  if (request_id_.empty())
+    request_id_ = client_.request().fields.find(request_id_field).value_or(worker_.new_request_id());
+  record_.request_id = request_id_;
+  record_.method = client_.request().method;
+  record_.path = client_.request().path();
+  record_.model = prompt_.model;
+  record_.error = error_code_;
+  record_.duration = Clock::now() - started_at_;
+  if (lease_) {
+    record_.pool = lease_->pool().name();
+    record_.replica = lease_->backend()->name;
+    record_.reason = to_string(lease_->grant().reason);
+    record_.expected_cached_tokens = lease_->grant().expected_cached_tokens;
+  }
+  snapshot_->access_log->write(record_);
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,87 @@
+#include "proxy/fields.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+namespace warmroute::proxy {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::size_t usual_head_bytes = 1024;
+
+// These describe one connection, or its framing, and are not passed on.
+constexpr std::array hop_fields{"connection"sv,
+                                "content-length"sv,
+                                "keep-alive"sv,
+                                "proxy-authenticate"sv,
+                                "proxy-connection"sv,
+                                "proxy-authorization"sv,
+                                "te"sv,
+                                "trailer"sv,
+                                "transfer-encoding"sv,
+                                "upgrade"sv};
+
+bool is_among(std::string_view name, std::span<const std::string_view> names) {
+  return std::ranges::any_of(
+      names, [name](auto other) { return name.size() == other.size() && net::equals_ignoring_case(name, other); });
+}
+
+void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced) {
+  std::string named_by_connection;
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const auto field = fields[index];
+    if (net::equals_ignoring_case(field.name, "connection") && !net::equals_ignoring_case(field.value, "keep-alive")) {
+      named_by_connection.append(field.value).append(",");
+    }
+  }
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const auto field = fields[index];
+    if (is_among(field.name, hop_fields) || is_among(field.name, replaced)) continue;
+    if (named_by_connection.empty() || !net::lists_token(named_by_connection, field.name)) lines.append(field.line);
+  }
+}
+
+}  // namespace
+
+std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
+                          const runtime::Backend& backend) {
+  constexpr std::array replaced{"host"sv, "expect"sv, "authorization"sv, "x-api-key"sv};
+  const bool own_key = !backend.api_key.empty();
+
+  std::string head;
+  head.reserve(usual_head_bytes);
+  origin.begin_head(head, request.method, request.target);
+  append_end_to_end(head, request.fields, std::span(replaced).first(own_key ? 4 : 2));
+  if (own_key) net::append_field(head, "Authorization", "Bearer " + backend.api_key);
+  if (request.content_length || request.chunked) {
+    net::append_field(head, "Content-Length", fmt::format_int(body_bytes).c_str());
+  }
+  head.append("\r\n");
+  return head;
+}
+
+void append_reply_fields(std::string& lines, const net::Head& reply) {
+  // From another warmroute behind this one. The client should see one answer to each question.
+  constexpr std::array replaced{"x-warmroute-replica"sv, "x-warmroute-reason"sv,
+                                "x-warmroute-expected-cached-tokens"sv};
+  lines.reserve(usual_head_bytes);
+  append_end_to_end(lines, reply.fields, replaced);
+}
+
+void append_routing_fields(std::string& lines, const runtime::Backend& backend, const core::Grant& grant) {
+  net::append_field(lines, "x-warmroute-replica", backend.name);
+  net::append_field(lines, "x-warmroute-reason", to_string(grant.reason));
+  net::append_field(lines, "x-warmroute-expected-cached-tokens", fmt::format_int(grant.expected_cached_tokens).c_str());
+}
+
+bool is_event_stream(const net::Head& reply) {
+  constexpr std::string_view type = "text/event-stream";
+  return net::equals_ignoring_case(reply.fields.find("content-type").value_or("").substr(0, type.size()), type) &&
+         net::equals_ignoring_case(reply.fields.find("content-encoding").value_or("identity"), "identity");
+}
+
+}  // namespace warmroute::proxy

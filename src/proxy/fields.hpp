@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "net/client_connection.hpp"
+#include "runtime/backend.hpp"
+
+namespace warmroute::proxy {
+
+inline constexpr std::string_view request_id_field = "x-request-id";
+
+// The head to send to a replica: the client's end-to-end fields as they came, with our own framing and the pool's key.
+std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
+                          const runtime::Backend& backend);
+
+// Appends a reply's end-to-end fields as they came.
+void append_reply_fields(std::string& lines, const net::Head& reply);
+
+void append_routing_fields(std::string& lines, const runtime::Backend& backend, const core::Grant& grant);
+
+// Whether the body is server-sent events that can be read as they are, and so not compressed.
+bool is_event_stream(const net::Head& reply);
+
+}  // namespace warmroute::proxy

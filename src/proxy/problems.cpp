@@ -1,0 +1,75 @@
+#include "proxy/problems.hpp"
+
+#include <fmt/core.h>
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr std::size_t models_named_max = 50;
+constexpr std::size_t model_bytes_shown_max = 200;
+
+}  // namespace
+
+wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits) {
+  const unsigned status = net::refusal_status(fault);
+  switch (fault) {
+    case net::Fault::timed_out: return {status, "request_timeout", "The request did not arrive in time."};
+    case net::Fault::head_too_large:
+      return {status, "headers_too_large",
+              fmt::format("The request's headers are over the limit of {} bytes.", limits.head_bytes_max)};
+    case net::Fault::body_too_large:
+      return {status, "body_too_large",
+              fmt::format("The request's body is over the limit of {} bytes.", limits.body.bytes_max)};
+    case net::Fault::no_memory_for_body:
+      return {status, "overloaded", "The gateway holds as many request bodies as it may. Try again shortly."};
+    case net::Fault::ambiguous_framing:
+      return {status, "malformed_request",
+              "The body's length is ambiguous. Send either one Content-Length or \"Transfer-Encoding: chunked\"."};
+    case net::Fault::closed: return {status, "malformed_request", "The request ended before it was complete."};
+    default: return {status, "malformed_request", "The request is not valid HTTP/1.1."};
+  }
+}
+
+wire::Problem bad_target() {
+  return {400, "malformed_request",
+          "The request's target must be a path. Use the gateway as a base URL, not as a proxy."};
+}
+
+wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory) {
+  const auto& models = directory.models();
+  if (models.empty()) return {503, "no_replica", "No replica has listed its models yet. Try again shortly."};
+  std::string message =
+      model.empty() ? "The request names no model."
+                    : fmt::format("No replica serves the model \"{}\".", model.substr(0, model_bytes_shown_max));
+  for (std::size_t index = 0; index < std::min(models.size(), models_named_max); ++index) {
+    message.append(index == 0 ? " Known models: " : ", ").append(models[index].id);
+  }
+  return {404, "model_not_found", message + (models.size() > models_named_max ? ", and more at /v1/models." : ".")};
+}
+
+wire::Problem refused(core::Refusal refusal, std::string_view pool) {
+  if (refusal == core::Refusal::no_replica) {
+    return {503, "no_replica", fmt::format("Pool \"{}\" has no replica for this request.", pool)};
+  }
+  return {429, "overloaded", fmt::format("Every replica of pool \"{}\" is full. Try again shortly.", pool)};
+}
+
+wire::Problem no_connection(std::string_view replica, net::Fault fault) {
+  return {503, "no_replica",
+          fmt::format("No replica could be reached; the last one tried was {}: {}.", replica, to_string(fault))};
+}
+
+wire::Problem no_reply(std::string_view replica, net::Fault fault) {
+  if (fault == net::Fault::timed_out) {
+    return {504, "replica_timeout", fmt::format("Replica {} did not begin to answer in time.", replica)};
+  }
+  return {502, "replica_failed", fmt::format("Replica {} gave no answer: {}.", replica, to_string(fault))};
+}
+
+wire::Problem broken_reply(std::string_view replica, net::Fault fault) {
+  const bool silent = fault == net::Fault::timed_out;
+  return {silent ? 504U : 502U, silent ? "replica_timeout" : "replica_failed",
+          fmt::format("The reply from replica {} broke off: {}.", replica, to_string(fault))};
+}
+
+}  // namespace warmroute::proxy

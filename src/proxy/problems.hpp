@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+#include "core/types.hpp"
+#include "net/server_connection.hpp"
+#include "runtime/directory.hpp"
+#include "wire/error_body.hpp"
+
+// Everything that the gateway itself can tell a client has gone wrong. Messages name replicas, never their addresses.
+namespace warmroute::proxy {
+
+wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits);
+wire::Problem bad_target();
+wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory);
+wire::Problem refused(core::Refusal refusal, std::string_view pool);
+wire::Problem no_connection(std::string_view replica, net::Fault fault);
+wire::Problem no_reply(std::string_view replica, net::Fault fault);
+wire::Problem broken_reply(std::string_view replica, net::Fault fault);
+
+}  // namespace warmroute::proxy

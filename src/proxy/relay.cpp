@@ -1,0 +1,68 @@
+#include "proxy/relay.hpp"
+
+#include "proxy/fields.hpp"
+
+namespace warmroute::proxy {
+
+Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done)
+    : reply_(reply),
+      client_(client),
+      lease_(lease),
+      events_(is_event_stream(reply.head())),
+      ends_with_done_(ends_with_done) {}
+
+// Events go in chunks even if the replica gave a length, which would leave no room for an error event.
+std::optional<std::uint64_t> Relay::length() const { return events_ ? std::nullopt : reply_.head().content_length; }
+
+net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing) {
+  for (;;) {
+    const auto piece = reply_.take_body();
+    if (!piece) co_return Failure{.fault = piece.error()};
+    const auto ready = inspect(*piece);
+    if (reply_.done() && gate_.held().empty() && !cut_short()) co_return ready;
+
+    const auto sent = co_await client_.write(ready);
+    if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
+    gate_.settle();
+    if (reply_.done()) {
+      if (cut_short()) co_return Failure{};
+      co_return gate_.held();
+    }
+
+    const bool flowing = events_ ? first_token_at_.has_value() : !piece->empty();
+    const auto received = co_await reply_.receive(flowing ? Clock::now() + timing.silence_max : timing.first_token_by);
+    if (!received) co_return Failure{.fault = received.error()};
+  }
+}
+
+std::string_view Relay::inspect(std::string_view piece) {
+  if (!events_) {
+    seen_.read_body(piece);
+    return piece;
+  }
+  const auto events = gate_.pass(piece);
+  if (!gate_.inside_event()) seen_.read_events(events);
+  if (!first_token_at_ && seen_.saw_token()) {
+    first_token_at_ = Clock::now();
+    lease_.first_token();
+  }
+  return events;
+}
+
+// HTTP says that the reply has ended. A stream that stops inside an event, or by a bare close, may yet be unfinished.
+bool Relay::cut_short() const {
+  if (!events_ || !ends_with_done_ || seen_.saw_end() || seen_.saw_error()) return false;
+  const auto held = gate_.held();
+  if (held.starts_with("data: [DONE]") || held.starts_with("data:[DONE]")) return false;
+  const bool ended_by_closing = !reply_.head().chunked && !reply_.head().content_length;
+  return ended_by_closing || held.find_first_not_of("\r\n") != std::string_view::npos;
+}
+
+// The reply is left without its last chunk, so that even a client that ignores the event sees no clean end.
+net::Task<> Relay::break_off(const wire::Problem& problem) {
+  std::string event = gate_.inside_event() ? "\n\n" : "";
+  if (events_) event += wire::openai_error_event(problem);
+  std::ignore = co_await client_.write(event);
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "net/client_connection.hpp"
+#include "net/server_connection.hpp"
+#include "proxy/event_gate.hpp"
+#include "runtime/lease.hpp"
+#include "wire/error_body.hpp"
+#include "wire/reply_reader.hpp"
+
+namespace warmroute::proxy {
+
+// Carries one reply's body from a replica to the client, and reads its usage on the way. Nothing more is read until
+// the client has taken the last piece, so a slow reader slows the replica and costs us one buffer.
+class Relay {
+ public:
+  struct Timing {
+    Time first_token_by;
+    Duration silence_max;
+  };
+
+  struct Failure {
+    bool client_side = false;
+    net::Fault fault = net::Fault::closed;
+  };
+
+  // `ends_with_done` is for APIs whose streams close with `data: [DONE]`.
+  Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done);
+
+  // The length to promise the client, if any.
+  [[nodiscard]] std::optional<std::uint64_t> length() const;
+
+  // Relays all but the last piece, and returns that one: the lease should end before the client can act on the reply.
+  net::Task<Result<std::string_view, Failure>> run(Timing timing);
+
+  // Tells the client that the reply broke off, where its format has a way.
+  net::Task<> break_off(const wire::Problem& problem);
+
+  [[nodiscard]] const wire::ReplyReader& seen() const { return seen_; }
+  [[nodiscard]] std::optional<Time> first_token_at() const { return first_token_at_; }
+
+ private:
+  std::string_view inspect(std::string_view piece);
+  [[nodiscard]] bool cut_short() const;
+
+  net::MessageReader& reply_;
+  net::ServerConnection& client_;
+  runtime::Lease& lease_;
+  const bool events_;
+  const bool ends_with_done_;
+  EventGate gate_;
+  wire::ReplyReader seen_;
+  std::optional<Time> first_token_at_;
+};
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,48 @@
+#include "proxy/worker.hpp"
+
+#include <fmt/compile.h>
+
+#include <random>
+
+#include "net/loop.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr Duration tidy_interval = 500ms;
+
+std::uint64_t random_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+}  // namespace
+
+Worker::Worker(runtime::Runtime& runtime) : runtime_(runtime), random_(random_seed()) {
+  server_limits_.body.budget = &runtime.body_budget();
+}
+
+const std::shared_ptr<const runtime::Snapshot>& Worker::snapshot() {
+  const auto version = runtime_.version();
+  if (version != std::exchange(snapshot_version_, version)) snapshot_ = runtime_.snapshot();
+  return snapshot_;
+}
+
+net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backend) {
+  Upstream& upstream = upstreams_[backend.get()];
+  if (upstream.backend.expired())
+    upstream = {.backend = backend, .origin = std::make_unique<net::Origin>(backend->url)};
+  return *upstream.origin;
+}
+
+std::string Worker::new_request_id() { return fmt::format(FMT_COMPILE("wr-{:016x}"), random_.next()); }
+
+net::Task<> Worker::tidy() {
+  for (;;) {
+    co_await net::sleep_for(tidy_interval);
+    std::erase_if(upstreams_, [](const auto& entry) { return entry.second.backend.expired(); });
+    for (auto& entry : upstreams_) entry.second.origin->close_expired(Clock::now());
+  }
+}
+
+}  // namespace warmroute::proxy

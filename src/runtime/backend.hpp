@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "base/address.hpp"
+#include "core/types.hpp"
+
+namespace warmroute::runtime {
+
+// Where a replica is, and what it is called. It never changes, so threads share it freely.
+struct Backend {
+  std::string name;
+  Url url;
+  std::string api_key;  // empty for none
+  core::ReplicaId id = 0;
+};
+
+}  // namespace warmroute::runtime

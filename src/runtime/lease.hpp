@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "base/usage.hpp"
+#include "core/types.hpp"
+#include "runtime/backend.hpp"
+
+namespace warmroute::runtime {
+
+class Pool;
+
+// A request's place on a replica, held to its last byte. One that is dropped unfinished counts as cancelled.
+class Lease {
+ public:
+  Lease(Lease&& other) noexcept;
+  Lease& operator=(Lease&&) = delete;
+  ~Lease();
+
+  // These three stay valid after finish().
+  [[nodiscard]] const Pool& pool() const { return *pool_; }
+  [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
+  [[nodiscard]] const core::Grant& grant() const { return grant_; }
+
+  void first_token();
+  // Moves to another replica after a failed attempt. False if there is none, or no budget.
+  bool retry(core::Outcome outcome);
+  void finish(core::Outcome outcome, const Usage& usage);
+
+ private:
+  friend class Pool;
+
+  Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, std::string_view route, core::Grant grant,
+        std::shared_ptr<const Backend> backend);
+
+  std::shared_ptr<Pool> pool_;
+  core::Ticket ticket_;
+  std::string_view route_;
+  core::Grant grant_;
+  std::shared_ptr<const Backend> backend_;
+  bool open_ = true;
+};
+
+}  // namespace warmroute::runtime

@@ -1,0 +1,116 @@
+#include "runtime/pool.hpp"
+
+#include <algorithm>
+#include <random>
+
+#include "telemetry/log.hpp"
+
+namespace warmroute::runtime {
+
+Pool::Pool(const config::Pool& settings)
+    : name_(settings.name), policy_(settings.policy), router_(core::make_policy(policy_, std::random_device()())) {
+  for (const auto& backend : settings.backends) {
+    const auto id = router_.add_replica(to_string(backend.url));
+    members_.push_back({.backend = std::make_shared<const Backend>(
+                            Backend{.name = backend.name, .url = backend.url, .api_key = settings.api_key, .id = id})});
+  }
+}
+
+std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<const Backend>> backends(members_.size());
+  std::ranges::transform(members_, backends.begin(), &Member::backend);
+  return backends;
+}
+
+Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, std::string_view route) {
+  const std::scoped_lock lock(mutex_);
+  const auto admission = router_.submit(prompt, Clock::now());
+  if (!admission.grant) return admission.refusal.value_or(core::Refusal::queue_full);
+  return Lease(shared_from_this(), admission.ticket, route, *admission.grant,
+               members_[admission.grant->replica].backend);
+}
+
+void Pool::first_token(const Lease& lease) {
+  const std::scoped_lock lock(mutex_);
+  router_.first_token(lease.ticket_, Clock::now());
+}
+
+bool Pool::retry(Lease& lease, core::Outcome outcome) {
+  const std::scoped_lock lock(mutex_);
+  const auto grant = router_.retry(lease.ticket_, outcome, Clock::now());
+  if (!grant) return false;
+  members_[lease.grant_.replica].tally.add(lease.route_, outcome, {});
+  lease.grant_ = *grant;
+  lease.backend_ = members_[grant->replica].backend;
+  return true;
+}
+
+void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage) {
+  const std::scoped_lock lock(mutex_);
+  router_.finish(lease.ticket_, outcome, usage, Clock::now());
+  members_[lease.grant_.replica].tally.add(lease.route_, outcome, usage);
+}
+
+void Pool::observe(const Backend& backend, core::Probe probe) {
+  const std::scoped_lock lock(mutex_);
+  router_.observe(backend.id, probe, Clock::now());
+}
+
+void Pool::observe(const Backend& backend, const EngineReport& report) {
+  const std::scoped_lock lock(mutex_);
+  router_.observe(backend.id, report, Clock::now());
+}
+
+void Pool::observe_models(const Backend& backend, std::vector<std::string> models) {
+  const std::scoped_lock lock(mutex_);
+  router_.observe_models(backend.id, std::move(models));
+}
+
+void Pool::set_warning(const Backend& backend, const std::string& code, const std::string& message) {
+  {
+    const std::scoped_lock lock(mutex_);
+    auto& warnings = members_[backend.id].warnings;
+    if (message.empty()) {
+      warnings.erase(code);
+      return;
+    }
+    if (std::exchange(warnings[code], message) == message) return;
+  }
+  telemetry::log(telemetry::Level::warning, "{} ({}): {}", backend.name, to_string(backend.url), message);
+}
+
+bool Pool::any_usable() const {
+  const std::scoped_lock lock(mutex_);
+  return any_usable_of(router_.fleet().active());
+}
+
+bool Pool::any_usable(std::string_view model) const {
+  const std::scoped_lock lock(mutex_);
+  return any_usable_of(router_.fleet().serving(model));
+}
+
+bool Pool::any_usable_of(std::span<const core::ReplicaId> replicas) const {
+  const Time now = Clock::now();
+  return std::ranges::any_of(replicas, [&](core::ReplicaId id) { return router_.fleet()[id].health.usable(now); });
+}
+
+PoolStatus Pool::status() const {
+  const std::scoped_lock lock(mutex_);
+  const Time now = Clock::now();
+  PoolStatus status{.name = name_, .policy = policy_.kind, .index_bytes = router_.index().size_bytes()};
+  for (const Member& member : members_) {
+    const core::Replica& replica = router_.fleet()[member.backend->id];
+    status.replicas.push_back({.backend = member.backend,
+                               .usable = replica.health.usable(now),
+                               .in_flight = replica.load.in_flight(),
+                               .models = replica.models,
+                               .tally = member.tally,
+                               .capacity_tokens = replica.learner.capacity_tokens(),
+                               .capacity_source = replica.learner.capacity_source(),
+                               .warnings = member.warnings});
+  }
+  return status;
+}
+
+}  // namespace warmroute::runtime

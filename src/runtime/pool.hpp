@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "core/router.hpp"
+#include "runtime/backend.hpp"
+#include "runtime/lease.hpp"
+#include "runtime/tally.hpp"
+
+namespace warmroute::runtime {
+
+struct ReplicaStatus {
+  std::shared_ptr<const Backend> backend;
+  bool usable = false;
+  std::uint32_t in_flight = 0;
+  std::vector<std::string> models;
+  Tally tally;
+  double capacity_tokens = 0;
+  core::CapacitySource capacity_source = core::CapacitySource::assumed;
+  std::map<std::string, std::string> warnings;  // messages by code
+};
+
+struct PoolStatus {
+  std::string name;
+  PolicyKind policy = PolicyKind::automatic;
+  std::size_t index_bytes = 0;
+  std::vector<ReplicaStatus> replicas;
+};
+
+// A pool's Router behind its one lock, with the real clock. Any thread may call it.
+class Pool : public std::enable_shared_from_this<Pool> {
+ public:
+  explicit Pool(const config::Pool& settings);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const PolicySettings& policy() const { return policy_; }
+  [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
+
+  // `route` is a literal that names the kind of request in metrics.
+  Result<Lease, core::Refusal> admit(const Fingerprint& prompt, std::string_view route);
+
+  void observe(const Backend& backend, core::Probe probe);
+  void observe(const Backend& backend, const EngineReport& report);
+  void observe_models(const Backend& backend, std::vector<std::string> models);
+  // An empty message withdraws the warning. Changes are logged.
+  void set_warning(const Backend& backend, const std::string& code, const std::string& message);
+
+  [[nodiscard]] bool any_usable() const;
+  [[nodiscard]] bool any_usable(std::string_view model) const;
+  [[nodiscard]] PoolStatus status() const;
+
+ private:
+  friend class Lease;
+
+  struct Member {
+    std::shared_ptr<const Backend> backend;
+    Tally tally;
+    std::map<std::string, std::string> warnings;
+  };
+
+  void first_token(const Lease& lease);
+  bool retry(Lease& lease, core::Outcome outcome);
+  void finish(const Lease& lease, core::Outcome outcome, const Usage& usage);
+  [[nodiscard]] bool any_usable_of(std::span<const core::ReplicaId> replicas) const;
+
+  const std::string name_;
+  const PolicySettings policy_;
+  mutable std::mutex mutex_;
+  core::Router router_;
+  std::vector<Member> members_;  // by replica id
+};
+
+}  // namespace warmroute::runtime

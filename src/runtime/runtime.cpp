@@ -1,0 +1,60 @@
+#include "runtime/runtime.hpp"
+
+#include <algorithm>
+
+namespace warmroute::runtime {
+
+Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log) {
+  std::vector<std::shared_ptr<Pool>> pools;
+  pools.reserve(settings.pools.size());
+  for (const auto& pool : settings.pools) pools.push_back(std::make_shared<Pool>(pool));
+  publish(
+      {.settings = std::make_shared<const config::Settings>(std::move(settings)), .access_log = std::move(access_log)},
+      pools);
+}
+
+std::shared_ptr<const Snapshot> Runtime::snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  return snapshot_;
+}
+
+void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models) {
+  std::vector<std::string> names;
+  for (const auto& model : models) {
+    names.push_back(model.id);
+    names.insert(names.end(), model.aliases.begin(), model.aliases.end());
+  }
+  pool.observe_models(backend, std::move(names));
+
+  const std::scoped_lock lock(mutex_);
+  listings_[&backend] = std::move(models);
+  publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, snapshot_->directory.pools());
+}
+
+void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools) {
+  for (const auto& pool : pools) {
+    std::vector<wire::ModelEntry> models;
+    for (const auto& backend : pool->backends())
+      std::ranges::copy(listings_[backend.get()], std::back_inserter(models));
+    next.directory.add(pool, models);
+  }
+  snapshot_ = std::make_shared<const Snapshot>(std::move(next));
+  version_.fetch_add(1, std::memory_order_release);
+}
+
+void Runtime::count_unreadable() {
+  const std::scoped_lock lock(mutex_);
+  ++counts_.unreadable;
+}
+
+void Runtime::count_own_error(const std::string& code) {
+  const std::scoped_lock lock(mutex_);
+  ++counts_.own_errors[code];
+}
+
+GatewayCounts Runtime::counts() const {
+  const std::scoped_lock lock(mutex_);
+  return counts_;
+}
+
+}  // namespace warmroute::runtime

@@ -1,0 +1,1 @@
+warmroute_library(PUBLIC warmroute_base PRIVATE warmroute_wire spdlog::spdlog)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string_view>
+
+// The log for people, on standard error. This front keeps spdlog's headers out of other files.
+namespace warmroute::telemetry {
+
+enum class Level : std::uint8_t { debug, info, warning, error };
+
+void start_log(Level lowest);
+
+// Control characters are escaped, so that no text from outside can forge a line.
+void log_line(Level level, std::string_view line);
+
+template <class... Arguments>
+void log(Level level, fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+  log_line(level, fmt::format(format, std::forward<Arguments>(arguments)...));
+}
+
+}  // namespace warmroute::telemetry

@@ -1,0 +1,98 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "net/loop.hpp"
+#include "telemetry/log.hpp"
+#include "watch/prober.hpp"
+#include "watch/replica_watch.hpp"
+
+namespace warmroute::watch {
+namespace {
+
+using core::Probe;
+
+Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
+  if (!health) return health.error() == net::Fault::refused ? Probe::unreachable : Probe::failed;
+  // A server that wants a key is alive, and clients may bring their own.
+  if (health->status < 300 || is_denied(health)) return Probe::passed;
+  const bool has_no_health_route = health->status == 404 || health->status == 405;
+  return has_no_health_route && (is_ok(listing) || is_denied(listing)) ? Probe::passed : Probe::failed;
+}
+
+// Some engines put the time of asking in their entries, so only the names count as a change.
+bool same_names(const wire::ModelEntry& left, const wire::ModelEntry& right) {
+  return left.id == right.id && left.aliases == right.aliases;
+}
+
+class HealthWatch {
+ public:
+  HealthWatch(runtime::Runtime& runtime, runtime::Pool& pool, const runtime::Backend& backend)
+      : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend) {}
+
+  net::Task<> look() {
+    // Models first, so that a replica is never usable before we know what for.
+    const auto listing = co_await prober_.get("/v1/models");
+    const std::string listing_trouble = read_listing(listing);
+    const auto health = co_await prober_.get("/health");
+    if (!health && health.error() == net::Fault::no_descriptors) co_return;
+
+    const Probe probe = judge(health, listing);
+    const bool up = probe == Probe::passed;
+    const bool denied = is_denied(listing) || is_denied(health);
+    pool_.observe(backend_, probe);
+    pool_.set_warning(backend_, "probe_failed", up ? "" : "GET /health failed: " + describe(health));
+    pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
+    pool_.set_warning(backend_, "no_model_list", up && !denied ? listing_trouble : "");
+    if (up && !was_up_) announce();
+    was_up_ = up;
+  }
+
+ private:
+  // Returns what is wrong with the listing, if anything. The last good one stays in force.
+  std::string read_listing(const Prober::Answer& listing) {
+    if (!is_ok(listing)) return "GET /v1/models failed: " + describe(listing);
+    auto models = wire::parse_model_list(listing->body);
+    if (!models) return "GET /v1/models: " + models.error().message;
+    if (!std::ranges::equal(*models, models_, same_names)) {
+      models_ = std::move(*models);
+      runtime_.set_models(pool_, backend_, models_);
+    }
+    return "";
+  }
+
+  [[nodiscard]] std::string key_advice(const Prober::Answer& answer) const {
+    const char* advice = backend_.api_key.empty()
+                             ? "the engine wants a key; name its variable in the pool's api_key_env"
+                             : "the engine refuses the pool's key; check api_key_env";
+    return fmt::format("probes get {}: {}", describe(answer), advice);
+  }
+
+  void announce() const {
+    std::string serving = models_.empty() ? "" : ", serving " + models_.front().id;
+    if (models_.size() > 1) serving += fmt::format(" and {} more", models_.size() - 1);
+    telemetry::log(telemetry::Level::info, "{} ({}) is up{}", backend_.name, to_string(backend_.url), serving);
+  }
+
+  runtime::Runtime& runtime_;
+  runtime::Pool& pool_;
+  const runtime::Backend& backend_;
+  Prober prober_;
+  std::vector<wire::ModelEntry> models_;
+  bool was_up_ = false;
+};
+
+}  // namespace
+
+net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
+                         std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
+  HealthWatch watch(runtime, *pool, *backend);
+  for (;;) {
+    const Time next = Clock::now() + probe_interval;
+    co_await watch.look();
+    first_look.reset();
+    co_await net::sleep_until(next);
+  }
+}
+
+}  // namespace warmroute::watch

@@ -1,0 +1,43 @@
+#include "net/loop.hpp"
+#include "watch/prober.hpp"
+#include "watch/replica_watch.hpp"
+#include "wire/engine_report.hpp"
+
+namespace warmroute::watch {
+namespace {
+
+// An engine that has told us nothing is asked seldom, to keep its log clean.
+constexpr Duration silent_engine_interval = 20s;
+
+std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report) {
+  if (report.cache_tokens) return "";
+  const std::string cause = is_ok(metrics) ? "has no cache size that we know" : "failed: " + describe(metrics);
+  return "GET /metrics " + cause + ", so the cache's size is learned from replies alone; SGLang needs --enable-metrics";
+}
+
+}  // namespace
+
+net::Task<> watch_metrics(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend,
+                          FirstLook first_look) {
+  Prober prober(*backend);
+  for (bool ever_reported = false;;) {
+    const auto metrics = co_await prober.get("/metrics");
+    EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body) : EngineReport{};
+    if (metrics && !report.cache_tokens) {
+      const auto props = co_await prober.get("/props");
+      const auto llama = is_ok(props) ? wire::read_llama_props(props->body) : EngineReport{};
+      report.slots = llama.slots;
+      report.cache_tokens = llama.cache_tokens;
+    }
+    // A replica that is down or loading has a warning of its own.
+    const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
+    if (!down) pool->observe(*backend, report);
+    pool->set_warning(*backend, "no_engine_metrics", down ? "" : trouble_with(metrics, report));
+    first_look.reset();
+    ever_reported = ever_reported || report != EngineReport{};
+    const Duration pause = down || ever_reported ? probe_interval : silent_engine_interval;
+    co_await net::sleep_for(pause);
+  }
+}
+
+}  // namespace warmroute::watch

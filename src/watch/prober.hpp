@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "net/client_connection.hpp"
+#include "runtime/backend.hpp"
+
+namespace warmroute::watch {
+
+inline constexpr Duration probe_interval = 2s;
+
+// Asks one replica small questions, with its key.
+class Prober {
+ public:
+  using Answer = Result<net::Origin::Reply, net::Fault>;
+
+  explicit Prober(const runtime::Backend& backend) : origin_(backend.url) {
+    if (!backend.api_key.empty()) net::append_field(fields_, "Authorization", "Bearer " + backend.api_key);
+  }
+
+  net::Task<Answer> get(std::string_view path) {
+    const net::Origin::Call call{.target = path, .fields = fields_, .deadline = Clock::now() + timeout};
+    co_return co_await origin_.fetch(call);
+  }
+
+ private:
+  static constexpr Duration timeout = 3s;
+
+  net::Origin origin_;
+  std::string fields_;
+};
+
+inline bool is_ok(const Prober::Answer& answer) { return answer && answer->status == 200; }
+
+inline bool is_denied(const Prober::Answer& answer) {
+  return answer && (answer->status == 401 || answer->status == 403);
+}
+
+inline std::string describe(const Prober::Answer& answer) {
+  return answer ? "status " + std::to_string(answer->status) : std::string(to_string(answer.error()));
+}
+
+}  // namespace warmroute::watch

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "net/task.hpp"
+#include "runtime/runtime.hpp"
+
+namespace warmroute::watch {
+
+// Dropped once a watch has had its first look.
+using FirstLook = std::shared_ptr<void>;
+
+// Probes a replica's health and lists its models, again and again, also while it is down.
+net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
+                         std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
+
+// Reads what the engine says of its cache and load. It runs apart, so that slow metrics never delay a probe.
+net::Task<> watch_metrics(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend,
+                          FirstLook first_look);
+
+}  // namespace warmroute::watch
