@@ -1,11 +1,9 @@
 """Runs llama.cpp's server as a context manager."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from harness.llama_install import server_binary
 from harness.metrics import Metrics
@@ -26,12 +24,6 @@ class Llama:
 
     def is_healthy(self) -> bool:
         return is_listening(self.port) and http_get(self.port, "/health")[0] == 200
-
-    def slots(self) -> Any:
-        return json.loads(http_get(self.port, "/slots")[1])
-
-    def is_busy(self) -> bool:
-        return any(slot["is_processing"] for slot in self.slots())
 
     def metrics(self) -> Metrics:
         return Metrics(http_get(self.port, "/metrics")[1])
