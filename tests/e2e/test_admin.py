@@ -1,0 +1,68 @@
+"""The admin port's routes."""
+
+import pytest
+
+from harness.chat import chat_body
+from harness.client import call
+from harness.mock_engine import Exchange
+
+
+def test_the_probes_answer_200_when_a_replica_is_up(gateway):
+    assert [gateway.admin(path)[0] for path in ("/healthz", "/readyz", "/readyz?verbose")] == [200] * 3
+
+
+def test_an_unknown_route_gets_404_and_reaches_no_engine(engine, gateway):
+    assert gateway.admin("/v1/chat/completions")[0] == 404
+    assert engine.request_counts() == [0]
+
+
+def test_the_client_port_does_not_serve_the_status(engine, client):
+    client.send(path="/api/status")
+    engine.next().reply(b"the engine's own", 404)
+
+    assert client.read_reply().body == b"the engine's own"
+
+
+@pytest.mark.parametrize(("path", "content_type"), [("/metrics", "text/plain"), ("/api/status", "application/json")])
+def test_reports_name_their_content_type(gateway, path, content_type):
+    assert call(gateway.admin_port, path=path).header("content-type").startswith(content_type)
+
+
+def test_status_describes_pools_and_replicas(engine, gateway):
+    status = gateway.status()
+
+    (pool,) = status["pools"]
+    (replica,) = pool["replicas"]
+    assert (status["ready"], pool["name"], pool["policy"]) == (True, "default", "auto")
+    assert status["version"]
+    assert replica.items() >= {"name": "default-1", "url": engine.urls[0], "state": "up", "in_flight": 0}.items()
+    assert replica["models"] == ["mock"]
+
+
+def test_a_request_is_in_flight_until_its_last_byte(engine, gateway, client):
+    client.send(chat_body(stream=True))
+    exchange = engine.next()
+    exchange.start_stream()
+    exchange.send_chunk(b"data: a\n\n")
+    client.read_head()
+    client.read_through()
+    assert gateway.metrics().total("warmroute_in_flight_requests", pool="default", replica="default-1") == 1
+
+    exchange.end_stream()
+
+    gateway.wait_until_idle()
+    assert gateway.metrics().total("warmroute_in_flight_requests") == 0
+
+
+def test_made_up_paths_and_models_add_no_metric_series(start_mocks, start_gateway, connect):
+    gateway = start_gateway(start_mocks(1, Exchange.reply).urls)
+    client = connect(gateway)
+
+    def series_after(numbers):
+        for number in numbers:
+            client.call(path=f'/made-up/{number}"')
+            client.call(chat_body(model=f"model-{number}"))
+        gateway.wait_until_idle()
+        return len(gateway.metrics().samples)
+
+    assert series_after(range(50)) == series_after(range(50, 150))
