@@ -1,0 +1,184 @@
+"""CPU time and latency of fully routed requests, against an nginx that only forwards them.
+
+docs/benchmarks/overhead.md has the method.
+"""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from chat_bodies import write_bodies
+from harness import processes
+from harness.ports import HOST, free_port, free_ports, is_listening
+from nginx import nginx
+from report import Report, Row, argument_parser, progress
+
+REPLICAS = 4
+ROUNDS, QUICK_ROUNDS = 15, 3
+ROUND_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    body_bytes: int
+    prefixes: int
+    connections: int
+    requests_each: int
+    limit: float  # times nginx's CPU; for latency, milliseconds added
+    events_each: int = 0
+
+    @property
+    def units(self) -> int:
+        return self.connections * self.requests_each * (self.events_each or 1)
+
+
+LATENCY = Case("latency", 32_000, prefixes=64, connections=1, requests_each=1000, limit=0.2)
+CASES = [
+    Case("2kb", 2_000, prefixes=256, connections=8, requests_each=1000, limit=1.25),
+    Case("32kb", 32_000, prefixes=64, connections=8, requests_each=500, limit=1.75),
+    Case("400kb", 400_000, prefixes=8, connections=8, requests_each=80, limit=3.0),
+    Case("event", 2_000, prefixes=256, connections=48, requests_each=1, limit=1.15, events_each=150),
+    LATENCY,
+]
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    port: int
+    pid: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    cpu_us: float  # the server's, for each request or event
+    latency_us: float
+    warm_share: float
+    reads: float  # the client's, for each request or event
+
+
+def program(name: str) -> Path:
+    path = processes.binary().parent / "bench" / "load" / name
+    if not path.is_file():
+        raise processes.ProcessError(f"{path} is missing: ./run bench overhead builds it")
+    return path
+
+
+def cpu_ns(pid: int) -> int:
+    """User and kernel time of all threads, from the scheduler's own nanosecond count."""
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in Path(f"/proc/{pid}/task").iterdir())
+
+
+@contextmanager
+def children_on(cores: set[int]) -> Iterator[None]:
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def start_servers(stack: ExitStack) -> tuple[list[Server], processes.Gateway]:
+    """Both proxies share one core, since only one is busy at a time. Client and engines get the others."""
+    cores = os.sched_getaffinity(0)
+    proxy_core = {max(cores)}
+    stack.enter_context(children_on(cores - proxy_core or cores))
+    ports, nginx_port = free_ports(REPLICAS), free_port()
+    engines = stack.enter_context(processes.process([program("bench_engine"), *ports]))
+    engines.wait_for(lambda: all(map(is_listening, ports)), "the engines listened")
+    with children_on(proxy_core):
+        forwarder = stack.enter_context(nginx(nginx_port, ports))
+        urls = [f"http://{HOST}:{port}" for port in ports]
+        gateway = stack.enter_context(processes.gateway(urls, "--threads", 1, "--policy", "auto"))
+    servers = [
+        Server("nginx", nginx_port, forwarder.popen.pid),
+        Server("warmroute", gateway.port, gateway.process.popen.pid),
+        Server("direct", ports[0], engines.popen.pid),
+    ]
+    return servers, gateway
+
+
+def sample(case: Case, server: Server, bodies: Sequence[Path], seed: int) -> Sample:
+    plan = [server.port, case.connections, case.requests_each, case.events_each, seed]
+    command = [str(part) for part in (program("bench_client"), *plan, *bodies)]
+    before_ns = cpu_ns(server.pid)
+    seen = json.loads(subprocess.check_output(command, timeout=ROUND_TIMEOUT_S))
+    cpu_us = (cpu_ns(server.pid) - before_ns) / 1000
+    return Sample(cpu_us / case.units, seen["median_us"], seen["warm"] / seen["requests"], seen["reads"] / case.units)
+
+
+def measure(case: Case, rounds: int) -> list[dict[str, Sample]]:
+    """Each round has one sample from each server. The order turns, and the first round only warms up."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmroute-bodies-")))
+        bodies = write_bodies(folder, case.prefixes, case.body_bytes, stream=case.events_each > 0)
+        servers, gateway = start_servers(stack)
+        progress(f"{case.name}: {rounds} rounds; the gateway is process {gateway.process.popen.pid}")
+        orders = itertools.cycle(itertools.permutations(s for s in servers if case is LATENCY or s.name != "direct"))
+        samples = [{s.name: sample(case, s, bodies, seed) for s in next(orders)} for seed in range(rounds + 1)]
+        require_full_routing(gateway)
+    return samples[1:]
+
+
+def require_full_routing(gateway: processes.Gateway) -> None:
+    metrics = gateway.metrics()
+    if metrics.total("warmroute_unreadable_requests_total") or not metrics.total("warmroute_cached_tokens_total"):
+        raise processes.ProcessError("the gateway did not read every prompt and its usage, so the figures are void")
+
+
+def cpu_row(case: Case, rounds: Sequence[dict[str, Sample]], report: Report) -> Row:
+    ratios = [samples["warmroute"].cpu_us / samples["nginx"].cpu_us for samples in rounds]
+    report.add_target(f"CPU against nginx, {case.name}", median(ratios), "at most", case.limit, "x")
+    return {
+        "case": case.name,
+        "nginx_us": median(samples["nginx"].cpu_us for samples in rounds),
+        "warmroute_us": median(samples["warmroute"].cpu_us for samples in rounds),
+        "ratio": median(ratios),
+        "lowest_ratio": min(ratios),
+        "highest_ratio": max(ratios),
+        "warm_percent": 100 * median(samples["warmroute"].warm_share for samples in rounds),
+        "nginx_reads": median(samples["nginx"].reads for samples in rounds),
+        "warmroute_reads": median(samples["warmroute"].reads for samples in rounds),
+    }
+
+
+def latency_rows(rounds: Sequence[dict[str, Sample]], report: Report) -> list[Row]:
+    def added_ms(name: str) -> float:
+        return median(samples[name].latency_us - samples["direct"].latency_us for samples in rounds) / 1000
+
+    report.add_target("added median latency, 32kb", added_ms("warmroute"), "under", LATENCY.limit, " ms")
+    return [
+        {"path": name, "median_ms": median(s[name].latency_us for s in rounds) / 1000, "added_ms": added_ms(name)}
+        for name in ("direct", "nginx", "warmroute")
+    ]
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--case", action="append", choices=[case.name for case in CASES], help="run only this case")
+    parser.add_argument("--rounds", type=int, help=f"default {ROUNDS}; raise it to give a profiler time")
+    options = parser.parse_args()
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be 1 or more")
+    count = options.rounds or (QUICK_ROUNDS if options.quick else ROUNDS)
+
+    report = Report("overhead", f"real proxies before {REPLICAS} stand-in engines, medians of {count} rounds")
+    measured = {case: measure(case, count) for case in CASES if not options.case or case.name in options.case}
+    report.add_table("cpu", [cpu_row(case, rounds, report) for case, rounds in measured.items() if case is not LATENCY])
+    if LATENCY in measured:
+        report.add_table("latency", latency_rows(measured[LATENCY], report))
+    return report.finish(options.json)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
