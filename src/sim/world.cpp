@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <queue>
 #include <string>
 #include <unordered_map>
@@ -43,11 +44,10 @@ class World {
       : workload_(workload),
         scenario_(scenario),
         router_(std::move(policy), scenario.limits),
-        changes_(scenario.changes.rbegin(), scenario.changes.rend()),
         requests_left_(count_requests(workload)) {
     records_.reserve(requests_left_);
     tickets_.reserve(requests_left_);
-    std::ranges::stable_sort(changes_, std::greater{}, &Change::time);
+    for (const Change& change : scenario.changes) changes_.emplace(start + change.time, change);
     for (const EngineSettings& settings : scenario.replicas) add_replica(settings);
     for (std::uint32_t session = 0; session < workload.sessions.size(); ++session) schedule(session, 0);
   }
@@ -64,13 +64,12 @@ class World {
   void step() {
     const auto first_poll = std::ranges::min_element(next_polls_);
     const Time poll_time = first_poll == next_polls_.end() ? never : *first_poll;
-    const Time change_time = changes_.empty() ? never : start + changes_.back().time;
+    const Time change_time = changes_.empty() ? never : changes_.begin()->first;
     now_ = std::min({poll_time, change_time, next_probe_, arrivals_.empty() ? never : arrivals_.top().time});
     if (now_ == poll_time) {
       poll(static_cast<core::ReplicaId>(first_poll - next_polls_.begin()));
     } else if (now_ == change_time) {
-      apply(changes_.back());
-      changes_.pop_back();
+      apply(changes_.extract(changes_.begin()).mapped());
     } else if (now_ == next_probe_) {
       for (core::ReplicaId replica = 0; replica < engines_.size(); ++replica) probe(replica);
       router_.tick(now_);
@@ -212,7 +211,7 @@ class World {
   core::Router router_;
   Time now_ = start;
   Time next_probe_ = start + probe_interval;
-  std::vector<Change> changes_;  // the next is last
+  std::multimap<Time, Change> changes_;
   std::priority_queue<Arrival, std::vector<Arrival>, std::greater<>> arrivals_;
 
   // By replica.
