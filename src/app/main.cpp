@@ -9,6 +9,7 @@ int main(int argc, char** argv) {
     const std::vector<Command> commands{
         serve_command(),
         check_command(),
+        demo_command(),
         emulate_command(),
     };
     return run_command_line(commands, {argv + 1, argv + argc});

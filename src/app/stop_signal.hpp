@@ -13,8 +13,12 @@ class StopSignal {
     sigemptyset(&signals_);
     sigaddset(&signals_, SIGINT);
     sigaddset(&signals_, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+    hold();
   }
+
+  void hold() const { pthread_sigmask(SIG_BLOCK, &signals_, nullptr); }
+  // Until the next `hold`, they end the process at once.
+  void let_through() const { pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr); }
 
   void wait() const {
     int received = 0;

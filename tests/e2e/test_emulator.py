@@ -83,6 +83,13 @@ def test_a_client_that_leaves_aborts_its_job(stream):
         assert fleet.metrics().total("vllm:kv_cache_usage_perc") == 0
 
 
+def test_it_stops_cleanly_in_the_middle_of_a_stream():
+    request = {"model": "emulated", "prompt": "hi", "max_tokens": 50_000, "stream": True}
+    with emulator() as fleet, client_of(fleet).completions.create(**request) as chunks:
+        next(chunks)
+        assert fleet.process.stop() == 0
+
+
 def test_refusals_raise_the_sdks_own_errors():
     odd_name = 'a "quoted"\\name'
     with emulator(1, *FAST, "--cache-tokens", 500, "--model", odd_name, "--model", "b") as fleet:

@@ -1,0 +1,200 @@
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "app/commands.hpp"
+#include "app/gateway.hpp"
+#include "app/stop_signal.hpp"
+#include "emulator/fleet.hpp"
+#include "net/tcp.hpp"
+#include "sim/generators.hpp"
+#include "traffic/sender.hpp"
+
+namespace warmroute::app {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The fleet's caches together hold every prefix, but one alone holds under half. The load is one that random
+// routing can still carry, so the comparison is not of an overloaded fleet.
+constexpr std::uint32_t replicas = 4;
+constexpr sim::EngineSettings engine{.cache_tokens = 80'000, .speed = 10};
+constexpr sim::SharedPrefixes traffic_shape{.requests = 400,
+                                            .requests_per_second = 60,
+                                            .prefixes = 24,
+                                            .prefix_tokens = 8000,
+                                            .input_tokens = {.min = 100, .max = 500},
+                                            .output_tokens = {.min = 10, .max = 50}};
+constexpr std::uint64_t seed = 1;
+constexpr const char* model = "emulated";
+
+struct Arguments {
+  std::optional<HostPort> listen;
+  std::optional<HostPort> admin;
+  bool exit = false;
+  bool json = false;
+};
+
+// A real gateway in front of emulated replicas with empty caches.
+struct Stage {
+  emulator::Fleet fleet;
+  Gateway gateway;
+};
+
+struct Comparison {
+  sim::Summary random;
+  sim::Summary automatic;
+  double ceiling_hit_rate = 0;
+};
+
+HostPort any_port() { return {.host = "127.0.0.1", .port = 0}; }
+
+HostPort if_free(const HostPort& address) { return net::listen(address) ? address : any_port(); }
+
+Result<Stage> start_stage(PolicyKind policy, const HostPort& listen, const HostPort& admin) {
+  auto fleet = emulator::Fleet::start({.models = {model}, .engine = engine}, any_port(), replicas);
+  if (!fleet) return fleet.error();
+  config::Pool pool{.name = "emulated", .policy = {.kind = policy}};
+  for (const Url& url : fleet->urls()) {
+    pool.backends.push_back({.name = fmt::format("emulated-{}", pool.backends.size() + 1), .url = url});
+  }
+  auto gateway =
+      Gateway::start({.listen = listen, .admin = admin, .log_level = config::LogLevel::warning, .pools = {pool}});
+  if (!gateway) return gateway.error();
+  return Stage{.fleet = std::move(*fleet), .gateway = std::move(*gateway)};
+}
+
+Result<sim::Summary> measure(PolicyKind policy, const Stage& stage, const sim::Workload& workload) {
+  fmt::print(stderr, "Sending {} requests with --policy {} ...\n", count_requests(workload), to_string(policy));
+  const traffic::Sent sent =
+      traffic::send(workload, {.url = {.address = stage.gateway.listen_address()}, .model = model});
+  const sim::Summary summary = sim::summarize(sent.records);
+  if (summary.failures == 0) return summary;
+  return Error{
+      fmt::format("{} of {} requests failed; the first: {}", summary.failures, summary.requests, sent.first_failure)};
+}
+
+Result<Comparison> compare(const Stage& automatic_stage, const StopSignal& stop) {
+  const auto random_stage = start_stage(PolicyKind::random, any_port(), any_port());
+  if (!random_stage) return random_stage.error();
+  stop.let_through();
+  const sim::Workload workload = generate(traffic_shape, seed);
+  const auto random = measure(PolicyKind::random, *random_stage, workload);
+  if (!random) return random.error();
+  const auto automatic = measure(PolicyKind::automatic, automatic_stage, workload);
+  if (!automatic) return automatic.error();
+  stop.hold();
+  return Comparison{.random = *random, .automatic = *automatic, .ceiling_hit_rate = ceiling_hit_rate(workload)};
+}
+
+double to_milliseconds(Duration duration) { return 1000 * to_seconds(duration); }
+
+void print_table(const Comparison& comparison) {
+  const auto row = [](std::string_view label, std::string_view unit, double random, double automatic) {
+    fmt::print("{:<30}{:>9.1f} {:<2}{:>9.1f} {}\n", label, random, unit, automatic, unit);
+  };
+  const auto ttft_row = [&](std::string_view label, Duration sim::Summary::* figure) {
+    row(label, "ms", to_milliseconds(comparison.random.*figure), to_milliseconds(comparison.automatic.*figure));
+  };
+  fmt::print("\n{:<30}{:>9}{:>12}\n", "On emulated replicas", "random", "auto");
+  row("cache hit rate", "%", 100 * comparison.random.hit_rate.value_or(0),
+      100 * comparison.automatic.hit_rate.value_or(0));
+  ttft_row("time to first token, median", &sim::Summary::ttft_p50);
+  ttft_row("time to first token, mean", &sim::Summary::ttft_mean);
+  ttft_row("time to first token, p90", &sim::Summary::ttft_p90);
+  fmt::print("\nHits are the replicas' own counts. One endless cache would hit {:.1f} % of this traffic.\n",
+             100 * comparison.ceiling_hit_rate);
+}
+
+Json to_json(const sim::Summary& summary) {
+  return {{"requests", summary.requests},
+          {"hit_rate", summary.hit_rate ? Json(*summary.hit_rate) : Json()},
+          {"ttft_p50_ms", to_milliseconds(summary.ttft_p50)},
+          {"ttft_mean_ms", to_milliseconds(summary.ttft_mean)},
+          {"ttft_p90_ms", to_milliseconds(summary.ttft_p90)}};
+}
+
+void print_json(const Comparison& comparison) {
+  const Json report{{"emulated", true},
+                    {"replicas", replicas},
+                    {"speed", engine.speed},
+                    {"ceiling_hit_rate", comparison.ceiling_hit_rate},
+                    {"policies", {{"random", to_json(comparison.random)}, {"auto", to_json(comparison.automatic)}}}};
+  fmt::print("{}\n", report.dump(2));
+}
+
+void print_invitation(const Gateway& gateway) {
+  fmt::print(R"text(
+The gateway is still up, with --policy auto. Send this twice, and watch x-warmroute-reason and cached_tokens:
+
+  curl -i http://{0}/v1/chat/completions -H 'Content-Type: application/json' \
+    -d '{{"model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
+
+Its state is at http://{1}/api/status and http://{1}/metrics. Ctrl-C stops it.
+)text",
+             to_string(gateway.listen_address()), to_string(gateway.admin_address()), model);
+  std::ignore = std::fflush(stdout);
+}
+
+int demo(const Arguments& arguments) {
+  const StopSignal stop;
+  const bool stays_up = !arguments.exit && !arguments.json;
+  const auto choose = [stays_up](const std::optional<HostPort>& given, const HostPort& usual) {
+    if (given) return *given;
+    return stays_up ? if_free(usual) : any_port();
+  };
+  // Started first, so that a taken port is reported at once.
+  const config::Settings defaults;
+  const auto stage = start_stage(PolicyKind::automatic, choose(arguments.listen, defaults.listen),
+                                 choose(arguments.admin, defaults.admin));
+  if (!stage) return fail(exit_failure, stage.error());
+
+  fmt::print(stderr,
+             "The gateway is real. Its {} replicas are emulated: a model of an engine, run at {}x speed, with no GPU.\n"
+             "Each request starts with one of {} prefixes of {} tokens. Both runs start on empty caches.\n",
+             replicas, engine.speed, traffic_shape.prefixes, traffic_shape.prefix_tokens);
+  const auto comparison = compare(*stage, stop);
+  if (!comparison) return fail(exit_failure, comparison.error());
+  (arguments.json ? print_json : print_table)(*comparison);
+  if (stays_up) {
+    print_invitation(stage->gateway);
+    stop.wait();
+  }
+  return exit_success;
+}
+
+Option optional_address(std::string name, std::string help, std::optional<HostPort>& destination,
+                        const HostPort& usual) {
+  return {.name = std::move(name),
+          .value_name = "HOST:PORT",
+          .help = std::move(help),
+          .default_text = to_string(usual) + ", or a free port",
+          .store = [&destination](const std::string& value) -> Result<> {
+            const auto address = parse_host_port(value);
+            if (!address) return address.error();
+            destination = *address;
+            return {};
+          }};
+}
+
+}  // namespace
+
+Command demo_command() {
+  auto arguments = std::make_shared<Arguments>();
+  const config::Settings defaults;
+  return {.name = "demo",
+          .summary = "Compare random routing with auto on emulated replicas, then stay up to be tried",
+          .example = "warmroute demo",
+          .options = {optional_address("--listen", "Where clients connect", arguments->listen, defaults.listen),
+                      optional_address("--admin", "Where status and metrics are", arguments->admin, defaults.admin),
+                      switch_option("--exit", "End after the table", arguments->exit),
+                      switch_option("--json", "Report as JSON, and end", arguments->json)},
+          .run = [arguments] { return demo(*arguments); }};
+}
+
+}  // namespace warmroute::app
