@@ -47,9 +47,15 @@ bool Pool::retry(Lease& lease, core::Outcome outcome) {
 }
 
 void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage) {
-  const std::scoped_lock lock(mutex_);
-  router_.finish(lease.ticket_, outcome, usage, Clock::now());
-  members_[lease.grant_.replica].tally.add(lease.route_, outcome, usage);
+  std::optional<std::string_view> gap;
+  {
+    const std::scoped_lock lock(mutex_);
+    router_.finish(lease.ticket_, outcome, usage, Clock::now());
+    Member& member = members_[lease.grant_.replica];
+    member.tally.add(lease.route_, outcome, usage);
+    if (outcome == core::Outcome::served) gap = member.usage_gaps.note(lease.grant_.expected_cached_tokens, usage);
+  }
+  if (gap) set_warning(*lease.backend_, std::string(UsageGaps::warning_code), std::string(*gap));
 }
 
 void Pool::observe(const Backend& backend, core::Probe probe) {

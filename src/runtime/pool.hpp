@@ -11,6 +11,7 @@
 #include "runtime/backend.hpp"
 #include "runtime/lease.hpp"
 #include "runtime/tally.hpp"
+#include "runtime/usage_gaps.hpp"
 
 namespace warmroute::runtime {
 
@@ -60,6 +61,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   struct Member {
     std::shared_ptr<const Backend> backend;
     Tally tally;
+    UsageGaps usage_gaps;
     std::map<std::string, std::string> warnings;
   };
 

@@ -1,0 +1,109 @@
+#include <gtest/gtest.h>
+
+#include <array>
+#include <set>
+
+#include "prompts.hpp"
+
+namespace warmroute::core {
+namespace {
+
+TEST(AutoPolicy, AConversationStaysHomeOnAnIdleFleet) {
+  Bench bench(4);
+  std::vector<Part> turns{{0, 500}};
+  const Grant first = bench.serve(prompt_of(turns));
+  EXPECT_EQ(first.reason, Reason::cold);
+  for (std::uint64_t turn = 1; turn < 50; ++turn) {
+    turns.push_back({turn, 200});
+    const Grant next = bench.serve(prompt_of(turns));
+    EXPECT_EQ(next.replica, first.replica);
+    EXPECT_EQ(next.reason, Reason::warm);
+  }
+}
+
+TEST(AutoPolicy, ACommonPreambleReachesEveryReplicaEvenOneRequestAtATime) {
+  Bench bench(4);
+  std::array<int, 4> conversations{};
+  int copies = 0;
+  for (std::uint64_t id = 1; id <= 64; ++id) {
+    const Grant grant = bench.serve(prompt_of({{0, 15'000}, {id, 500}}));
+    ++conversations.at(grant.replica);
+    copies += grant.reason == Reason::spread ? 1 : 0;
+  }
+  EXPECT_EQ(copies, 3);
+  for (const int count : conversations) EXPECT_NEAR(count, 16, 2);
+}
+
+TEST(AutoPolicy, OneOfManyPrefixesIsNotCopied) {
+  Bench bench(4);
+  for (std::uint64_t id = 0; id < 400; ++id) {
+    const Grant grant = bench.serve(prompt_of({{id % 12, 8000}, {100 + id, 500}}));
+    EXPECT_EQ(grant.reason, id < 12 ? Reason::cold : Reason::warm) << id;
+  }
+}
+
+TEST(AutoPolicy, AWarmRequestSpillsRatherThanWaitBehindALongPrefill) {
+  Bench bench(2);
+  const ReplicaId home = bench.serve(prompt_of({{1, 2000}})).replica;
+  ASSERT_EQ(bench.start(prompt_of({{1, 2000}, {2, 100'000}})).grant->replica, home);
+  const Grant grant = bench.serve(prompt_of({{1, 2000}, {3, 100}}));
+  EXPECT_NE(grant.replica, home);
+  EXPECT_EQ(grant.reason, Reason::spill);
+}
+
+TEST(AutoPolicy, ThreeHugeRequestsWeighMoreThanTenSmallOnes) {
+  for (const bool prefilled : {false, true}) {
+    Bench bench(2);
+    bench.router.observe_models(0, {"m", "only-a"});
+    bench.router.observe_models(1, {"m", "only-b"});
+    for (std::uint64_t id = 0; id < 13; ++id) {
+      const auto running =
+          bench.start(id < 3 ? prompt_of({{id, 120'000}}, "only-a") : prompt_of({{id, 300}}, "only-b"));
+      if (prefilled) bench.router.first_token(running.ticket, bench.now);
+    }
+    EXPECT_EQ(bench.start(prompt_of({{99, 50'000}})).grant->replica, 1) << prefilled;
+  }
+}
+
+TEST(AutoPolicy, APlainRequestsPrefillDrainsWithTime) {
+  Bench bench(1);
+  auto prompt = prompt_of({{1, 10'000}});
+  prompt.stream = false;
+  bench.start(prompt);
+  const Load& load = bench.router.fleet()[0].load;
+  EXPECT_EQ(load.queued_bytes(bench.now), prompt.size_bytes);
+  EXPECT_EQ(load.queued_bytes(bench.now + 1min), 0);
+}
+
+TEST(RoundRobin, EachModelHasItsOwnRotation) {
+  Bench bench(4, {.kind = PolicyKind::round_robin});
+  for (ReplicaId id = 0; id < 4; ++id) bench.router.observe_models(id, {id < 2 ? "a" : "b"});
+  for (ReplicaId round = 0; round < 6; ++round) {
+    EXPECT_EQ(bench.serve(prompt_of({{1, 100}}, "a")).replica, round % 2);
+    EXPECT_EQ(bench.serve(prompt_of({{1, 100}}, "b")).replica, 2 + (round % 2));
+  }
+}
+
+TEST(PrefixHash, SpillsOnReachingTheThreshold) {
+  Bench bench(3, {.kind = PolicyKind::prefix_hash, .concurrency_threshold = 2});
+  const auto prompt = prompt_of({{1, 100}});
+  const ReplicaId home = bench.start(prompt).grant->replica;
+  EXPECT_EQ(bench.start(prompt).grant->replica, home);
+  const Grant third = bench.start(prompt).grant.value();
+  EXPECT_NE(third.replica, home);
+  EXPECT_EQ(third.reason, Reason::spill);
+}
+
+TEST(PrefixHash, LosingAReplicaMovesOnlyItsOwnKeys) {
+  Bench bench(4, {.kind = PolicyKind::prefix_hash});
+  std::vector<ReplicaId> homes(100);
+  for (std::uint64_t id = 0; id < homes.size(); ++id) homes[id] = bench.serve(prompt_of({{id, 100}})).replica;
+  EXPECT_EQ(std::set(homes.begin(), homes.end()).size(), 4);
+  bench.router.observe(3, Probe::unreachable, bench.now);
+  for (std::uint64_t id = 0; id < homes.size(); ++id) {
+    EXPECT_EQ(bench.serve(prompt_of({{id, 100}})).replica == homes[id], homes[id] != 3);
+  }
+}
+
+}  // namespace
+}  // namespace warmroute::core

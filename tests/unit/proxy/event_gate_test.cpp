@@ -1,0 +1,44 @@
+#include "proxy/event_gate.hpp"
+
+#include <gtest/gtest.h>
+
+#include "base/random.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+TEST(EventGate, PassesEachEventAsItCompletesHoweverTheStreamIsCut) {
+  for (const std::string line_end : {"\n", "\r\n"}) {
+    const std::string event = "event: e" + line_end + "data: {\"a\":1}" + line_end + line_end;
+    std::string stream;
+    for (int count = 0; count < 20; ++count) stream += event;
+    for (std::uint64_t seed = 0; seed < 100; ++seed) {
+      Random random(seed);
+      EventGate gate;
+      std::string passed;
+      for (std::size_t fed = 0; fed < stream.size();) {
+        const auto piece = std::string_view(stream).substr(fed, 1 + random.below(1 + seed));
+        fed += piece.size();
+        passed += gate.pass(piece);
+        ASSERT_EQ(passed, stream.substr(0, fed - (fed % event.size()))) << seed;
+      }
+    }
+  }
+}
+
+TEST(EventGate, AnEventTooLargeToHoldGoesThroughInPieces) {
+  EventGate gate;
+  const std::string piece(100'000, 'x');
+  std::size_t passed = 0;
+  for (int count = 0; count < 50; ++count) {
+    passed += gate.pass(piece).size();
+    EXPECT_LE(gate.held().size(), 1U << 20U);
+  }
+  EXPECT_TRUE(gate.inside_event());
+  passed += gate.pass("\n\n").size();
+  EXPECT_EQ(passed, (50 * piece.size()) + 2);
+  EXPECT_FALSE(gate.inside_event());
+}
+
+}  // namespace
+}  // namespace warmroute::proxy
