@@ -179,14 +179,18 @@ def measure(workload: Workload, quick: bool, list_requests: bool) -> Report:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--seed", type=int, default=1, help="chooses the texts and the order of requests (default 1)")
-    parser.add_argument("--clients", type=int, default=2, choices=range(1, 7), help="requests at once (default 2)")
+    parser.add_argument("--users", type=int, default=5, help="each has a document; the fleet holds 6 (default 5)")
+    parser.add_argument("--clients", type=int, default=2, help="requests at once (default 2)")
     options = parser.parse_args()
+    if min(options.users, options.clients) < 1:
+        parser.error("--users and --clients must be at least 1")
+    chosen = (options.seed, options.users, options.clients)
     if options.quick:
         # The tiny model makes a token of each byte, so it gets fewer words for a like share of reusable tokens.
-        workload = Workload(options.seed, options.clients, requests=144, document_words=250, question_words=14)
+        workload = Workload(*chosen, requests=144, document_words=250, question_words=14)
     else:
         # These sizes leave llama.cpp no batch under 64 tokens, where its CPU attention is several times slower.
-        workload = Workload(options.seed, options.clients, requests=72, document_words=940, question_words=64)
+        workload = Workload(*chosen, requests=72, document_words=940, question_words=64)
     try:
         return measure(workload, options.quick, list_requests=options.json).finish(options.json)
     except LlamaMissingError as error:

@@ -22,11 +22,11 @@ class Request:
 @dataclass(frozen=True)
 class Workload:
     seed: int
+    users: int
     clients: int
     requests: int
     document_words: int
     question_words: int
-    users: int = 6
     output_tokens: int = 4
 
     def generate(self) -> list[Request]:
