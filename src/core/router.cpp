@@ -139,7 +139,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, T
                       .held_bytes = held_bytes,
                       .footprint = index_.footprint(id),
                       .era = replica.learner.era()};
-  lease.charge = replica.load.add(prompt.size_bytes, prompt.size_bytes - held_bytes, prompt.stream, now);
+  lease.charge = replica.load.add(prompt.size_bytes, held_bytes, prompt.stream, now);
   lease.pin = index_.pin(prompt.blocks, id, lease.charge.ready_at);
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
@@ -150,7 +150,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, T
 
 void Router::release(Lease& lease, Outcome outcome, const Usage& usage, Time now) {
   Replica& replica = fleet_[lease.pin.replica];
-  if (outcome == Outcome::served) learn(lease, usage);
+  if (outcome == Outcome::served) learn(lease, usage, now);
 
   const bool left_after_prefill = lease.charge.prefilled || (!lease.charge.stream && now >= lease.charge.ready_at);
   const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
@@ -160,16 +160,11 @@ void Router::release(Lease& lease, Outcome outcome, const Usage& usage, Time now
   judge(lease, outcome, now);
 }
 
-void Router::learn(const Lease& lease, const Usage& usage) {
+void Router::learn(const Lease& lease, const Usage& usage, Time now) {
   if (lease.pin.last == nullptr) return;
   Replica& replica = fleet_[lease.pin.replica];
   replica.learner.read_reply(lease.prediction, usage, index_.cache(lease.pin.replica));
-
-  double prefill_bytes = lease.charge.prefill_bytes;
-  if (usage.prompt_tokens > 0U && usage.cached_tokens) {
-    prefill_bytes = lease.prompt.size_bytes * (1 - (static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens));
-  }
-  replica.load.measure_prefill(prefill_bytes, usage.prefill_time.value_or(lease.charge.prefill_time));
+  replica.load.measure(lease.charge, usage, now);
 }
 
 void Router::judge(Lease& lease, Outcome outcome, Time now) {

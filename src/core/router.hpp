@@ -76,7 +76,7 @@ class Router {
   Availability gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now);
   Grant dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, Time now);
   void release(Lease& lease, Outcome outcome, const Usage& usage, Time now);
-  void learn(const Lease& lease, const Usage& usage);
+  void learn(const Lease& lease, const Usage& usage, Time now);
   void judge(Lease& lease, Outcome outcome, Time now);
   void admit_waiting(Time now);
 

@@ -9,30 +9,75 @@ namespace {
 
 constexpr double queue_weight = 10;
 constexpr double copy_weight = 5;
+constexpr double pace_noise = 1.2;
+constexpr double tolerated_decode_slowness = 2;
 constexpr double tie_margin = 1.02;
 // Hits have paid for another copy of a prefix once each existing copy has served this many branches.
 constexpr std::uint32_t branches_per_copy = 4;
 
 double credit_bytes(const Reach& reach) { return (reach.held_bytes + static_cast<double>(reach.hoped_bytes)) / 2; }
 
+// The mean of the values that are known, which are those above 0.
+class Mean {
+ public:
+  void add(double value) {
+    sum_ += value;
+    count_ += value > 0 ? 1 : 0;
+  }
+  [[nodiscard]] double value() const { return count_ > 0 ? sum_ / count_ : 0; }
+
+ private:
+  double sum_ = 0;
+  double count_ = 0;
+};
+
 struct FleetView {
   double best_credit_bytes = 0;
   double mean_in_flight = 0;
   double requests_per_byte = 0;  // of the prompts in flight
+  double prefill_per_second = 0;
+  double decode_per_second = 0;
+  double output_tokens = 0;
 };
 
-FleetView survey(std::span<const Candidate> candidates) {
-  FleetView view;
+FleetView survey(const Situation& situation) {
+  double best_credit_bytes = 0;
   double in_flight = 0;
   double running_bytes = 0;
-  for (const Candidate& candidate : candidates) {
-    view.best_credit_bytes = std::max(view.best_credit_bytes, credit_bytes(candidate.reach));
-    in_flight += candidate.in_flight();
-    running_bytes += static_cast<double>(candidate.replica->load.running_bytes());
+  Mean prefill;
+  Mean decode;
+  Mean output;
+  for (const Candidate& candidate : situation.candidates) {
+    const Load& load = candidate.replica->load;
+    best_credit_bytes = std::max(best_credit_bytes, credit_bytes(candidate.reach));
+    in_flight += load.in_flight();
+    running_bytes += static_cast<double>(load.running_bytes());
+    prefill.add(load.prefill_pace().per_second(situation.now));
+    decode.add(load.decode_pace().per_second(situation.now));
+    output.add(load.decode_pace().mean_work());
   }
-  view.mean_in_flight = in_flight / static_cast<double>(candidates.size());
-  view.requests_per_byte = in_flight / std::max(running_bytes, 1.0);
-  return view;
+  return {.best_credit_bytes = best_credit_bytes,
+          .mean_in_flight = in_flight / static_cast<double>(situation.candidates.size()),
+          .requests_per_byte = in_flight / std::max(running_bytes, 1.0),
+          .prefill_per_second = prefill.value(),
+          .decode_per_second = decode.value(),
+          .output_tokens = output.value()};
+}
+
+// How many times longer than the fleet's mean this replica takes over a prefill.
+double slowness(const Load& load, const FleetView& fleet, Time now) {
+  const double rate = load.prefill_pace().per_second(now);
+  if (rate == 0) return 1;
+  const double ratio = fleet.prefill_per_second / rate;
+  return ratio > pace_noise || ratio < 1 / pace_noise ? ratio : 1;
+}
+
+// The time that a reply would lose on a replica that decodes far more slowly than the rest, as prefill work.
+double decode_lag(const Load& load, const FleetView& fleet, Time now) {
+  const double rate = load.decode_pace().per_second(now);
+  if (rate == 0) return 0;
+  const double seconds_per_token = (1 / rate) - (tolerated_decode_slowness / fleet.decode_per_second);
+  return std::max(0.0, seconds_per_token) * fleet.output_tokens * fleet.prefill_per_second;
 }
 
 // A new branch off a prefix that carries more traffic than its holders should is the time to copy that prefix: the
@@ -69,7 +114,7 @@ Reason reason_for(const Situation& situation, const Candidate& chosen, double be
 }  // namespace
 
 Choice AutoPolicy::choose(const Situation& situation) {
-  const FleetView fleet = survey(situation.candidates);
+  const FleetView fleet = survey(situation);
   const double free_bytes = prefix_to_spread(situation, fleet.best_credit_bytes);
   const double cost_per_copied_byte = copy_weight * (1 + fleet.mean_in_flight);
 
@@ -82,10 +127,12 @@ Choice AutoPolicy::choose(const Situation& situation) {
     if (credit != std::exchange(last_credit, credit)) {
       copying = copy_cost(situation, credit, fleet.best_credit_bytes, cost_per_copied_byte);
     }
-    const double prefill_bytes = std::max(situation.prompt.size_bytes - credit, 1.0);
+    const double own_work = prefill_work(credit, situation.prompt.size_bytes) + 1;
     const double running =
         (load.in_flight() + (static_cast<double>(load.running_bytes()) * fleet.requests_per_byte)) / 2;
-    costs_.push_back((queue_weight * load.queued_bytes(situation.now)) + (prefill_bytes * (1 + running)) + copying);
+    const double prefilling = (queue_weight * load.queued_work(situation.now)) + (own_work * (1 + running));
+    costs_.push_back((prefilling * slowness(load, fleet, situation.now)) + copying +
+                     (queue_weight * decode_lag(load, fleet, situation.now)));
   }
   const Candidate& chosen = cheapest(situation.candidates);
   return {&chosen, reason_for(situation, chosen, fleet.best_credit_bytes, free_bytes > 0)};

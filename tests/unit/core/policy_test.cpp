@@ -71,8 +71,8 @@ TEST(AutoPolicy, APlainRequestsPrefillDrainsWithTime) {
   prompt.stream = false;
   bench.start(prompt);
   const Load& load = bench.router.fleet()[0].load;
-  EXPECT_EQ(load.queued_bytes(bench.now), prompt.size_bytes);
-  EXPECT_EQ(load.queued_bytes(bench.now + 1min), 0);
+  EXPECT_GE(load.queued_work(bench.now), prompt.size_bytes);
+  EXPECT_EQ(load.queued_work(bench.now + 1min), 0);
 }
 
 TEST(RoundRobin, EachModelHasItsOwnRotation) {

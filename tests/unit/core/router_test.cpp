@@ -127,7 +127,7 @@ TEST(Router, EveryCountReturnsToZeroWhateverHappens) {
     for (ReplicaId id = 0; id < 4; ++id) {
       const Load& load = bench.router.fleet()[id].load;
       EXPECT_EQ(load.in_flight() + load.running_bytes() + bench.router.index().cache(id).pinned_bytes(), 0);
-      EXPECT_EQ(load.queued_bytes(bench.now), 0);
+      EXPECT_EQ(load.queued_work(bench.now), 0);
     }
   }
 }

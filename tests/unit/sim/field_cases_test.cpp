@@ -75,6 +75,15 @@ TEST_P(FieldCase, ASlowReplicaDisturbsNoOtherReplicasConversations) {
   EXPECT_LT(summarize(others).moved_share, 0.02);
 }
 
+TEST_P(FieldCase, ASlowReplicasConversationsMoveWhereThatPays) {
+  const Records records = run(steady_load, 8, {slowdown});
+  const auto homes = homes_at(records, slowdown.time);
+  const Records own = where(sent_between(records, slowdown.time, 1h),
+                            [&](const Record& record) { return homes.at(record.session) == 0; });
+  // At a tenth of the speed each reply takes many times longer than computing its history elsewhere.
+  EXPECT_LT(share(own, [](const Record& record) { return record.replica == 0; }), 0.5);
+}
+
 constexpr Conversations rising_load{.conversations = 300, .ramp = 180s, .turns = {20, 20}};
 constexpr Change joining{.time = 120s, .kind = Change::Kind::add};
 

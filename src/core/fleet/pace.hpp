@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "base/time.hpp"
+
+namespace warmroute::core {
+
+// A recent rate of work. It lapses, so that a replica that was shunned for being slow gets another chance.
+class Pace {
+ public:
+  void measure(double work, Duration time, Time now) {
+    const double kept = now - measured_at_ < lifetime ? memory : 0;
+    work_ = (work_ * kept) + work;
+    seconds_ = (seconds_ * kept) + to_seconds(time);
+    count_ = (count_ * kept) + 1;
+    measured_at_ = now;
+  }
+
+  // However old.
+  [[nodiscard]] std::optional<double> last_per_second() const {
+    return work_ > 0 && seconds_ > 0 ? std::optional(work_ / seconds_) : std::nullopt;
+  }
+  // 0 unless there are enough recent measurements to compare replicas by.
+  [[nodiscard]] double per_second(Time now) const {
+    return count_ >= count_min && now - measured_at_ < lifetime ? last_per_second().value_or(0) : 0;
+  }
+  [[nodiscard]] double mean_work() const { return count_ > 0 ? work_ / count_ : 0; }
+
+ private:
+  static constexpr double memory = 0.95;
+  static constexpr double count_min = 4;
+  static constexpr Duration lifetime = 2min;
+
+  double work_ = 0;
+  double seconds_ = 0;
+  double count_ = 0;
+  Time measured_at_;
+};
+
+}  // namespace warmroute::core
