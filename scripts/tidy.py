@@ -61,10 +61,17 @@ def tidy_version() -> str:
     return subprocess.run([CLANG_TIDY, "--version"], check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def tidy_options(opened: list[Path]) -> list[str]:
+    # The analyzer does not model coroutines: it takes every promise for uninitialised.
+    uses_coroutines = any(path.name == "coroutine" for path in opened)
+    return ["--quiet", "--checks=-clang-analyzer-*"] if uses_coroutines else ["--quiet"]
+
+
 def pass_mark(root: Path, source: Source, opened: list[Path]) -> Path:
     """The file whose presence says that these inputs have passed. It is the same for every checkout."""
     settings = [path for folder in source.path.parents if (path := folder / ".clang-tidy").exists()]
-    inputs = [tidy_version(), source.command, *(f"{path} {content_hash(path)}" for path in settings + opened)]
+    inputs = [tidy_version(), *tidy_options(opened), source.command]
+    inputs += [f"{path} {content_hash(path)}" for path in settings + opened]
     return cache_folder("clang-tidy") / hashlib.sha256("\n".join(inputs).replace(str(root), "").encode()).hexdigest()
 
 
@@ -76,7 +83,8 @@ def check_source(root: Path, wanted: set[Path], source: Source) -> bool:
     if mark and mark.exists():
         return True
     started = time.monotonic()
-    result = subprocess.run([CLANG_TIDY, "--quiet", "-p", root / "build", source.path], capture_output=True, text=True)
+    command = [CLANG_TIDY, *tidy_options(opened or []), "-p", str(root / "build"), str(source.path)]
+    result = subprocess.run(command, capture_output=True, text=True)
     passed = result.returncode == 0
     findings = "" if passed else f"\n{result.stdout or result.stderr}"
     print(f"clang-tidy {source.path.relative_to(root)} ({time.monotonic() - started:.0f} s){findings}", flush=True)
