@@ -17,6 +17,13 @@ std::uint64_t block_bytes_at(std::uint64_t offset_bytes) {
   return std::max<std::uint64_t>(BlockBuilder::block_bytes_min, std::bit_floor(offset_bytes) / blocks_per_doubling);
 }
 
+// XXH3 has a long warm-up from 241 bytes on, so the usual block is quicker in two halves.
+Hash hash_piece(std::string_view piece) {
+  constexpr std::size_t half = BlockBuilder::block_bytes_min / 2;
+  if (piece.size() != BlockBuilder::block_bytes_min) return hash_bytes(piece);
+  return chain(hash_bytes(piece.substr(0, half)), hash_bytes(piece.substr(half)));
+}
+
 }  // namespace
 
 std::uint32_t clamp_size(std::uint64_t bytes) {
@@ -34,7 +41,7 @@ void BlockBuilder::add_text(std::string_view text) {
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, room_bytes_);
     text.remove_prefix(piece.size());
-    mark(hash_bytes(piece), piece.size());
+    mark(hash_piece(piece), piece.size());
     room_bytes_ -= piece.size();
     if (room_bytes_ == 0) end_block();
   }

@@ -13,7 +13,8 @@ class Head {
  public:
   explicit Head(std::uint32_t characters) : room_(characters) {}
 
-  void add_text(std::string_view utf8);
+  // In its plain spelling.
+  void add_text(std::string_view text);
   void add_token_id(std::uint32_t id);
 
   [[nodiscard]] bool full() const { return room_ == 0; }

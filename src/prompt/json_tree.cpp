@@ -6,8 +6,8 @@
 #include <bit>
 #include <vector>
 
+#include "prompt/escapes.hpp"
 #include "prompt/reader.hpp"
-#include "prompt/unescape.hpp"
 
 namespace warmroute::prompt {
 namespace {
@@ -39,7 +39,7 @@ class JsonTree::Parser {
     const auto* first = std::ranges::find_if_not(body, is_space);
     if (first == body.end() || *first != '{' || !reserve(body.size())) return false;
     body_end_ = body.data() + body.size();
-    unescaped_end_ = unescaped_.get();
+    respelt_end_ = respelt_.get();
 
     ondemand::object root;
     if (simd_.iterate(body.data(), body.size(), body.size() + padding_bytes).get(document_) ||
@@ -75,7 +75,7 @@ class JsonTree::Parser {
         body_bytes > kept_bytes_max ? body_bytes : std::bit_ceil(std::max(body_bytes, capacity_bytes_min));
     capacity_bytes_ = 0;
     if (simd_.allocate(bytes)) return false;
-    unescaped_ = std::make_unique_for_overwrite<char[]>(bytes + padding_bytes);  // NOLINT(*-avoid-c-arrays)
+    respelt_ = std::make_unique_for_overwrite<char[]>(bytes + padding_bytes);  // NOLINT(*-avoid-c-arrays)
     capacity_bytes_ = bytes;
     return true;
   }
@@ -103,7 +103,7 @@ class JsonTree::Parser {
     token = trim_end(token);
     switch (token.front()) {
       case '"':
-        nodes_.push_back({key, string_of(token), 0, Kind::string});
+        nodes_.push_back({key, spell(token.substr(1, token.size() - 2)), 0, Kind::string});
         return !value.get_raw_json_string().error();  // left unread, a string before a colon would pass as a key
       case '{':
       case '[': return add_container(key, value, token.data(), depth);
@@ -185,22 +185,14 @@ class JsonTree::Parser {
     const char* start = field.key().raw();
     const char* end = start;
     while (*end != '"' && *end != '\\') ++end;
-    return *end == '"' ? std::string_view(start, end) : unescape(start);
+    if (*end == '"') return {start, end};
+    while (*end != '"') end += *end == '\\' ? 2 : 1;
+    return spell({start, end});
   }
 
-  std::string_view string_of(std::string_view quoted) {
-    const std::string_view text = quoted.substr(1, quoted.size() - 2);
-    return text.find('\\') == std::string_view::npos ? text : unescape(text.data());
-  }
-
-  std::string_view unescape(const char* start) {
-    char* const out = unescaped_end_;
-    auto* cursor = reinterpret_cast<std::uint8_t*>(out);
-    std::string_view text;
-    if (simd_.unescape(ondemand::raw_json_string(reinterpret_cast<const std::uint8_t*>(start)), cursor).get(text)) {
-      text = unescape_leniently({start, body_end_}, out);
-    }
-    unescaped_end_ += text.size();
+  std::string_view spell(std::string_view json) {
+    const std::string_view text = plain_spelling(json, respelt_end_);
+    if (text.data() == respelt_end_) respelt_end_ += text.size();
     return text;
   }
 
@@ -208,8 +200,8 @@ class JsonTree::Parser {
   ondemand::document document_;
   std::size_t capacity_bytes_ = 0;
   const char* body_end_ = nullptr;
-  std::unique_ptr<char[]> unescaped_;  // NOLINT(*-avoid-c-arrays): a vector would write to every page
-  char* unescaped_end_ = nullptr;
+  std::unique_ptr<char[]> respelt_;  // NOLINT(*-avoid-c-arrays): a vector would write to every page
+  char* respelt_end_ = nullptr;
   std::vector<Node> nodes_;
   std::vector<std::size_t> members_;  // where the top-level members are in nodes_
 };

@@ -19,8 +19,8 @@ enum class Kind : std::uint8_t {
 
 // A JSON value. Its descendants follow it in memory, so it is never copied. A range over its children.
 struct Node {
-  std::string_view key;   // unescaped; empty in an array
-  std::string_view text;  // a string is unescaped
+  std::string_view key;   // empty in an array
+  std::string_view text;  // strings and keys are in their plain spelling: see escapes.hpp
   std::uint32_t descendants = 0;
   Kind kind = Kind::null;
 
@@ -52,7 +52,7 @@ inline const Node& Node::operator[](std::string_view wanted) const {
   return *found;
 }
 
-// Chosen members of a JSON object, to be read in any order. Text without escapes stays where it is in the body.
+// Chosen members of a JSON object, to be read in any order. Plainly spelt text stays where it is in the body.
 // It accepts what Python's parser adds to JSON (NaN, lone surrogates, huge integers), since the engines do.
 class JsonTree {
  public:

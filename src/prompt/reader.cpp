@@ -1,5 +1,6 @@
 #include "prompt/reader.hpp"
 
+#include "prompt/escapes.hpp"
 #include "prompt/format.hpp"
 #include "prompt/json_hashing.hpp"
 
@@ -52,7 +53,7 @@ Fingerprint Reader::read(Api api, std::string_view body) {
   Fingerprint fingerprint;
   fingerprint.size_bytes = clamp_size(body.size());
   if (const Node& model = tree["model"]; model.kind == Kind::string) {
-    fingerprint.model = model.text.substr(0, model_bytes_max);
+    fingerprint.model = unescaped(model.text.substr(0, model_bytes_max));
   }
   const Node& stream = tree["stream"];
   fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";

@@ -11,7 +11,9 @@ namespace {
 // A node's table slot and the allocator's headers.
 constexpr std::size_t node_overhead_bytes = 96;
 // Clean-up is spread over requests. Each adds at most two nodes.
-constexpr int nodes_swept_per_request = 6;
+constexpr int nodes_swept_per_request = 4;
+constexpr std::uint64_t requests_per_hand_move = 8;
+constexpr int nodes_per_hand_move = 128;
 constexpr int nodes_evicted_per_request_max = 512;
 // Traffic shares look back this far, and are played down until a shorter stretch of traffic has been seen.
 constexpr double heat_requests_per_replica = 32;
@@ -170,17 +172,27 @@ class PrefixIndex::State {
     tree_.erase(leaf);
   }
 
-  // A hand goes round the idle nodes and drops what every replica has forgotten.
+  // Drops what every replica has forgotten. That is nearly always the oldest. When an idle replica's memories stand in
+  // the way, a hand goes round the rest.
   void sweep() {
-    for (int count = 0; count < nodes_swept_per_request && !idle_.empty(); ++count) {
+    int dropped = 0;
+    while (dropped < nodes_swept_per_request && !idle_.empty() && drop_if_forgotten(idle_.front())) ++dropped;
+    if (requests_ % requests_per_hand_move != 0) return;
+    for (int count = 0; count < nodes_per_hand_move && !idle_.empty(); ++count) {
       if (hand_ == idle_.end()) hand_ = idle_.begin();
-      Node& node = *hand_++;
-      const auto forgotten = std::ranges::remove_if(
-          node.holdings, [this](const Holding& holding) { return !caches[holding.replica].remembers(holding.top); });
-      holding_count_ -= forgotten.size();
-      node.holdings.erase(forgotten.begin(), forgotten.end());
-      if (node.holdings.empty() && node.children == 0) erase(node);
+      // It goes on while it finds something, and is cheap while it does not.
+      if (!drop_if_forgotten(*hand_++) && count >= nodes_swept_per_request) return;
     }
+  }
+
+  bool drop_if_forgotten(Node& node) {
+    const auto forgotten = std::ranges::remove_if(
+        node.holdings, [this](const Holding& holding) { return !caches[holding.replica].remembers(holding.top); });
+    holding_count_ -= forgotten.size();
+    node.holdings.erase(forgotten.begin(), forgotten.end());
+    if (!node.holdings.empty() || node.children > 0) return false;
+    erase(node);
+    return true;
   }
 
   void evict() {

@@ -106,8 +106,8 @@ TEST(Chat, WhatOnlyPythonAcceptsLosesNothing) {
 TEST(Chat, TextBeforeALoneSurrogateKeepsItsBlocks) {
   const std::string text = repeat(R"(a\n\t\b\f\r\"\\\/\u0041\u00e9\u4e16\ud83d\ude00)", 100);
   const auto whole = chat(user(text + R"(\ud83d\ude00)"));
-  ASSERT_EQ(whole.blocks.size(), 8);
-  EXPECT_EQ(shared_blocks(whole, chat(user(text + R"(\ud83d)"))), 7);
+  ASSERT_GT(whole.blocks.size(), 5);
+  EXPECT_EQ(shared_blocks(whole, chat(user(text + R"(\ud83d)"))), whole.blocks.size() - 1);
 }
 
 TEST(Chat, AHugeMessageMakesFewBlocksAndKeepsItsPrefix) {
