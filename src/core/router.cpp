@@ -33,6 +33,7 @@ void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
 
 void Router::observe(ReplicaId replica, Probe probe, Time now) {
   fleet_[replica].health.probed(probe);
+  if (probe == Probe::passed) fleet_.note_up(replica);
   if (probe == Probe::unreachable) fleet_[replica].learner.forget(index_.cache(replica));
   admit_waiting(now);
 }
@@ -41,8 +42,8 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time /*now*/
   fleet_[replica].learner.read_report(report, index_.cache(replica));
 }
 
-void Router::observe_models(ReplicaId replica, std::vector<std::string> models) {
-  fleet_.set_models(replica, std::move(models));
+void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
+  fleet_.set_models(replica, std::move(models), std::move(aliases));
 }
 
 Admission Router::submit(const Fingerprint& prompt, Time now) {
@@ -50,7 +51,7 @@ Admission Router::submit(const Fingerprint& prompt, Time now) {
   retry_budget_.note_request(limits_.retries, now);
   admit_waiting(now);
   switch (gather_candidates(prompt.model, {}, now)) {
-    case Availability::room: return {.ticket = ticket, .grant = dispatch(ticket, prompt, leases_[ticket], now)};
+    case Availability::room: return {.ticket = ticket, .grant = dispatch(ticket, prompt, placements_[ticket], now)};
     case Availability::nobody: return {.ticket = ticket, .refusal = Refusal::no_replica};
     case Availability::full: break;
   }
@@ -59,39 +60,39 @@ Admission Router::submit(const Fingerprint& prompt, Time now) {
 }
 
 void Router::first_token(Ticket ticket, Time now) {
-  const auto found = leases_.find(ticket);
-  if (found == leases_.end()) return;
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return;
   Replica& replica = fleet_[found->second.pin.replica];
   replica.load.first_token(found->second.charge, now);
   replica.health.progressed(now);
 }
 
 std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
-  const auto found = leases_.find(ticket);
-  if (found == leases_.end()) return std::nullopt;
-  Lease& lease = found->second;
-  lease.tried.push_back(lease.pin.replica);
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return std::nullopt;
+  Placement& placement = found->second;
+  placement.tried.push_back(placement.pin.replica);
   // A request that never got through to a replica has added no load, so passing over that replica is free.
   const bool free = outcome == Outcome::unreachable;
-  if (!free && lease.retries >= limits_.retries.per_request) return std::nullopt;
-  if (gather_candidates(lease.prompt.model, lease.tried, now) != Availability::room) return std::nullopt;
+  if (!free && placement.retries >= limits_.retries.per_request) return std::nullopt;
+  if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::room) return std::nullopt;
   if (!free && !retry_budget_.try_spend(limits_.retries, now)) return std::nullopt;
-  if (!free) ++lease.retries;
+  if (!free) ++placement.retries;
 
-  Fingerprint prompt = lease.prompt;
-  prompt.blocks = PrefixIndex::blocks_of(lease.pin);
-  release(lease, outcome, {}, now);
-  const Grant grant = dispatch(ticket, prompt, lease, now);
+  Fingerprint prompt = placement.prompt;
+  prompt.blocks = PrefixIndex::blocks_of(placement.pin);
+  release(placement, outcome, {}, now);
+  const Grant grant = dispatch(ticket, prompt, placement, now);
   admit_waiting(now);
   return grant;
 }
 
 void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
   if (queue_.erase(ticket)) return;
-  const auto found = leases_.find(ticket);
-  if (found == leases_.end()) return;
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return;
   release(found->second, outcome, usage, now);
-  leases_.erase(found);
+  placements_.erase(found);
   admit_waiting(now);
 }
 
@@ -124,7 +125,7 @@ Router::Availability Router::gather_candidates(std::string_view model, std::span
   return any_full ? Availability::full : Availability::nobody;
 }
 
-Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, Time now) {
+Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
   const Match& match = index_.match(prompt.blocks);
   for (Candidate& candidate : candidates_) candidate.reach = match.reach[candidate.id];
   const Choice choice =
@@ -134,13 +135,13 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, T
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
   Replica& replica = fleet_[id];
   replica.last_ticket = ticket;
-  lease.prompt = prompt.without_blocks();
-  lease.prediction = {.prompt_bytes = prompt.size_bytes,
-                      .held_bytes = held_bytes,
-                      .footprint = index_.footprint(id),
-                      .era = replica.learner.era()};
-  lease.charge = replica.load.add(prompt.size_bytes, held_bytes, prompt.stream, now);
-  lease.pin = index_.pin(prompt.blocks, id, lease.charge.ready_at);
+  placement.prompt = prompt.without_blocks();
+  placement.prediction = {.prompt_bytes = prompt.size_bytes,
+                          .held_bytes = held_bytes,
+                          .footprint = index_.footprint(id),
+                          .era = replica.learner.era()};
+  placement.charge = replica.load.add(prompt.size_bytes, held_bytes, prompt.stream, now);
+  placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
   return {.replica = id,
@@ -148,34 +149,36 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, T
           .expected_cached_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes))};
 }
 
-void Router::release(Lease& lease, Outcome outcome, const Usage& usage, Time now) {
-  Replica& replica = fleet_[lease.pin.replica];
-  if (outcome == Outcome::served) learn(lease, usage, now);
+void Router::release(Placement& placement, Outcome outcome, const Usage& usage, Time now) {
+  Replica& replica = fleet_[placement.pin.replica];
+  if (outcome == Outcome::served) learn(placement, usage, now);
 
-  const bool left_after_prefill = lease.charge.prefilled || (!lease.charge.stream && now >= lease.charge.ready_at);
+  const bool left_after_prefill =
+      placement.charge.prefilled || (!placement.charge.stream && now >= placement.charge.ready_at);
   const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
   const double output_bytes = usage.output_tokens.value_or(0) * replica.learner.bytes_per_token();
-  index_.release(lease.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
-  replica.load.remove(lease.charge, now);
-  judge(lease, outcome, now);
+  index_.release(placement.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
+  replica.load.remove(placement.charge, now);
+  judge(placement, outcome, now);
 }
 
-void Router::learn(const Lease& lease, const Usage& usage, Time now) {
-  if (lease.pin.last == nullptr) return;
-  Replica& replica = fleet_[lease.pin.replica];
-  replica.learner.read_reply(lease.prediction, usage, index_.cache(lease.pin.replica));
-  replica.load.measure(lease.charge, usage, now);
+void Router::learn(const Placement& placement, const Usage& usage, Time now) {
+  if (placement.pin.last == nullptr) return;
+  Replica& replica = fleet_[placement.pin.replica];
+  replica.learner.read_reply(placement.prediction, usage, index_.cache(placement.pin.replica));
+  replica.load.measure(placement.charge, usage, now);
 }
 
-void Router::judge(Lease& lease, Outcome outcome, Time now) {
-  const ReplicaId id = lease.pin.replica;
+void Router::judge(Placement& placement, Outcome outcome, Time now) {
+  const ReplicaId id = placement.pin.replica;
   Replica& replica = fleet_[id];
   switch (outcome) {
     case Outcome::served:
-      replica.health.progressed(now);
-      for (const ReplicaId suspect : lease.suspects) fleet_[suspect].health.failed(now);
+      // An engine that can no longer generate may still answer GET /version.
+      if (placement.prompt.size_bytes > 0) replica.health.progressed(now);
+      for (const ReplicaId suspect : placement.suspects) fleet_[suspect].health.failed(now);
       break;
-    case Outcome::errored: lease.suspects.push_back(id); break;
+    case Outcome::errored: placement.suspects.push_back(id); break;
     case Outcome::broken: replica.health.failed(now); break;
     case Outcome::unreachable:
       replica.health.could_not_connect();
@@ -200,7 +203,7 @@ void Router::admit_waiting(Time now) {
     }
     Admission admission{.ticket = ticket, .refusal = Refusal::no_replica};
     if (availability == Availability::room) {
-      admission = {.ticket = ticket, .grant = dispatch(ticket, entry.prompt, leases_[ticket], now)};
+      admission = {.ticket = ticket, .grant = dispatch(ticket, entry.prompt, placements_[ticket], now)};
     }
     admissions_.push_back(admission);
     queue_.erase(admission.ticket);

@@ -25,7 +25,7 @@ struct RouterLimits {
 
 // All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
 //
-// A ticket is waiting, leased or ended, and only the router moves it. Its owner ends it exactly once, with finish or
+// A ticket is waiting, placed or ended, and only the router moves it. Its owner ends it exactly once, with finish or
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
 class Router {
  public:
@@ -40,12 +40,12 @@ class Router {
 
   void observe(ReplicaId replica, Probe probe, Time now);
   void observe(ReplicaId replica, const EngineReport& report, Time now);
-  void observe_models(ReplicaId replica, std::vector<std::string> models);
+  void observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases = {});
 
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
   void first_token(Ticket ticket, Time now);
-  // Moves a lease to a replica that it has not tried. Without a grant nothing has changed, and the caller finishes.
+  // Moves a placement to a replica that it has not tried. Without a grant nothing has changed, and the caller finishes.
   std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
   void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
@@ -57,11 +57,11 @@ class Router {
 
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const PrefixIndex& index() const { return index_; }
-  [[nodiscard]] std::size_t in_flight() const { return leases_.size(); }
+  [[nodiscard]] std::size_t in_flight() const { return placements_.size(); }
   [[nodiscard]] std::size_t waiting() const { return queue_.entries().size(); }
 
  private:
-  struct Lease {
+  struct Placement {
     Fingerprint prompt;  // without its blocks, which the index has
     PrefixIndex::Pin pin;
     Load::Charge charge;
@@ -74,10 +74,10 @@ class Router {
   enum class Availability : std::uint8_t { room, full, nobody };
 
   Availability gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now);
-  Grant dispatch(Ticket ticket, const Fingerprint& prompt, Lease& lease, Time now);
-  void release(Lease& lease, Outcome outcome, const Usage& usage, Time now);
-  void learn(const Lease& lease, const Usage& usage, Time now);
-  void judge(Lease& lease, Outcome outcome, Time now);
+  Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
+  void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
+  void learn(const Placement& placement, const Usage& usage, Time now);
+  void judge(Placement& placement, Outcome outcome, Time now);
   void admit_waiting(Time now);
 
   std::unique_ptr<Policy> policy_;
@@ -86,7 +86,7 @@ class Router {
   PrefixIndex index_;
   WaitQueue queue_;
   RetryBudget retry_budget_;
-  std::unordered_map<Ticket, Lease> leases_;
+  std::unordered_map<Ticket, Placement> placements_;
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
   Ticket last_ticket_ = 0;

@@ -5,28 +5,33 @@ namespace {
 
 constexpr std::size_t reply_head_bytes_max = std::size_t{64} << 10U;
 constexpr Duration reply_head_patience = 60s;
-constexpr int interim_replies_max = 16;
+// A connection in steady use is spared the system call that looks for late bytes.
+constexpr Duration unchecked_idle_max = 5ms;
 
 }  // namespace
 
 Task<Status> ClientConnection::exchange(std::string_view head, std::string_view body, Time deadline) {
-  ++exchanges_;
-  const Pieces request{head, body};
-  const auto sent = co_await send(request, deadline);
-  // A server may refuse a request and close before it has read the body. Its answer is still there to read.
-  if (!sent && sent.error() != Fault::closed) co_return sent;
-
   const auto expect = head.starts_with("HEAD ") ? Parser::Expect::reply_without_body : Parser::Expect::reply;
-  for (int count = 0; count < interim_replies_max; ++count) {
+  // Until the server says something, a connection that has lain idle may turn out to have been given up.
+  bool in_doubt = std::exchange(answered_, false);
+  sent_whole_ = false;
+  for (Pieces unsent{head, body};; in_doubt = false) {
+    if (!sent_whole_ && !reader_.has_unread_input()) {
+      const auto sent = co_await send(unsent, deadline);
+      // A server may refuse a request and close before it has read the body. Its answer is still there to read.
+      if (!sent && sent.error() != Fault::closed) co_return sent;
+    }
     const auto read = co_await reader_.read_head(expect, reply_head_bytes_max, deadline, reply_head_patience);
-    if (!read || reader_.head().status >= 200) co_return read;
+    stale_ = in_doubt && (read ? reader_.head().status == 408 : read.error() == Fault::closed && !reader_.began());
+    if (stale_) co_return Fault::closed;
+    answered_ = read && reader_.head().status >= 200;
+    if (!read || answered_) co_return read;
+    if (Clock::now() >= deadline) co_return Fault::timed_out;
   }
-  co_return Fault::malformed;
 }
 
-// Stops early if the server answers first.
-Task<Status> ClientConnection::send(Pieces pieces, Time deadline) {
-  sent_whole_ = false;
+// Stops early if the server speaks first, and leaves the rest in `pieces`.
+Task<Status> ClientConnection::send(Pieces& pieces, Time deadline) {
   for (;;) {
     const auto all = stream_.write_now(pieces);
     if (!all) co_return all.error();
@@ -38,7 +43,7 @@ Task<Status> ClientConnection::send(Pieces pieces, Time deadline) {
 }
 
 bool ClientConnection::reusable() {
-  return sent_whole_ && reader_.done() && reader_.head().keep_alive && !reader_.has_unread_input() &&
+  return answered_ && sent_whole_ && reader_.done() && reader_.head().keep_alive && !reader_.has_unread_input() &&
          !stream_.socket().interrupted();
 }
 
@@ -52,10 +57,14 @@ void Origin::begin_head(std::string& head, std::string_view method, std::string_
 
 Origin::Connection Origin::take_idle(Time now) {
   close_expired(now);
-  if (idle_.empty()) return nullptr;
-  auto connection = std::move(idle_.back());
-  idle_.pop_back();
-  return connection;
+  while (!idle_.empty()) {
+    auto connection = std::move(idle_.back());
+    idle_.pop_back();
+    // Whatever came while it was idle answers no request of ours.
+    if (now - connection->idle_since_ <= unchecked_idle_max || !connection->stream_.socket().has_input())
+      return connection;
+  }
+  return nullptr;
 }
 
 Task<Result<Origin::Connection, Fault>> Origin::connect() {
@@ -90,7 +99,7 @@ Task<Result<Origin::Connection, Fault>> Origin::open(const Call& call) {
     }
     const auto answered = co_await connection->exchange(head, call.body, call.deadline);
     if (answered) co_return connection;
-    if (!connection->proved_stale(answered.error())) co_return answered.error();
+    if (!connection->proved_stale()) co_return answered.error();
   }
 }
 

@@ -24,21 +24,20 @@ class ClientConnection {
   // Ends whatever this connection waits for with Fault::interrupted.
   void interrupt() { stream_.socket().interrupt(); }
 
-  // After a failed exchange: whether the server had closed this connection while it lay idle, so that sending again
+  // After a failed exchange: whether the server had given up this connection while it lay idle, so that sending again
   // on a new one is safe and nobody is to blame.
-  [[nodiscard]] bool proved_stale(Fault fault) const {
-    return fault == Fault::closed && exchanges_ > 1 && !reader_.began();
-  }
+  [[nodiscard]] bool proved_stale() const { return stale_; }
 
  private:
   friend class Origin;
 
-  Task<Status> send(Pieces pieces, Time deadline);
+  Task<Status> send(Pieces& pieces, Time deadline);
   [[nodiscard]] bool reusable();
 
   Stream stream_;
   MessageReader reader_{stream_};
-  std::uint64_t exchanges_ = 0;
+  bool answered_ = false;  // the last exchange got its final status
+  bool stale_ = false;
   bool sent_whole_ = false;
   Time idle_since_;
 };

@@ -17,6 +17,10 @@ Task<Status> MessageReader::read_head(Parser::Expect expect, std::size_t bytes_m
   read_bytes_ = read_bytes_min;
   began_ = false;
   for (unpark();;) {
+    // Some clients end a body with a line break that they do not count.
+    if (expect == Parser::Expect::request && !began_ && !input_.empty()) {
+      input_.consume(std::min(input_.view().find_first_not_of("\r\n"), input_.size()));
+    }
     if (!input_.empty()) {
       const auto progress = parser_.feed({input_.data(), input_.size()});
       const bool first_bytes = !std::exchange(began_, true);

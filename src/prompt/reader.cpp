@@ -1,6 +1,7 @@
 #include "prompt/reader.hpp"
 
 #include "prompt/escapes.hpp"
+#include "prompt/form.hpp"
 #include "prompt/format.hpp"
 #include "prompt/json_hashing.hpp"
 
@@ -55,6 +56,7 @@ Fingerprint Reader::read(Api api, std::string_view body) {
   if (const Node& model = tree["model"]; model.kind == Kind::string) {
     fingerprint.model = unescaped(model.text.substr(0, model_bytes_max));
   }
+  if (fingerprint.model.empty()) fingerprint.model = model_in_form(body).substr(0, model_bytes_max);
   const Node& stream = tree["stream"];
   fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";
   if (parsed) {

@@ -18,6 +18,12 @@ constexpr Duration stream_first_byte_timeout = 10min;
 constexpr Duration plain_first_byte_timeout = 60min;
 constexpr Duration silence_timeout = 5min;
 
+// Without a readable prompt a body's size says little of the work: JSON is likely to be text, and the rest a file.
+std::uint32_t charged_bytes_max(std::string_view body) {
+  const auto start = body.find_first_not_of(" \t\r\n");
+  return start != std::string_view::npos && body[start] == '{' ? 64U << 10U : 1U << 10U;
+}
+
 std::string_view route_name(prompt::Api api) {
   switch (api) {
     case prompt::Api::chat: return "chat";
@@ -76,9 +82,15 @@ bool Exchange::answer_locally() {
 void Exchange::fingerprint() {
   record_.phase = Phase::fingerprint;
   if (client_.request().method == "POST") api_ = prompt::api_for_path(client_.request().path());
-  prompt_ = worker_.reader().read(api_, body_.bytes.view());
-  prompt_.body_bytes = static_cast<std::uint32_t>(body_.bytes.size());
+  read_prompt();
   if (api_ != prompt::Api::other && prompt_.blocks.empty()) worker_.runtime().count_unreadable();
+}
+
+void Exchange::read_prompt() {
+  const auto body = body_.bytes.view();
+  prompt_ = worker_.reader().read(api_, body);
+  prompt_.body_bytes = static_cast<std::uint32_t>(body.size());
+  if (prompt_.blocks.empty()) prompt_.size_bytes = std::min(prompt_.size_bytes, charged_bytes_max(body));
 }
 
 bool Exchange::admit() {
@@ -87,15 +99,19 @@ bool Exchange::admit() {
   const bool needs_no_model = prompt_.model.empty() && prompt_.blocks.empty();
   runtime::Pool* pool = needs_no_model ? directory.any_pool() : directory.pool_for(prompt_.model);
   if (pool == nullptr) return fail(unknown_model(prompt_.model, directory), End::gateway);
+  const auto refusal = admit_to(*pool);
+  return !refusal || fail(refused(*refusal, pool->name()), End::gateway);
+}
 
-  if (pool->policy().kind == PolicyKind::prefix_hash && api_ != prompt::Api::other) {
-    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), pool->policy().prefix_length);
+std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
+  if (pool.policy().kind == PolicyKind::prefix_hash && api_ != prompt::Api::other) {
+    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), pool.policy().prefix_length);
   }
-  auto lease = pool->admit(prompt_, route_name(api_));
-  if (!lease) return fail(refused(lease.error(), pool->name()), End::gateway);
+  auto lease = pool.admit(prompt_, route_name(api_));
+  if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
   prompt_.blocks = std::vector<Block>();  // the index has them now
-  return true;
+  return std::nullopt;
 }
 
 net::Task<bool> Exchange::connect() {
@@ -103,34 +119,46 @@ net::Task<bool> Exchange::connect() {
   first_byte_by_ = started_at_ + (prompt_.stream ? stream_first_byte_timeout : plain_first_byte_timeout);
   client_.on_hangup([this] { client_left(); });
   for (;;) {
-    const auto answered = co_await attempt();
-    if (answered) co_return true;
-    if (client_left_) {
-      outcome_ = Outcome::cancelled;
-      co_return false;
+    const auto miss = co_await attempt();
+    if (!miss) co_return true;
+    if (client_left_) co_return false;
+    if (miss->outcome != Outcome::cancelled && Clock::now() < first_byte_by_) {
+      if (lease_->retry(miss->outcome)) continue;
+      if (miss->outcome == Outcome::unreachable && move_to_next_pool()) continue;
     }
-    if (outcome_ != Outcome::cancelled && Clock::now() < first_byte_by_ && lease_->retry(outcome_)) continue;
+    outcome_ = miss->outcome;
     const auto describe = outcome_ == Outcome::broken ? no_reply : no_connection;
-    co_return fail(describe(lease_->backend()->name, answered.error()), End::replica);
+    co_return fail(describe(lease_->backend()->name, miss->fault), End::replica);
   }
 }
 
-net::Task<net::Status> Exchange::attempt() {
+bool Exchange::move_to_next_pool() {
+  lease_->finish(Outcome::unreachable, {});
+  unreachable_pools_.push_back(&lease_->pool());
+  runtime::Pool* pool = snapshot_->directory.pool_for(prompt_.model, unreachable_pools_);
+  if (pool == nullptr) return false;
+  read_prompt();  // its blocks went to the last pool's index
+  return !admit_to(*pool).has_value();
+}
+
+net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   ++record_.attempts;
   net::Origin& origin = worker_.origin(lease_->backend());
   const auto head = upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend());
   for (upstream_ = origin.take_idle(Clock::now());; upstream_ = nullptr) {
     if (!upstream_) {
       auto fresh = co_await origin.connect();
-      // Our own lack of descriptors says nothing of the replica.
-      outcome_ = !fresh && fresh.error() == net::Fault::no_descriptors ? Outcome::cancelled : Outcome::unreachable;
-      if (!fresh) co_return fresh.error();
+      if (!fresh) {
+        // Our own lack of descriptors says nothing of the replica.
+        const bool ours = fresh.error() == net::Fault::no_descriptors;
+        co_return Miss{.fault = fresh.error(), .outcome = ours ? Outcome::cancelled : Outcome::unreachable};
+      }
       upstream_ = std::move(*fresh);
     }
-    if (client_left_) co_return net::Fault::interrupted;
-    outcome_ = Outcome::broken;
+    if (client_left_) co_return Miss{.fault = net::Fault::interrupted, .outcome = Outcome::cancelled};
     const auto answered = co_await upstream_->exchange(head, body_.bytes.view(), first_byte_by_);
-    if (answered || !upstream_->proved_stale(answered.error())) co_return answered;
+    if (answered) co_return std::nullopt;
+    if (!upstream_->proved_stale()) co_return Miss{.fault = answered.error(), .outcome = Outcome::broken};
   }
 }
 
@@ -165,9 +193,10 @@ net::Task<> Exchange::relay() {
     record_.end = End::client;
   } else {
     const auto problem = broken_reply(lease_->backend()->name, last_piece.error().fault);
+    outcome_ = Outcome::broken;
     record_.end = End::replica;
     error_code_ = problem.code;
-    lease_->finish(Outcome::broken, record_.usage);
+    lease_->finish(outcome_, record_.usage);
     co_await relay.break_off(problem);
   }
 }
@@ -178,7 +207,8 @@ net::Task<> Exchange::finish() {
   if (lease_) lease_->finish(outcome_, record_.usage);
   // A connection in the middle of a reply is closed, which is how an engine learns to stop.
   if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
-  if (!error_code_.empty()) worker_.runtime().count_own_error(error_code_);
+  const bool upload_aborted = record_.phase == Phase::read && record_.end == End::client;
+  if (!error_code_.empty() && !upload_aborted) worker_.runtime().count_own_error(error_code_);
   if (own_reply_) {
     std::string fields;
     append_own_fields(fields, nullptr);

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
@@ -31,8 +32,16 @@ class Exchange {
   net::Task<> relay();
   net::Task<> finish();
 
-  // Returns a fault if no reply began, and leaves in `outcome_` what that says of the replica.
-  net::Task<net::Status> attempt();
+  // Why no reply began, and what that says of the replica.
+  struct Miss {
+    net::Fault fault;
+    core::Outcome outcome;
+  };
+
+  void read_prompt();
+  std::optional<core::Refusal> admit_to(runtime::Pool& pool);
+  net::Task<std::optional<Miss>> attempt();
+  bool move_to_next_pool();
   void client_left();
   bool fail(wire::Problem problem, telemetry::End end);
   void append_own_fields(std::string& lines, const net::Head* reply);
@@ -47,6 +56,7 @@ class Exchange {
   prompt::Api api_ = prompt::Api::other;
   Fingerprint prompt_;
   std::optional<runtime::Lease> lease_;
+  std::vector<const runtime::Pool*> unreachable_pools_;
   net::Origin::Connection upstream_;
   core::Outcome outcome_ = core::Outcome::cancelled;
   bool client_left_ = false;

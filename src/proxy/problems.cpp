@@ -44,7 +44,9 @@ wire::Problem unknown_model(std::string_view model, const runtime::Directory& di
   for (std::size_t index = 0; index < std::min(models.size(), models_named_max); ++index) {
     message.append(index == 0 ? " Known models: " : ", ").append(models[index].id);
   }
-  return {404, "model_not_found", message + (models.size() > models_named_max ? ", and more at /v1/models." : ".")};
+  message += models.size() > models_named_max ? ", and more at /v1/models." : ".";
+  if (model.empty() || directory.complete()) return {404, "model_not_found", message};
+  return {503, "no_replica", message + " Some replicas have not listed their models yet. Try again shortly."};
 }
 
 wire::Problem refused(core::Refusal refusal, std::string_view pool) {

@@ -3,19 +3,40 @@
 #include "proxy/fields.hpp"
 
 namespace warmroute::proxy {
+namespace {
+
+// Whether the first JSON object in `text` is closed.
+bool closes_object(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (text[at] == '\\') ++at;
+    } else if (text[at] == '{') {
+      ++depth;
+    } else if (text[at] == '}' && --depth == 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done)
     : reply_(reply),
       client_(client),
       lease_(lease),
-      events_(is_event_stream(reply.head())),
+      events_(reply.head().status < 300 && is_event_stream(reply.head())),
       ends_with_done_(ends_with_done) {}
 
 // Events go in chunks even if the replica gave a length, which would leave no room for an error event.
 std::optional<std::uint64_t> Relay::length() const { return events_ ? std::nullopt : reply_.head().content_length; }
 
 net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing) {
-  for (;;) {
+  for (auto progress = Progress::nothing;;) {
     const auto piece = reply_.take_body();
     if (!piece) co_return Failure{.fault = piece.error()};
     const auto ready = inspect(*piece);
@@ -25,12 +46,14 @@ net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing) {
     if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
     gate_.settle();
     if (reply_.done()) {
+      // SDKs drop an event that lacks its blank line, and would take the stream for a success.
+      if (holds_whole_error()) co_return inspect(gate_.held().ends_with('\n') ? "\n" : "\n\n");
       if (cut_short()) co_return Failure{};
       co_return gate_.held();
     }
 
-    const bool flowing = events_ ? first_token_at_.has_value() : !piece->empty();
-    const auto received = co_await reply_.receive(flowing ? Clock::now() + timing.silence_max : timing.first_token_by);
+    if (!piece->empty()) progress = events_ && !first_token_at_ ? Progress::no_token_yet : Progress::flowing;
+    const auto received = co_await reply_.receive(timing.deadline(progress, Clock::now()));
     if (!received) co_return Failure{.fault = received.error()};
   }
 }
@@ -47,6 +70,13 @@ std::string_view Relay::inspect(std::string_view piece) {
     lease_.first_token();
   }
   return events;
+}
+
+bool Relay::holds_whole_error() const {
+  if (gate_.inside_event() || !closes_object(gate_.held())) return false;
+  wire::ReplyReader tail;
+  tail.read_events(std::string(gate_.held()) + "\n\n");
+  return tail.saw_error();
 }
 
 // HTTP says that the reply has ended. A stream that stops inside an event, or by a bare close, may yet be unfinished.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string_view>
 
@@ -16,9 +17,17 @@ namespace warmroute::proxy {
 // the client has taken the last piece, so a slow reader slows the replica and costs us one buffer.
 class Relay {
  public:
+  enum class Progress : std::uint8_t { nothing, no_token_yet, flowing };
+
   struct Timing {
     Time first_token_by;
     Duration silence_max;
+
+    // Events may come before the prefill is over, so they can lengthen the wait for a token but never shorten it.
+    [[nodiscard]] Time deadline(Progress progress, Time now) const {
+      if (progress == Progress::nothing) return first_token_by;
+      return progress == Progress::flowing ? now + silence_max : std::max(now + silence_max, first_token_by);
+    }
   };
 
   struct Failure {
@@ -43,6 +52,7 @@ class Relay {
 
  private:
   std::string_view inspect(std::string_view piece);
+  [[nodiscard]] bool holds_whole_error() const;
   [[nodiscard]] bool cut_short() const;
 
   net::MessageReader& reply_;

@@ -6,7 +6,8 @@
 
 namespace warmroute::runtime {
 
-void Directory::add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models) {
+void Directory::add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models, bool complete) {
+  complete_ = complete_ && complete;
   const auto serve = [&](const std::string& name) {
     auto& pools = by_name_[name];
     if (pools.empty() || pools.back() != pool.get()) pools.push_back(pool.get());
@@ -20,18 +21,23 @@ void Directory::add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEnt
   pools_.push_back(std::move(pool));
 }
 
-Pool* Directory::pool_for(std::string_view model) const {
-  auto found = by_name_.find(model);
-  if (found == by_name_.end()) {
-    // A pool that has listed nothing, because it is down or keeps its list to itself, may serve any name.
-    if (!unlisted_pools_.empty()) return unlisted_pools_.size() == 1 ? unlisted_pools_.front() : nullptr;
-    if (models_.size() != 1) return nullptr;
-    found = by_name_.find(models_.front().id);
+std::span<Pool* const> Directory::pools_for(std::string_view model) const {
+  if (const auto found = by_name_.find(model); found != by_name_.end()) return found->second;
+  // A pool that has listed nothing, because it is down or keeps its list to itself, may serve any name.
+  if (unlisted_pools_.size() == 1) return unlisted_pools_;
+  if (unlisted_pools_.empty() && models_.size() == 1) return by_name_.at(models_.front().id);
+  return {};
+}
+
+Pool* Directory::pool_for(std::string_view model, std::span<const Pool* const> except) const {
+  const auto pools = pools_for(model);
+  Pool* first = nullptr;
+  for (Pool* pool : pools) {
+    if (std::ranges::find(except, pool) != except.end()) continue;
+    if (pools.size() == 1 || pool->any_usable(model)) return pool;
+    if (first == nullptr) first = pool;
   }
-  const auto& pools = found->second;
-  if (pools.size() == 1) return pools.front();
-  const auto usable = std::ranges::find_if(pools, [&](const Pool* pool) { return pool->any_usable(model); });
-  return usable == pools.end() ? pools.front() : *usable;
+  return first;
 }
 
 Pool* Directory::any_pool() const {

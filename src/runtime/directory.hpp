@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,23 +16,28 @@ class Pool;
 // Which pool serves which model. A directory never changes once it is published; a new one takes its place.
 class Directory {
  public:
-  // `models` is what the pool's replicas have listed, repeats included.
-  void add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models);
+  // `models` is what the pool's replicas have listed, repeats included. `complete` is whether all of them have.
+  void add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models, bool complete);
 
   [[nodiscard]] const std::vector<std::shared_ptr<Pool>>& pools() const { return pools_; }
   // Each model once.
   [[nodiscard]] const std::vector<wire::ModelEntry>& models() const { return models_; }
+  // Whether every replica has listed its models, so that a name that is missing is served by none.
+  [[nodiscard]] bool complete() const { return complete_; }
 
   // The pool that lists the model, or the only one that could be meant. Otherwise nullptr.
-  [[nodiscard]] Pool* pool_for(std::string_view model) const;
+  [[nodiscard]] Pool* pool_for(std::string_view model, std::span<const Pool* const> except = {}) const;
   // For a request that is not about any model.
   [[nodiscard]] Pool* any_pool() const;
 
  private:
+  [[nodiscard]] std::span<Pool* const> pools_for(std::string_view model) const;
+
   std::vector<std::shared_ptr<Pool>> pools_;
   std::vector<Pool*> unlisted_pools_;
   std::vector<wire::ModelEntry> models_;
   std::map<std::string, std::vector<Pool*>, std::less<>> by_name_;
+  bool complete_ = true;
 };
 
 }  // namespace warmroute::runtime

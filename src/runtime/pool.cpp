@@ -68,9 +68,9 @@ void Pool::observe(const Backend& backend, const EngineReport& report) {
   router_.observe(backend.id, report, Clock::now());
 }
 
-void Pool::observe_models(const Backend& backend, std::vector<std::string> models) {
+void Pool::observe_models(const Backend& backend, std::vector<std::string> models, std::vector<std::string> aliases) {
   const std::scoped_lock lock(mutex_);
-  router_.observe_models(backend.id, std::move(models));
+  router_.observe_models(backend.id, std::move(models), std::move(aliases));
 }
 
 void Pool::set_warning(const Backend& backend, const std::string& code, const std::string& message) {
@@ -101,6 +101,11 @@ bool Pool::any_usable_of(std::span<const core::ReplicaId> replicas) const {
   return std::ranges::any_of(replicas, [&](core::ReplicaId id) { return router_.fleet()[id].health.usable(now); });
 }
 
+bool Pool::lists_several_models() const {
+  const std::scoped_lock lock(mutex_);
+  return router_.fleet().model_count() > 1;
+}
+
 PoolStatus Pool::status() const {
   const std::scoped_lock lock(mutex_);
   const Time now = Clock::now();
@@ -110,7 +115,7 @@ PoolStatus Pool::status() const {
     status.replicas.push_back({.backend = member.backend,
                                .usable = replica.health.usable(now),
                                .in_flight = replica.load.in_flight(),
-                               .models = replica.models,
+                               .models = replica.names,
                                .tally = member.tally,
                                .capacity_tokens = replica.learner.capacity_tokens(),
                                .capacity_source = replica.learner.capacity_source(),

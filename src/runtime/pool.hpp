@@ -47,12 +47,13 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
-  void observe_models(const Backend& backend, std::vector<std::string> models);
+  void observe_models(const Backend& backend, std::vector<std::string> models, std::vector<std::string> aliases);
   // An empty message withdraws the warning. Changes are logged.
   void set_warning(const Backend& backend, const std::string& code, const std::string& message);
 
   [[nodiscard]] bool any_usable() const;
   [[nodiscard]] bool any_usable(std::string_view model) const;
+  [[nodiscard]] bool lists_several_models() const;
   [[nodiscard]] PoolStatus status() const;
 
  private:

@@ -20,11 +20,12 @@ std::shared_ptr<const Snapshot> Runtime::snapshot() const {
 
 void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models) {
   std::vector<std::string> names;
+  std::vector<std::string> aliases;
   for (const auto& model : models) {
     names.push_back(model.id);
-    names.insert(names.end(), model.aliases.begin(), model.aliases.end());
+    aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
   }
-  pool.observe_models(backend, std::move(names));
+  pool.observe_models(backend, std::move(names), std::move(aliases));
 
   const std::scoped_lock lock(mutex_);
   listings_[&backend] = std::move(models);
@@ -34,9 +35,13 @@ void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::M
 void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools) {
   for (const auto& pool : pools) {
     std::vector<wire::ModelEntry> models;
-    for (const auto& backend : pool->backends())
-      std::ranges::copy(listings_[backend.get()], std::back_inserter(models));
-    next.directory.add(pool, models);
+    bool complete = true;
+    for (const auto& backend : pool->backends()) {
+      const auto& listing = listings_[backend.get()];
+      complete = complete && !listing.empty();
+      std::ranges::copy(listing, std::back_inserter(models));
+    }
+    next.directory.add(pool, models, complete);
   }
   snapshot_ = std::make_shared<const Snapshot>(std::move(next));
   version_.fetch_add(1, std::memory_order_release);

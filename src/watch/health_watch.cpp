@@ -12,6 +12,9 @@ namespace {
 
 using core::Probe;
 
+constexpr const char* left_out_advice =
+    "it lists no models and its pool has several, so it gets no requests for them; give it a pool of its own";
+
 Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
   if (!health) return health.error() == net::Fault::refused ? Probe::unreachable : Probe::failed;
   // A server that wants a key is alive, and clients may bring their own.
@@ -44,6 +47,8 @@ class HealthWatch {
     pool_.set_warning(backend_, "probe_failed", up ? "" : "GET /health failed: " + describe(health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied ? listing_trouble : "");
+    const bool left_out = up && models_.empty() && pool_.lists_several_models();
+    pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
     if (up && !was_up_) announce();
     was_up_ = up;
   }

@@ -58,3 +58,47 @@ def test_a_replica_that_comes_back_is_used_again(stack, start_mocks, start_gatew
 
     wait_until(lambda: gateway.replicas()["default-1"]["state"] == "up", "the next probe")
     assert {client.call(chat_body()).header("x-warmroute-replica") for _ in range(4)} == {"default-1", "default-2"}
+
+
+def test_answering_requests_without_a_body_does_not_hide_failures(start_mocks, start_gateway, connect):
+    fleet = start_mocks(1, lambda exchange: exchange.close() if exchange.request.body else exchange.reply())
+    gateway = start_gateway(fleet.urls)
+    client = connect(gateway)
+
+    for _ in range(5):
+        assert client.call(path="/version").status == 200
+        assert client.call(chat_body()).status == 502
+
+    assert gateway.replicas()["default-1"]["state"] == "down"
+
+
+class ScrapedEngine(MockEngine):
+    started_at = 1000  # None makes scrapes fail
+
+    def _answer_probe(self, exchange):
+        if exchange.request.target != "/metrics":
+            super()._answer_probe(exchange)
+            return
+        exchange.reply(b"process_start_time_seconds %d\n" % (self.started_at or 0), 200 if self.started_at else 500)
+
+    def report(self, started_at):
+        """Returns once a scrape has seen this, which the request for /props that follows it shows."""
+        self.started_at = started_at
+        self.probes.clear()
+        wait_until(lambda: any(probe.target == "/props" for probe in self.probes), "a scrape")
+
+
+def test_a_restart_during_a_failed_scrape_is_noticed(stack, start_gateway, connect):
+    engine = ScrapedEngine(Exchange.reply)
+    stack.callback(engine.stop)
+    client = connect(start_gateway([engine.url]))
+
+    def is_warm():
+        return client.call(chat_body("word " * 500)).header("x-warmroute-reason") == "warm"
+
+    assert [is_warm(), is_warm()] == [False, True]
+    engine.report(None)
+    assert is_warm()
+    engine.report(2000)
+
+    wait_until(lambda: not is_warm(), "the cache to be forgotten")

@@ -1,5 +1,7 @@
 """A client that leaves cancels the engine's work, and nobody is blamed."""
 
+import socket
+
 import pytest
 
 from harness.chat import chat_body
@@ -79,3 +81,11 @@ def test_an_emulated_engine_stops_generating(start_emulator, start_gateway, conn
     client.close()
 
     wait_until(lambda: emulator.metrics().total("vllm:num_requests_running") == 0, "the request to stop")
+
+
+def test_an_abandoned_upload_is_not_an_error_of_the_gateway(gateway, client):
+    client.write(encode_request(chat_body())[:-5])
+    client.socket.shutdown(socket.SHUT_WR)
+    client.read_reply()
+
+    assert gateway.metrics().total("warmroute_errors_total") == 0

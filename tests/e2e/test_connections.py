@@ -1,7 +1,11 @@
 """Keep-alive and HTTP framing, towards clients and towards engines."""
 
+import os
+import time
+
 import pytest
 
+from harness import mock_engine
 from harness.chat import chat_body
 from harness.client import CHAT, encode_request
 from harness.messages import encode_head
@@ -159,3 +163,54 @@ def test_bytes_after_a_replys_end_never_answer_the_next_request(engine, client):
     assert client.read_reply().body == b"a"
 
     assert round_trip(engine, client).earlier_requests == 0
+
+
+def test_any_number_of_interim_replies_may_come_before_the_final_one(engine, client):
+    client.send(chat_body())
+    exchange = engine.next()
+    exchange.write(b"HTTP/1.1 102 Processing\r\n\r\n" * 40)
+    exchange.reply(b"final")
+
+    assert client.read_reply().body == b"final"
+    assert round_trip(engine, client).earlier_requests == 1
+
+
+def test_bytes_that_came_on_an_idle_connection_are_nobodys_reply(engine, client):
+    round_trip(engine, client)
+    idle = round_trip(engine, client)
+    idle.reply(b"unasked")
+    time.sleep(0.05)  # a connection in steady use is not checked
+
+    assert round_trip(engine, client).earlier_requests == 0
+
+
+def test_a_408_is_sent_again_only_from_a_reused_connection(engine, client):
+    round_trip(engine, client)
+    client.send(chat_body())
+    engine.next().reply(b"reused", 408)
+    engine.next().reply(b"fresh", 408)
+
+    assert client.read_reply().body == b"fresh"
+
+
+def test_an_upload_goes_on_after_a_100_that_nobody_asked_for(monkeypatch, engine, client):
+    read_pieces = mock_engine.read_pieces
+
+    def continue_first(stream, request, **options):
+        if request.method == "POST":
+            os.write(stream.fileno(), b"HTTP/1.1 100 Continue\r\n\r\n")
+            time.sleep(0.1)  # lets the socket fill
+        return read_pieces(stream, request, **options)
+
+    monkeypatch.setattr(mock_engine, "read_pieces", continue_first)
+    client.send(b"x" * 20_000_000, "/v1/files")
+
+    assert len(engine.next().request.body) == 20_000_000
+
+
+def test_empty_lines_before_a_request_are_skipped(engine, client):
+    client.write(b"\r\n" + encode_request(chat_body()) + b"\r\n")
+    engine.next().reply()
+
+    assert client.read_reply().status == 200
+    round_trip(engine, client)

@@ -20,6 +20,14 @@ def gateway(start_gateway, fleet):
     return start_gateway([*fleet.urls, unused_url()], "--policy", "round-robin")
 
 
+@pytest.fixture
+def complete_client(start_gateway, fleet, connect):
+    """Of a gateway whose replicas have all listed their models."""
+    client = connect(start_gateway(fleet.urls))
+    wait_until(lambda: client.call(path="/v1/models/none").status != 503, "every list")
+    return client
+
+
 def replicas_serving(client, model, path=CHAT):
     body = chat_body(model=model, prompt="Hello", input="Hello")
     return {client.call(body, path).header("x-warmroute-replica") for _ in range(6)}
@@ -42,8 +50,8 @@ def test_one_model_can_be_looked_up(client, written, name):
     assert (reply.status, reply.json()["id"]) == (200, name)
 
 
-def test_looking_up_an_unknown_model_gets_404(client):
-    reply = client.call(path="/v1/models/gemma")
+def test_looking_up_an_unknown_model_gets_404(complete_client):
+    reply = complete_client.call(path="/v1/models/gemma")
 
     assert (reply.status, reply.json()["error"]["code"]) == (404, "model_not_found")
 
@@ -56,8 +64,8 @@ def test_a_request_goes_only_to_replicas_that_list_its_model(client, path):
 
 
 @pytest.mark.parametrize("name", ["gemma", 'a"b\\\r\nX-Injected: 1'])
-def test_an_unknown_model_gets_404_with_the_known_names(fleet, client, name):
-    reply = client.call(chat_body(model=name))
+def test_an_unknown_model_gets_404_with_the_known_names(fleet, complete_client, name):
+    reply = complete_client.call(chat_body(model=name))
 
     error = reply.json()["error"]
     assert (reply.status, error["code"], reply.header("x-injected")) == (404, "model_not_found", None)
@@ -94,3 +102,47 @@ def test_each_pool_has_its_own_models_policy_and_key(fleet, start_gateway, conne
     assert len(client.call(path="/v1/models").json()["data"]) == 3
     keys = [{r.header("authorization") for r in engine.requests + engine.probes} for engine in fleet.engines]
     assert keys == [{None}, {None}, {"Bearer engine-key"}]
+
+
+def test_an_unknown_model_gets_503_while_a_replica_has_never_listed_its_own(client):
+    reply = client.call(chat_body(model="gemma"))
+
+    assert (reply.status, reply.header("retry-after")) == (503, "1")
+
+
+def test_a_form_goes_to_the_replicas_of_its_model(client):
+    form = (
+        b'--edge\r\nContent-Disposition: form-data; name="file"; filename="model"\r\n\r\nllama\r\n'
+        b'--edge\r\nContent-Disposition: form-data; name="model"\r\n\r\nqwen\r\n--edge--\r\n'
+    )
+
+    replies = [client.call(form, "/v1/audio/transcriptions") for _ in range(6)]
+
+    assert {reply.header("x-warmroute-replica") for reply in replies} == {"default-3"}
+
+
+def test_a_replica_without_a_list_serves_its_pools_only_model(start_mocks, start_gateway, connect):
+    gateway = start_gateway(start_mocks([["llama"], []], Exchange.reply).urls, "--policy", "round-robin")
+
+    assert replicas_serving(connect(gateway), "llama") == {"default-1", "default-2"}
+
+
+def test_a_replica_without_a_list_is_left_out_with_a_warning_among_several_models(start_mocks, start_gateway, connect):
+    gateway = start_gateway(start_mocks([["llama", "qwen"], []], Exchange.reply).urls, "--policy", "round-robin")
+
+    def warned():
+        return [warning["replica"] for warning in gateway.status()["warnings"] if warning["code"] == "models_unknown"]
+
+    assert wait_until(warned, "the warning") == ["default-2"]
+    assert replicas_serving(connect(gateway), "llama") == {"default-1"}
+
+
+def test_a_request_moves_to_the_next_pool_when_the_first_is_unreachable(fleet, start_gateway, connect):
+    pools = [{"name": "near", "backends": fleet.urls[:1]}, {"name": "far", "backends": fleet.urls[1:2]}]
+    client = connect(start_gateway(config=json.dumps({"pools": pools})))
+    fleet.engines[0].stop()
+
+    reply = client.call(chat_body(model="llama"))
+
+    assert (reply.status, reply.header("x-warmroute-replica")) == (200, "far-1")
+    assert reply.header("x-warmroute-reason") == "cold"

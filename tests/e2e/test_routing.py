@@ -190,3 +190,13 @@ def test_beliefs_go_when_an_engine_restarts_between_two_probes(stack, start_gate
     assert [answer.cached_tokens for answer in answers] == [0] * 6
     assert [answer.expected_cached_tokens for answer in answers[1:]] == [0] * 5
     assert {ask(gateway.port, prompt).reason for prompt in prompts} == {"warm"}
+
+
+def test_a_large_upload_does_not_keep_prompts_from_its_replica(start_mocks, start_gateway, hold):
+    fleet = start_mocks(2)
+    gateway = start_gateway(fleet.urls)
+    upload = hold(gateway, fleet, b"x" * 5_000_000, "/v1/audio/transcriptions")
+
+    prompts = [hold(gateway, fleet, chat_body(f"{number} " + "word " * 800)) for number in range(8)]
+
+    assert sum(prompt.engine is upload.engine for prompt in prompts) >= 2

@@ -136,3 +136,27 @@ def test_a_slow_reader_holds_the_engine_back_and_loses_nothing(stream, client):
         stream.write(chunk[sent % len(chunk) :])
         stream.end_stream()
         assert rest.result() == events * (sent // len(chunk) + 1)
+
+
+def test_an_error_status_labelled_as_events_arrives_unchanged(engine, client):
+    client.send(chat_body(stream=True))
+    engine.next().reply(b'{"message":"too long"}', 400, [("Content-Type", "text/event-stream")])
+
+    reply = client.read_reply()
+    assert (reply.status, reply.body) == (400, b'{"message":"too long"}')
+
+
+@pytest.mark.parametrize("line_end", [b"", b"\n"])
+def test_a_last_error_that_lacks_its_blank_line_arrives_as_an_event(stream, client, line_end):
+    error = b'data: {"error":{"message":"out of memory"}}'
+    stream.send_chunk(error + line_end)
+    stream.end_stream()
+
+    assert client.read_rest() == error + b"\n\n"
+
+
+def test_half_an_error_is_never_relayed(stream, client):
+    stream.send_chunk(b'data: {"error":{"message":"unfinished \\"}}')
+    stream.end_stream()
+
+    assert b"unfinished" not in client.read_until_broken()

@@ -57,7 +57,12 @@ void CacheLearner::read_report(const EngineReport& report, ShadowCache& cache) {
     source_ = CapacitySource::reported;
     apply(cache);
   }
-  last_report_ = report;
+  // A scrape that failed, in whole or in part, takes back nothing that the engine said of itself before.
+  const EngineReport earlier = std::exchange(last_report_, report);
+  if (!report.started_at) last_report_.started_at = earlier.started_at;
+  if (!report.cache_tokens) last_report_.cache_tokens = earlier.cache_tokens;
+  if (!report.page_tokens) last_report_.page_tokens = earlier.page_tokens;
+  if (!report.cache_tokens && !report.slots) last_report_.slots = earlier.slots;
 }
 
 void CacheLearner::read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache) {

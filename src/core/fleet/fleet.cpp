@@ -1,6 +1,8 @@
 #include "core/fleet/fleet.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace warmroute::core {
 
@@ -20,12 +22,18 @@ void Fleet::set_membership(ReplicaId id, Replica::Membership membership) {
   regroup();
 }
 
-void Fleet::set_models(ReplicaId id, std::vector<std::string> models) {
-  std::ranges::sort(models);
-  models.erase(std::ranges::unique(models).begin(), models.end());
-  if (models == replicas_[id].models) return;
+void Fleet::set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases) {
+  auto& names = replicas_[id].names;
+  names = std::move(aliases);
+  names.insert(names.end(), models.begin(), models.end());
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
   replicas_[id].models = std::move(models);
   regroup();
+}
+
+void Fleet::note_up(ReplicaId id) {
+  if (!std::exchange(replicas_[id].was_up, true)) regroup();
 }
 
 std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
@@ -36,16 +44,24 @@ std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
 void Fleet::regroup() {
   active_.clear();
   by_model_.clear();
+  std::set<std::string_view> models;
   for (ReplicaId id = 0; id < replicas_.size(); ++id) {
     const Replica& replica = replicas_[id];
     if (replica.membership == Replica::Membership::removed) continue;
     const bool active = replica.membership == Replica::Membership::active;
     if (active) active_.push_back(id);
-    for (const auto& model : replica.models) {
+    models.insert(replica.models.begin(), replica.models.end());
+    for (const auto& name : replica.names) {
       // A model whose replicas all drain stays known, so that no other model answers in its place.
-      auto& group = by_model_[model];
+      auto& group = by_model_[name];
       if (active) group.push_back(id);
     }
+  }
+  model_count_ = models.size();
+  if (model_count_ != 1) return;
+  for (const ReplicaId id : active_) {
+    if (!replicas_[id].was_up || !replicas_[id].models.empty()) continue;
+    for (auto& entry : by_model_) entry.second.push_back(id);
   }
 }
 

@@ -24,6 +24,8 @@ struct Replica {
   CacheLearner learner;
   Ticket last_ticket = 0;           // the newest request that it was given
   std::vector<std::string> models;  // empty until the replica has listed them
+  std::vector<std::string> names;   // the models and their aliases
+  bool was_up = false;
 };
 
 // A pool's replicas, and which of them serve which model.
@@ -31,7 +33,9 @@ class Fleet {
  public:
   ReplicaId add(std::string_view identity);
   void set_membership(ReplicaId id, Replica::Membership membership);
-  void set_models(ReplicaId id, std::vector<std::string> models);
+  void set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases);
+  // A probe has passed, so the replica has been asked for its models.
+  void note_up(ReplicaId id);
 
   Replica& operator[](ReplicaId id) { return replicas_[id]; }
   const Replica& operator[](ReplicaId id) const { return replicas_[id]; }
@@ -39,8 +43,11 @@ class Fleet {
   [[nodiscard]] std::size_t size() const { return replicas_.size(); }
 
   [[nodiscard]] std::span<const ReplicaId> active() const { return active_; }
-  // The active replicas that list this model, or all of them if none does.
+  // The active replicas that list this model, or all of them if none does. Where only one model is listed, a
+  // replica that came up without a list is taken to serve it too.
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
+  // Aliases do not count.
+  [[nodiscard]] std::size_t model_count() const { return model_count_; }
 
  private:
   void regroup();
@@ -48,6 +55,7 @@ class Fleet {
   std::vector<Replica> replicas_;
   std::vector<ReplicaId> active_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
+  std::size_t model_count_ = 0;
 };
 
 }  // namespace warmroute::core

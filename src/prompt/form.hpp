@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string_view>
+
+namespace warmroute::prompt {
+
+// The `model` field of a multipart/form-data body, whose first line gives the boundary. Empty for any other body.
+std::string_view model_in_form(std::string_view body);
+
+}  // namespace warmroute::prompt
