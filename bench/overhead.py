@@ -24,6 +24,7 @@ from report import Report, Row, argument_parser, progress
 REPLICAS = 4
 ROUNDS, QUICK_ROUNDS = 15, 3
 ROUND_TIMEOUT_S = 120
+ADDED_LATENCY_MS_MAX = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,21 +34,22 @@ class Case:
     prefixes: int
     connections: int
     requests_each: int
-    limit: float  # times nginx's CPU; for latency, milliseconds added
+    cpu_ratio_max: float | None = None  # a case without one measures latency
     events_each: int = 0
+    one_core: bool = False
 
     @property
     def units(self) -> int:
         return self.connections * self.requests_each * (self.events_each or 1)
 
 
-LATENCY = Case("latency", 32_000, prefixes=64, connections=1, requests_each=1000, limit=0.2)
 CASES = [
-    Case("2kb", 2_000, prefixes=256, connections=8, requests_each=1000, limit=1.25),
-    Case("32kb", 32_000, prefixes=64, connections=8, requests_each=500, limit=1.75),
-    Case("400kb", 400_000, prefixes=8, connections=8, requests_each=80, limit=3.0),
-    Case("event", 2_000, prefixes=256, connections=48, requests_each=1, limit=1.15, events_each=150),
-    LATENCY,
+    Case("2kb", 2_000, prefixes=256, connections=8, requests_each=1000, cpu_ratio_max=1.25),
+    Case("32kb", 32_000, prefixes=64, connections=8, requests_each=500, cpu_ratio_max=1.75),
+    Case("400kb", 400_000, prefixes=8, connections=8, requests_each=80, cpu_ratio_max=3.0),
+    Case("event", 2_000, prefixes=256, connections=48, requests_each=1, cpu_ratio_max=1.15, events_each=150),
+    Case("latency", 32_000, prefixes=64, connections=1, requests_each=1000),
+    Case("latency-one-core", 32_000, prefixes=64, connections=1, requests_each=1000, one_core=True),
 ]
 
 
@@ -64,6 +66,9 @@ class Sample:
     latency_us: float
     warm_share: float
     reads: float  # the client's, for each request or event
+
+
+Rounds = Sequence[dict[str, Sample]]  # each round's samples, by server
 
 
 def program(name: str) -> Path:
@@ -88,11 +93,11 @@ def children_on(cores: set[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def start_servers(stack: ExitStack) -> tuple[list[Server], processes.Gateway]:
+def start_servers(stack: ExitStack, case: Case) -> tuple[list[Server], processes.Gateway]:
     """Both proxies share one core, since only one is busy at a time. Client and engines get the others."""
-    cores = os.sched_getaffinity(0)
-    proxy_core = {max(cores)}
-    stack.enter_context(children_on(cores - proxy_core or cores))
+    proxy_core = {max(os.sched_getaffinity(0))}
+    other_cores = os.sched_getaffinity(0) - proxy_core
+    stack.enter_context(children_on(other_cores if other_cores and not case.one_core else proxy_core))
     ports, nginx_port = free_ports(REPLICAS), free_port()
     engines = stack.enter_context(processes.process([program("bench_engine"), *ports]))
     engines.wait_for(lambda: all(map(is_listening, ports)), "the engines listened")
@@ -103,8 +108,9 @@ def start_servers(stack: ExitStack) -> tuple[list[Server], processes.Gateway]:
     servers = [
         Server("nginx", nginx_port, forwarder.popen.pid),
         Server("warmroute", gateway.port, gateway.process.popen.pid),
-        Server("direct", ports[0], engines.popen.pid),
     ]
+    if case.cpu_ratio_max is None:
+        servers.append(Server("direct", ports[0], engines.popen.pid))
     return servers, gateway
 
 
@@ -117,14 +123,14 @@ def sample(case: Case, server: Server, bodies: Sequence[Path], seed: int) -> Sam
     return Sample(cpu_us / case.units, seen["median_us"], seen["warm"] / seen["requests"], seen["reads"] / case.units)
 
 
-def measure(case: Case, rounds: int) -> list[dict[str, Sample]]:
+def measure(case: Case, rounds: int) -> Rounds:
     """Each round has one sample from each server. The order turns, and the first round only warms up."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmroute-bodies-")))
         bodies = write_bodies(folder, case.prefixes, case.body_bytes, stream=case.events_each > 0)
-        servers, gateway = start_servers(stack)
+        servers, gateway = start_servers(stack, case)
         progress(f"{case.name}: {rounds} rounds; the gateway is process {gateway.process.popen.pid}")
-        orders = itertools.cycle(itertools.permutations(s for s in servers if case is LATENCY or s.name != "direct"))
+        orders = itertools.cycle(itertools.permutations(servers))
         samples = [{s.name: sample(case, s, bodies, seed) for s in next(orders)} for seed in range(rounds + 1)]
         require_full_routing(gateway)
     return samples[1:]
@@ -136,9 +142,12 @@ def require_full_routing(gateway: processes.Gateway) -> None:
         raise processes.ProcessError("the gateway did not read every prompt and its usage, so the figures are void")
 
 
-def cpu_row(case: Case, rounds: Sequence[dict[str, Sample]], report: Report) -> Row:
-    ratios = [samples["warmroute"].cpu_us / samples["nginx"].cpu_us for samples in rounds]
-    report.add_target(f"CPU against nginx, {case.name}", median(ratios), "at most", case.limit, "x")
+def cpu_ratios(rounds: Rounds) -> list[float]:
+    return [samples["warmroute"].cpu_us / samples["nginx"].cpu_us for samples in rounds]
+
+
+def cpu_row(case: Case, rounds: Rounds) -> Row:
+    ratios = cpu_ratios(rounds)
     return {
         "case": case.name,
         "nginx_us": median(samples["nginx"].cpu_us for samples in rounds),
@@ -152,15 +161,35 @@ def cpu_row(case: Case, rounds: Sequence[dict[str, Sample]], report: Report) -> 
     }
 
 
-def latency_rows(rounds: Sequence[dict[str, Sample]], report: Report) -> list[Row]:
-    def added_ms(name: str) -> float:
-        return median(samples[name].latency_us - samples["direct"].latency_us for samples in rounds) / 1000
+def added_ms(rounds: Rounds, proxy: str) -> float:
+    return median(samples[proxy].latency_us - samples["direct"].latency_us for samples in rounds) / 1000
 
-    report.add_target("added median latency, 32kb", added_ms("warmroute"), "under", LATENCY.limit, " ms")
-    return [
-        {"path": name, "median_ms": median(s[name].latency_us for s in rounds) / 1000, "added_ms": added_ms(name)}
-        for name in ("direct", "nginx", "warmroute")
-    ]
+
+def latency_row(case: Case, rounds: Rounds) -> Row:
+    return {
+        "case": case.name,
+        "direct_ms": median(samples["direct"].latency_us for samples in rounds) / 1000,
+        "nginx_added_ms": added_ms(rounds, "nginx"),
+        "warmroute_added_ms": added_ms(rounds, "warmroute"),
+    }
+
+
+def run_cases(cases: Sequence[Case], round_count: int) -> Report:
+    report = Report("overhead", f"real proxies before {REPLICAS} stand-in engines, medians of {round_count} rounds")
+    cpu_rows, latency_rows = [], []
+    for case in cases:
+        rounds = measure(case, round_count)
+        if case.cpu_ratio_max is None:
+            latency_rows.append(latency_row(case, rounds))
+            added = added_ms(rounds, "warmroute")
+            report.add_target(f"added to the median, {case.name}", added, "under", ADDED_LATENCY_MS_MAX, " ms")
+        else:
+            cpu_rows.append(cpu_row(case, rounds))
+            ratio = median(cpu_ratios(rounds))
+            report.add_target(f"CPU against nginx, {case.name}", ratio, "at most", case.cpu_ratio_max, "x")
+    report.add_table("cpu", cpu_rows)
+    report.add_table("latency", latency_rows)
+    return report
 
 
 def main() -> int:
@@ -170,14 +199,8 @@ def main() -> int:
     options = parser.parse_args()
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be 1 or more")
-    count = options.rounds or (QUICK_ROUNDS if options.quick else ROUNDS)
-
-    report = Report("overhead", f"real proxies before {REPLICAS} stand-in engines, medians of {count} rounds")
-    measured = {case: measure(case, count) for case in CASES if not options.case or case.name in options.case}
-    report.add_table("cpu", [cpu_row(case, rounds, report) for case, rounds in measured.items() if case is not LATENCY])
-    if LATENCY in measured:
-        report.add_table("latency", latency_rows(measured[LATENCY], report))
-    return report.finish(options.json)
+    cases = [case for case in CASES if not options.case or case.name in options.case]
+    return run_cases(cases, options.rounds or (QUICK_ROUNDS if options.quick else ROUNDS)).finish(options.json)
 
 
 if __name__ == "__main__":
