@@ -54,6 +54,18 @@ def test_a_request_is_in_flight_until_its_last_byte(engine, gateway, client):
     assert gateway.metrics().total("warmroute_in_flight_requests") == 0
 
 
+def test_status_names_the_flag_when_an_engine_reports_no_cached_tokens(start_mocks, start_gateway, connect):
+    fleet = start_mocks(1, lambda exchange: exchange.reply({"usage": {"prompt_tokens": 2000, "completion_tokens": 1}}))
+    gateway = start_gateway(fleet.urls)
+    client = connect(gateway)
+
+    for _ in range(50):
+        client.call(chat_body("word " * 2000))
+
+    warnings = [w for w in gateway.status()["warnings"] if "--enable-prompt-tokens-details" in w["message"]]
+    assert [(warning["pool"], warning["replica"]) for warning in warnings] == [("default", "default-1")]
+
+
 def test_made_up_paths_and_models_add_no_metric_series(start_mocks, start_gateway, connect):
     gateway = start_gateway(start_mocks(1, Exchange.reply).urls)
     client = connect(gateway)

@@ -25,6 +25,14 @@ def converse_at_once(gateway, opening, scripts):
         return list(pool.map(lambda turns: converse(gateway.port, opening, turns), scripts))
 
 
+def start_generating(exchange, client):
+    exchange.start_stream()
+    exchange.send_chunk(TOKEN_EVENT)
+    client.read_head()
+    client.read_through()
+    return exchange
+
+
 def text_part(text):
     return {"type": "text", "text": text}
 
@@ -37,7 +45,7 @@ def tools(name):
     return [{"type": "function", "function": {"name": name, "description": words(name, 20)}}]
 
 
-def test_conversations_on_one_preamble_spread_evenly_and_stay_put(gateway):
+def test_a_preamble_ends_up_on_every_replica_and_its_conversations_spread_evenly(gateway):
     preamble = message("system", words("preamble", 15_000))
     scripts = [[Turn(words((user, turn), 800), max_tokens=30) for turn in range(5)] for user in range(64)]
 
@@ -48,10 +56,11 @@ def test_conversations_on_one_preamble_spread_evenly_and_stay_put(gateway):
     assert len(homes) == 4
     assert 10 <= min(homes.values()) <= max(homes.values()) <= 22
     assert min(answer.cached_tokens for answer in last_turns) > 14_900
-    assert moved_share(conversations) < 0.05
 
 
-def test_conversations_with_one_first_message_follow_their_own_history(gateway):
+def test_conversations_with_one_first_message_follow_their_own_history(start_emulator, start_gateway):
+    # At a higher speed, a busy machine's jitter would make some replicas look slower than others.
+    gateway = start_gateway(start_emulator(4, "--speed", 1).urls)
     opening = [message("user", "Please help me with my code."), message("assistant", "Gladly.")]
     histories = [[*opening, message("user", words(user, 1000))] for user in range(40)]
     for history in histories[::2]:
@@ -149,10 +158,7 @@ def test_a_long_cold_prompt_prefers_ten_small_requests_to_three_huge_ones(
         client.send(chat_body(words(number, tokens), model=model, stream=True))
         exchange = fleet.next()
         if generating:
-            exchange.start_stream()
-            exchange.send_chunk(TOKEN_EVENT)
-            client.read_head()
-            client.read_through()
+            start_generating(exchange, client)
 
     connect(gateway).send(chat_body(words("cold", 50_000), stream=True))
 
