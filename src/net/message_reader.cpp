@@ -13,8 +13,9 @@ constexpr std::size_t bytes_per_read_max = std::size_t{512} << 10U;
 }  // namespace
 
 Task<Status> MessageReader::read_head(Parser::Expect expect, std::size_t bytes_max, Time deadline, Duration patience) {
+  // A peer's messages tend to be alike, so this usually takes a whole one in one read.
+  read_bytes_ = std::min<std::uint64_t>(read_bytes_min + head().content_length.value_or(0), read_bytes_max);
   parser_.start(expect, bytes_max);
-  read_bytes_ = read_bytes_min;
   began_ = false;
   for (unpark();;) {
     // Some clients end a body with a line break that they do not count.

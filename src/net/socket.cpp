@@ -7,6 +7,7 @@
 #include <boost/asio/redirect_error.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_awaitable.hpp>
+#include <optional>
 
 #include "net/loop.hpp"
 
@@ -41,13 +42,14 @@ class Socket::State : public std::enable_shared_from_this<State> {
     if (interrupted_) co_return Fault::interrupted;
     deadline_ = deadline;
     wake_by(deadline);
-    wants_input_too_ = ready == Ready::to_write_or_read;
-    if (wants_input_too_) watch_input();
-
-    const auto type = ready == Ready::to_read ? Watched::wait_read : Watched::wait_write;
-    error_code ignored;  // the read or write that follows reports it
-    co_await watched_.async_wait(type, asio::redirect_error(asio::use_awaitable, ignored));
-
+    if (ready == Ready::to_read) {
+      co_await await_input();
+    } else {
+      wants_input_too_ = ready == Ready::to_write_or_read;
+      if (wants_input_too_) watch_input();
+      error_code ignored;  // the write that follows reports it
+      co_await watched_.async_wait(Watched::wait_write, asio::redirect_error(asio::use_awaitable, ignored));
+    }
     deadline_ = never;
     wants_input_too_ = false;
     if (interrupted_) co_return Fault::interrupted;
@@ -74,6 +76,26 @@ class Socket::State : public std::enable_shared_from_this<State> {
   }
 
  private:
+  using Continuation = asio::async_result<asio::use_awaitable_t<>, void()>::handler_type;
+
+  class InputHandler {
+   public:
+    explicit InputHandler(std::shared_ptr<State> state) : state_(std::move(state)) {}
+    InputHandler(InputHandler&&) noexcept = default;
+    InputHandler& operator=(InputHandler&&) = delete;
+    // A loop that is torn down drops its handlers uncalled. The waiting task owns this state, so it must go too.
+    ~InputHandler() {
+      if (state_) state_->reader_.reset();
+    }
+
+    void operator()(const error_code& /*reported by the read that follows*/) {
+      std::exchange(state_, {})->input_arrived();
+    }
+
+   private:
+    std::shared_ptr<State> state_;
+  };
+
   void end_waits() {
     error_code ignored;
     watched_.cancel(ignored);
@@ -100,13 +122,29 @@ class Socket::State : public std::enable_shared_from_this<State> {
     if (on_hangup_) watch_input();
   }
 
+  Task<> await_input() {
+    const auto park = [this](Continuation reader) {
+      reader_.emplace(std::move(reader));
+      watch_input();
+    };
+    return asio::async_initiate<const asio::use_awaitable_t<>&, void()>(park, asio::use_awaitable);
+  }
+
+  // The reader and the hang-up watch share one wait, which saves system calls on every request.
   void watch_input() {
     if (std::exchange(watching_input_, true)) return;
-    watched_.async_wait(Watched::wait_read, [self = shared_from_this()](const error_code&) { self->input_arrived(); });
+    watched_.async_wait(Watched::wait_read, InputHandler(shared_from_this()));
   }
 
   void input_arrived() {
     watching_input_ = false;
+    if (reader_) {
+      Continuation reader = std::move(*reader_);
+      reader_.reset();
+      if (on_hangup_) wake_by(Clock::now() + hangup_poll_interval);
+      reader();
+      return;
+    }
     if (wants_input_too_) end_waits();
     if (!on_hangup_) return;
     if (poll_now(descriptor(), POLLRDHUP)) {
@@ -118,6 +156,7 @@ class Socket::State : public std::enable_shared_from_this<State> {
 
   Watched watched_;
   Timer timer_;
+  std::optional<Continuation> reader_;
   std::function<void()> on_hangup_;
   Time deadline_ = never;
   Time wake_at_ = never;

@@ -52,8 +52,7 @@ Result<Listener> listen(const HostPort& address) {
     asio::io_context context;
     const auto found = tcp::resolver(context).resolve(address.host, std::to_string(address.port));
     // "localhost" should reach clients that know only IPv4.
-    const auto v4 =
-        std::find_if(found.begin(), found.end(), [](auto& entry) { return entry.endpoint().address().is_v4(); });
+    const auto v4 = std::ranges::find_if(found, [](auto& entry) { return entry.endpoint().address().is_v4(); });
     tcp::acceptor acceptor(context, (v4 == found.end() ? found.begin() : v4)->endpoint());
     acceptor.native_non_blocking(true);
     const auto port = acceptor.local_endpoint().port();

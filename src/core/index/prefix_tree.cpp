@@ -40,7 +40,7 @@ Node& PrefixTree::insert(std::span<const Block> blocks, std::span<const Step> pa
     blocks = blocks.subspan(step.blocks);
     last = step.blocks < step.node->blocks.size() ? &split(*step.node, step.blocks) : step.node;
   }
-  if (blocks.empty()) return *last;
+  if (blocks.empty() && last != nullptr) return *last;
 
   auto leaf = std::make_unique<Node>();
   leaf->parent = last;
