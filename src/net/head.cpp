@@ -2,29 +2,23 @@
 
 #include <ostream>  // Boost 1.81's string_view.hpp uses it without including it
 
-#include <boost/beast/core/string.hpp>
 #include <boost/beast/http/rfc7230.hpp>
 #include <boost/beast/http/status.hpp>
 #include <charconv>
 
 namespace warmroute::net {
-namespace {
-
-constexpr std::string_view separator = ": ";
-constexpr std::string_view line_end = "\r\n";
-
-}  // namespace
-
-bool equals_ignoring_case(std::string_view left, std::string_view right) {
-  return left.size() == right.size() && boost::beast::iequals(left, right);
-}
-
 bool lists_token(std::string_view list, std::string_view token) {
   return boost::beast::http::token_list(list).exists(token);
 }
 
 void append_field(std::string& lines, std::string_view name, std::string_view value) {
-  lines.append(name).append(separator).append(value).append(line_end);
+  const std::size_t start = lines.size();
+  lines.resize(start + name.size() + field_separator.size() + value.size() + line_end.size());
+  char* out = lines.data() + start;
+  out += name.copy(out, name.size());
+  out += field_separator.copy(out, field_separator.size());
+  out += value.copy(out, value.size());
+  line_end.copy(out, line_end.size());
 }
 
 std::string percent_decoded(std::string_view text) {
@@ -55,14 +49,6 @@ void Fields::add(std::string_view name, std::string_view value) {
 void Fields::clear() {
   lines_.clear();
   places_.clear();
-}
-
-Fields::Field Fields::operator[](std::size_t index) const {
-  const Place place = places_[index];
-  const char* start = lines_.data() + place.offset;
-  return {.name = {start, place.name_size},
-          .value = {start + place.name_size + separator.size(), place.value_size},
-          .line = {start, place.name_size + separator.size() + place.value_size + line_end.size()}};
 }
 
 std::optional<std::string_view> Fields::find(std::string_view name) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,7 +9,13 @@
 
 namespace warmroute::net {
 
-bool equals_ignoring_case(std::string_view left, std::string_view right);
+inline constexpr std::string_view field_separator = ": ";
+inline constexpr std::string_view line_end = "\r\n";
+
+constexpr bool equals_ignoring_case(std::string_view left, std::string_view right) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return left.size() == right.size() && std::ranges::equal(left, right, {}, lower, lower);
+}
 
 // Whether a comma-separated header value has this token.
 bool lists_token(std::string_view list, std::string_view token);
@@ -34,7 +41,14 @@ class Fields {
   void clear();
 
   [[nodiscard]] std::size_t size() const { return places_.size(); }
-  [[nodiscard]] Field operator[](std::size_t index) const;
+  [[nodiscard]] Field operator[](std::size_t index) const {
+    const Place place = places_[index];
+    const char* start = lines_.data() + place.offset;
+    const char* value = start + place.name_size + field_separator.size();
+    return {.name = {start, place.name_size},
+            .value = {value, place.value_size},
+            .line = {start, value + place.value_size + line_end.size()}};
+  }
   // The first value under this name.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
 

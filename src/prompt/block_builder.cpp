@@ -1,5 +1,8 @@
 #include "prompt/block_builder.hpp"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 #include <bit>
 #include <limits>
@@ -17,11 +20,11 @@ std::uint64_t block_bytes_at(std::uint64_t offset_bytes) {
   return std::max<std::uint64_t>(BlockBuilder::block_bytes_min, std::bit_floor(offset_bytes) / blocks_per_doubling);
 }
 
-// XXH3 has a long warm-up from 241 bytes on, so the usual block is quicker in two halves.
-Hash hash_piece(std::string_view piece) {
+// XXH3 has a long warm-up from 241 bytes on, so the usual block is quicker in two halves of a known size.
+[[gnu::flatten]] Hash hash_piece(std::string_view piece) {
   constexpr std::size_t half = BlockBuilder::block_bytes_min / 2;
-  if (piece.size() != BlockBuilder::block_bytes_min) return hash_bytes(piece);
-  return chain(hash_bytes(piece.substr(0, half)), hash_bytes(piece.substr(half)));
+  if (piece.size() != 2 * half) return hash_bytes(piece);
+  return XXH3_64bits(piece.data(), half) + (3 * XXH3_64bits(piece.data() + half, half));
 }
 
 }  // namespace
@@ -58,7 +61,11 @@ void BlockBuilder::close() {
 }
 
 void BlockBuilder::end_block() {
-  if (clamp_size(size_bytes_) > block_start_bytes_) blocks_.push_back({hash_, clamp_size(size_bytes_)});
+  if (clamp_size(size_bytes_) > block_start_bytes_) {
+    Block& block = blocks_.emplace_back();
+    block.hash = hash_;
+    block.end_bytes = clamp_size(size_bytes_);
+  }
   block_start_bytes_ = size_bytes_;
   room_bytes_ = block_bytes_at(size_bytes_);
 }

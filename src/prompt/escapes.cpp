@@ -2,48 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
-#include <cstring>
+#include <utility>
 
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "prompt/string_scan.hpp"
 
 namespace warmroute::prompt {
 namespace {
 
 constexpr std::ptrdiff_t unit_bytes = 6;  // \uXXXX
-constexpr std::ptrdiff_t window_bytes = 32;
 constexpr std::string_view escape_letters = "\"\\bfnrt";
 constexpr std::string_view escaped_bytes = "\"\\\b\f\n\r\t";
-
-// A bit for each byte of the window at which "\u" or "\/" begins. Reads one byte more.
-std::uint32_t needless_escapes(const char* window) {
-  std::uint32_t found = 0;
-#ifdef __SSE2__
-  // NOLINTBEGIN(portability-simd-intrinsics): the portable loop is below
-  for (unsigned half = 0; half < window_bytes; half += 16) {
-    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(window + half));
-    const __m128i next = _mm_loadu_si128(reinterpret_cast<const __m128i*>(window + half + 1));
-    const __m128i letter = _mm_cmpeq_epi8(next, _mm_set1_epi8('u')) | _mm_cmpeq_epi8(next, _mm_set1_epi8('/'));
-    found |= static_cast<std::uint32_t>(_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')) & letter)) << half;
-  }
-  // NOLINTEND(portability-simd-intrinsics)
-#else
-  for (unsigned at = 0; at < window_bytes; ++at) {
-    found |= static_cast<std::uint32_t>(window[at] == '\\' && (window[at + 1] == 'u' || window[at + 1] == '/')) << at;
-  }
-#endif
-  return found;
-}
-
-// Whether this backslash is the second of a pair. `start` is not inside an escape.
-bool is_escaped(const char* backslash, const char* start) {
-  const char* first = backslash;
-  while (first != start && first[-1] == '\\') --first;
-  return (backslash - first) % 2 == 1;
-}
 
 constexpr std::uint32_t not_hex = 0x10000;
 constexpr auto hex_values = [] {
@@ -99,29 +68,19 @@ void respell(const char*& at, const char* end, char*& out) {
 
 std::string_view plain_spelling(std::string_view json, char* out) {
   const char* const end = json.data() + json.size();
-  const char* at = json.data();
-  while (at < end && needless_escapes(at) == 0) at += window_bytes;
-  if (at >= end) return json;
+  const char* at = find_needless_escape(json.data(), end);
+  if (at == end) return json;
 
   const char* const start = out;
   out = std::copy(json.data(), at, out);
   while (at < end) {
-    std::memcpy(out, at, window_bytes);
-    const std::uint32_t found = needless_escapes(at);
-    // A branch, not arithmetic: it lets the next window load before this one is compared.
-    if (found == 0 && end - at >= window_bytes) {
-      at += window_bytes;
-      out += window_bytes;
-      continue;
-    }
-    const auto plain_bytes = std::min<std::ptrdiff_t>(std::countr_zero(found), end - at);
-    at += plain_bytes;
-    out += plain_bytes;
     if (end - at < 2 || is_escaped(at, json.data())) {
-      if (at < end) *out++ = *at++;
+      *out++ = *at++;
     } else {
       respell(at, end, out);
     }
+    const char* const next = find_needless_escape(at, end);
+    out = std::copy(std::exchange(at, next), next, out);
   }
   return {start, out};
 }

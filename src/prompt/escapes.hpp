@@ -9,7 +9,7 @@
 namespace warmroute::prompt {
 
 // `json` is what stands between a string's quotes, with padding behind it. Returns `json` itself if that is plain, and
-// otherwise writes to `out`: no more than it reads, though it may touch padding beyond. Lone surrogates are accepted.
+// otherwise writes to `out`: no more than it reads. Lone surrogates are accepted.
 std::string_view plain_spelling(std::string_view json, char* out);
 
 // The text that a plain spelling stands for.

@@ -26,8 +26,7 @@ constexpr std::array hop_fields{"connection"sv,
                                 "upgrade"sv};
 
 bool is_among(std::string_view name, std::span<const std::string_view> names) {
-  return std::ranges::any_of(
-      names, [name](auto other) { return name.size() == other.size() && net::equals_ignoring_case(name, other); });
+  return std::ranges::any_of(names, [name](auto other) { return net::equals_ignoring_case(name, other); });
 }
 
 void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced) {

@@ -42,9 +42,29 @@ constexpr auto known_keys = std::to_array<std::pair<std::string_view, Key>>({
     {"predicted_n", Key::predicted_n},
 });
 
+// Every key of every reply is looked up, so the names are laid out in a table with open addressing.
+constexpr std::size_t table_size = 256;
+
+constexpr std::size_t first_slot(std::string_view name) {
+  return ((name.size() * 31) + (static_cast<unsigned char>(name.front()) * std::size_t{7}) +
+          static_cast<unsigned char>(name.back())) %
+         table_size;
+}
+
+constexpr auto key_table = [] {
+  std::array<std::uint8_t, table_size> table{};  // places in known_keys, from 1
+  for (std::size_t index = 0; index < known_keys.size(); ++index) {
+    std::size_t slot = first_slot(known_keys.at(index).first);
+    while (table.at(slot) != 0) slot = (slot + 1) % table_size;
+    table.at(slot) = static_cast<std::uint8_t>(index + 1);
+  }
+  return table;
+}();
+
 Key key_named(std::string_view name) {
-  for (const auto& [known, key] : known_keys) {
-    if (known == name) return key;
+  if (name.empty()) return Key::other;
+  for (std::size_t slot = first_slot(name); key_table.at(slot) != 0; slot = (slot + 1) % table_size) {
+    if (const auto& [known, key] = known_keys.at(key_table.at(slot) - 1U); known == name) return key;
   }
   return Key::other;
 }
@@ -60,7 +80,7 @@ constexpr bool matters_off_path(char c) { return c == '"' || c == ':' || c == '{
 
 }  // namespace
 
-std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
+[[gnu::flatten]] std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
   while (!piece.empty()) {
     if (in_string_) {
       read_string(piece);

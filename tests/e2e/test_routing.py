@@ -58,6 +58,20 @@ def test_a_preamble_ends_up_on_every_replica_and_its_conversations_spread_evenly
     assert min(answer.cached_tokens for answer in last_turns) > 14_900
 
 
+def test_conversations_that_began_together_on_one_preamble_each_stay_put(gateway):
+    preamble = message("system", words("preamble", 15_000))
+
+    def replica_for(user, turn):
+        return ask(gateway.port, preamble, *(words((user, said), 800) for said in range(turn + 1))).replica
+
+    with ThreadPoolExecutor(64) as pool:
+        homes = list(pool.map(replica_for, range(64), [0] * 64))
+
+    assert len(set(homes)) == 4
+    for turn in (1, 2):
+        assert [replica_for(user, turn) for user in range(64)] == homes
+
+
 def test_conversations_with_one_first_message_follow_their_own_history(start_emulator, start_gateway):
     # At a higher speed, a busy machine's jitter would make some replicas look slower than others.
     gateway = start_gateway(start_emulator(4, "--speed", 1).urls)

@@ -23,13 +23,16 @@ class Pace {
   }
   // 0 unless there are enough recent measurements to compare replicas by.
   [[nodiscard]] double per_second(Time now) const {
-    return count_ >= count_min && now - measured_at_ < lifetime ? last_per_second().value_or(0) : 0;
+    return count_ >= count_min && seconds_ >= seconds_min && now - measured_at_ < lifetime
+               ? last_per_second().value_or(0)
+               : 0;
   }
   [[nodiscard]] double mean_work() const { return count_ > 0 ? work_ / count_ : 0; }
 
  private:
   static constexpr double memory = 0.95;
   static constexpr double count_min = 4;
+  static constexpr double seconds_min = 0.5;  // less is mostly the jitter of networks and schedulers
   static constexpr Duration lifetime = 2min;
 
   double work_ = 0;

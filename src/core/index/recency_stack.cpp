@@ -6,8 +6,8 @@
 namespace warmroute::core {
 namespace {
 
-constexpr std::uint64_t layers_per_cache = 64;
-constexpr std::size_t layers_max = 320;
+constexpr std::uint64_t layers_per_cache = 32;
+constexpr std::size_t layers_max = 192;
 
 std::uint64_t scale(std::uint64_t value, std::uint64_t numerator, std::uint64_t denominator) {
   return static_cast<std::uint64_t>(static_cast<double>(value) * static_cast<double>(numerator) /

@@ -11,6 +11,7 @@ constexpr double queue_weight = 10;
 constexpr double copy_weight = 5;
 constexpr double pace_noise = 1.2;
 constexpr double tolerated_decode_slowness = 2;
+constexpr double decode_jitter_seconds = 0.02;
 constexpr double tie_margin = 1.02;
 // Hits have paid for another copy of a prefix once each existing copy has served this many branches.
 constexpr std::uint32_t branches_per_copy = 4;
@@ -76,7 +77,8 @@ double slowness(const Load& load, const FleetView& fleet, Time now) {
 double decode_lag(const Load& load, const FleetView& fleet, Time now) {
   const double rate = load.decode_pace().per_second(now);
   if (rate == 0) return 0;
-  const double seconds_per_token = (1 / rate) - (tolerated_decode_slowness / fleet.decode_per_second);
+  const double seconds_per_token =
+      (1 / rate) - (tolerated_decode_slowness / fleet.decode_per_second) - decode_jitter_seconds;
   return std::max(0.0, seconds_per_token) * fleet.output_tokens * fleet.prefill_per_second;
 }
 
@@ -116,7 +118,7 @@ Reason reason_for(const Situation& situation, const Candidate& chosen, double be
 Choice AutoPolicy::choose(const Situation& situation) {
   const FleetView fleet = survey(situation);
   const double free_bytes = prefix_to_spread(situation, fleet.best_credit_bytes);
-  const double cost_per_copied_byte = copy_weight * (1 + fleet.mean_in_flight);
+  const double cost_per_copied_byte = queue_weight + (copy_weight * fleet.mean_in_flight);
 
   costs_.clear();
   double last_credit = -1;  // most candidates have the same

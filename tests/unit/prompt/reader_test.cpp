@@ -49,9 +49,14 @@ TEST(Reader, AnUnreadablePromptKeepsItsModelAndTakesTheBodysSize) {
   }
 }
 
+TEST(Reader, InvalidUtf8LosesNeitherTheModelNorThePrompt) {
+  const auto fingerprint = read(Api::completions, "{\"prompt\":\"\xFF\",\"model\":\"m\"}");
+  EXPECT_EQ(fingerprint.model, "m");
+  EXPECT_EQ(fingerprint.blocks.size(), 1);
+}
+
 TEST(Reader, WhatIsNotAJsonObjectGivesOnlyItsSize) {
-  for (const std::string_view body :
-       {"", " ", "[]", "7", "{", "--boundary", "{\"prompt\":\"\xFF\"}", R"({"model":7})"}) {
+  for (const std::string_view body : {"", " ", "[]", "7", "{", "--boundary", R"({"model":7})"}) {
     completion(R"("an earlier body","model":"earlier")");
     const auto fingerprint = read(Api::completions, body);
     EXPECT_EQ(fingerprint.model, "") << body;
