@@ -29,6 +29,7 @@ struct Fingerprint {
   bool token_ids = false;        // the size is exact at the nominal rate
   bool stream = false;
   Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
+  Hash hint = 0;       // the client's name for its session, with the model; 0 if it gave none
 
   [[nodiscard]] Fingerprint without_blocks() const {
     return {.model = model,
@@ -36,7 +37,8 @@ struct Fingerprint {
             .body_bytes = body_bytes,
             .token_ids = token_ids,
             .stream = stream,
-            .head_hash = head_hash};
+            .head_hash = head_hash,
+            .hint = hint};
   }
 };
 
