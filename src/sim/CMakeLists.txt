@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_base warmroute_core PRIVATE Boost::headers)
+warmroute_library(PUBLIC warmroute_base warmroute_core PRIVATE warmroute_prompt Boost::headers simdjson::simdjson)

@@ -23,10 +23,22 @@ void append(std::vector<Chunk>& chunks, const Segment& segment) {
   chunks.push_back({.hash = chain(chain(before, segment.id), segment.tokens), .tokens = segment.tokens});
 }
 
+std::uint32_t count_tokens(const std::vector<Segment>& segments) {
+  std::uint32_t tokens = 0;
+  for (const Segment& segment : segments) tokens += segment.tokens;
+  return tokens;
+}
+
 }  // namespace
 
 std::vector<Chunk> chunks_of(const Session& session, std::size_t turn) {
   std::vector<Chunk> chunks;
+  if (const Turn& whole = session.turns[turn]; !whole.prompt.empty()) {
+    chunks.reserve(whole.prompt.size() + 1);
+    for (const Segment& segment : whole.prompt) append(chunks, segment);
+    append(chunks, whole.output);
+    return chunks;
+  }
   chunks.reserve(session.preamble.size() + (2 * (turn + 1)));
   for (const Segment& segment : session.preamble) append(chunks, segment);
   for (const Turn& each : std::span(session.turns).first(turn + 1)) {
@@ -37,8 +49,8 @@ std::vector<Chunk> chunks_of(const Session& session, std::size_t turn) {
 }
 
 std::uint32_t prompt_tokens_of(const Session& session, std::size_t turn) {
-  std::uint32_t tokens = session.turns[turn].input.tokens;
-  for (const Segment& segment : session.preamble) tokens += segment.tokens;
+  if (!session.turns[turn].prompt.empty()) return count_tokens(session.turns[turn].prompt);
+  std::uint32_t tokens = count_tokens(session.preamble) + session.turns[turn].input.tokens;
   for (const Turn& earlier : std::span(session.turns).first(turn))
     tokens += earlier.input.tokens + earlier.output.tokens;
   return tokens;

@@ -21,7 +21,9 @@ struct Segment {
 struct Turn {
   Segment input;
   Segment output;
-  Duration delay{};  // see Loop; the first turn's counts from the start of the run
+  Duration delay{};               // see Loop; the first turn's counts from the start of the run
+  std::vector<Segment> prompt{};  // when not empty, the whole prompt, in place of preamble, history and input
+  std::uint64_t body_offset = 0;  // where its line starts in Workload::bodies_path
 
   bool operator==(const Turn&) const = default;
 };
@@ -42,6 +44,8 @@ enum class Loop : std::uint8_t {
 struct Workload {
   std::vector<Session> sessions;
   Loop loop = Loop::open;
+  std::string bodies_path{};         // the log of request bodies that it was read from, if any
+  std::vector<std::string> notes{};  // what the user should know of a trace, such as requests that it lacks
 
   bool operator==(const Workload&) const = default;
 };

@@ -1,0 +1,41 @@
+#include "sim/trace_lines.hpp"
+
+namespace warmroute::sim {
+
+Result<std::string_view> TraceLines::next() {
+  while (!file_.eof()) {
+    if (const auto read = read_line(); !read) return read.error();
+    const std::size_t size = line_.size();
+    line_.append(padding_bytes, ' ');
+    std::string_view text(line_.data(), size);
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return Error{"this is UTF-16; save it as UTF-8"};
+    if (text.starts_with("\x1f\x8b")) return Error{"this is compressed; unpack it with gunzip"};
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    if (text.find_first_not_of(" \t\r\x1a") != std::string_view::npos) return text;
+  }
+  return std::string_view();
+}
+
+void TraceLines::seek(std::uint64_t offset) {
+  file_.clear();
+  file_.seekg(static_cast<std::streamoff>(offset));
+  next_offset_ = offset;
+}
+
+Result<> TraceLines::read_line() {
+  ++number_;
+  offset_ = next_offset_;
+  line_.clear();
+  for (;;) {
+    file_.getline(piece_.data(), std::ssize(piece_));
+    const auto count = static_cast<std::size_t>(file_.gcount());
+    if (file_.bad() || (count == 0 && !file_.eof())) return Error{"cannot be read; name a regular file"};
+    next_offset_ += count;
+    line_.append(piece_.data(), file_.good() ? count - 1 : count);
+    if (file_.good() || file_.eof()) return {};
+    if (line_.size() > line_bytes_max) return Error{"the line is longer than 256 MiB; write one request on each line"};
+    file_.clear();
+  }
+}
+
+}  // namespace warmroute::sim
