@@ -38,8 +38,10 @@ void Router::observe(ReplicaId replica, Probe probe, Time now) {
   admit_waiting(now);
 }
 
-void Router::observe(ReplicaId replica, const EngineReport& report, Time /*now*/) {
-  fleet_[replica].learner.read_report(report, index_.cache(replica));
+void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
+  Load& load = fleet_[replica].load;
+  load.read_report(report, now);
+  fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
 }
 
 void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
@@ -48,6 +50,8 @@ void Router::observe_models(ReplicaId replica, std::vector<std::string> models, 
 
 Admission Router::submit(const Fingerprint& prompt, Time now) {
   const Ticket ticket = ++last_ticket_;
+  if (ticket > 1) arrivals_.measure(1, now - last_arrival_, now);
+  last_arrival_ = now;
   retry_budget_.note_request(limits_.retries, now);
   admit_waiting(now);
   switch (gather_candidates(prompt.model, {}, now)) {
@@ -128,13 +132,19 @@ Router::Availability Router::gather_candidates(std::string_view model, std::span
 Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
   const Match& match = index_.match(prompt.blocks);
   for (Candidate& candidate : candidates_) candidate.reach = match.reach[candidate.id];
-  const Choice choice =
-      policy_->choose({.prompt = prompt, .stretches = match.stretches, .candidates = candidates_, .now = now});
+  const Choice choice = policy_->choose({.prompt = prompt,
+                                         .stretches = match.stretches,
+                                         .candidates = candidates_,
+                                         .hinted = hints_.find(prompt.hint),
+                                         .requests_per_second = arrivals_.last_per_second().value_or(0),
+                                         .now = now});
 
   const ReplicaId id = choice.candidate->id;
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
   Replica& replica = fleet_[id];
   replica.last_ticket = ticket;
+  hints_.note(prompt.hint, id);
+  replica.learner.note_sent(prompt.size_bytes, held_bytes);
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
                           .held_bytes = held_bytes,
@@ -156,7 +166,7 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& usage, 
   const bool left_after_prefill =
       placement.charge.prefilled || (!placement.charge.stream && now >= placement.charge.ready_at);
   const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
-  const double output_bytes = usage.output_tokens.value_or(0) * replica.learner.bytes_per_token();
+  const double output_bytes = usage.output_tokens.value_or(usage.output_events) * replica.learner.bytes_per_token();
   index_.release(placement.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
   replica.load.remove(placement.charge, now);
   judge(placement, outcome, now);

@@ -11,6 +11,7 @@
 #include "core/admission/retry_budget.hpp"
 #include "core/admission/wait_queue.hpp"
 #include "core/fleet/fleet.hpp"
+#include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
 #include "core/policy/policy.hpp"
 
@@ -84,12 +85,15 @@ class Router {
   RouterLimits limits_;
   Fleet fleet_;
   PrefixIndex index_;
+  HintTable hints_;
   WaitQueue queue_;
   RetryBudget retry_budget_;
   std::unordered_map<Ticket, Placement> placements_;
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
   Ticket last_ticket_ = 0;
+  Pace arrivals_;
+  Time last_arrival_;
 };
 
 }  // namespace warmroute::core

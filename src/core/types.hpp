@@ -18,6 +18,7 @@ enum class Reason : std::uint8_t {
   cold,    // no replica holds any of it
   spill,   // a better-placed replica was too busy
   spread,  // the prefix is so common that it needs another copy
+  hint,    // its session key went there last
   load,    // there was no prompt to go by
   random,
   round_robin,
@@ -25,8 +26,8 @@ enum class Reason : std::uint8_t {
   prefix_hash,
 };
 
-inline constexpr std::array<std::string_view, 9> reason_names{
-    "warm", "cold", "spill", "spread", "load", "random", "round-robin", "least-outstanding", "prefix-hash"};
+inline constexpr std::array<std::string_view, 10> reason_names{
+    "warm", "cold", "spill", "spread", "hint", "load", "random", "round-robin", "least-outstanding", "prefix-hash"};
 
 constexpr std::string_view to_string(Reason reason) { return reason_names.at(static_cast<std::size_t>(reason)); }
 

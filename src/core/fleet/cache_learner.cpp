@@ -13,6 +13,8 @@ constexpr double bytes_per_token_max = 16;
 
 constexpr double template_tokens = 48;
 constexpr double uneven_token_share = 0.15;
+constexpr double hit_rate_noise = 0.04;
+constexpr double capacity_step_max = 0.25;
 constexpr double capacity_tokens_min = 256;
 
 // In shares of the capacity: a miss deeper than the first is an ordinary eviction, and losing a whole prompt above
@@ -49,7 +51,7 @@ void CacheLearner::forget(ShadowCache& cache) {
   cache.forget();
 }
 
-void CacheLearner::read_report(const EngineReport& report, ShadowCache& cache) {
+void CacheLearner::read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now) {
   if (report.started_at && last_report_.started_at && report.started_at != last_report_.started_at) forget(cache);
   // llama.cpp's slots say little of its capacity: it also keeps prompts in host memory, and does not report how many.
   if (!report.slots && report.cache_tokens > 0U && report.cache_tokens != last_report_.cache_tokens) {
@@ -63,15 +65,48 @@ void CacheLearner::read_report(const EngineReport& report, ShadowCache& cache) {
   if (!report.cache_tokens) last_report_.cache_tokens = earlier.cache_tokens;
   if (!report.page_tokens) last_report_.page_tokens = earlier.page_tokens;
   if (!report.cache_tokens && !report.slots) last_report_.slots = earlier.slots;
+  cache.set_slots(last_report_.slots.value_or(0));
+
+  const auto balance = ledger_.read(report);
+  if (!balance) return;
+  if (shared) {
+    // What others had it compute has pushed our prompts down.
+    const double foreign_bytes = (balance->prompt_tokens * bytes_per_token()) - balance->sent_bytes;
+    const double computed_bytes = foreign_bytes * (1 - balance->hit_rate);
+    if (computed_bytes >= 1) cache.store(static_cast<std::uint64_t>(std::min(computed_bytes, capacity_bytes())), now);
+  } else if (!balance->replies_had_counts) {
+    learn_from_counters(*balance, cache);
+  }
+  apply(cache);
+}
+
+// Counters do not say which block was missed, only that too many were, so the capacity moves by steps.
+void CacheLearner::learn_from_counters(const Ledger::Balance& balance, const ShadowCache& cache) {
+  if (!learn_ratio(balance.sent_bytes, balance.prompt_tokens)) return;
+  const auto reported_tokens = static_cast<double>(
+      source_ == CapacitySource::assumed || last_report_.slots ? 0 : last_report_.cache_tokens.value_or(0));
+  const double surplus = balance.hit_rate - balance.expected_hit_rate;
+  if (surplus < -hit_rate_noise) {
+    const double smaller = static_cast<double>(cache.used_bytes()) * (1 + std::max(surplus, -capacity_step_max));
+    learn_capacity(std::max(smaller, reported_tokens * bytes_per_token() * ordinary_depth));
+  } else if (surplus > hit_rate_noise && source_ == CapacitySource::learned &&
+             cache.used_bytes() == cache.capacity_bytes()) {
+    learn_capacity(capacity_bytes() * (1 + std::min(surplus, capacity_step_max)));
+  }
+}
+
+bool CacheLearner::learn_ratio(double bytes, double tokens) {
+  if (bytes < bytes_per_token_min * tokens || bytes > bytes_per_token_max * tokens) return false;
+  seen_bytes_ = (seen_bytes_ * ratio_memory) + bytes;
+  seen_tokens_ = (seen_tokens_ * ratio_memory) + tokens;
+  return true;
 }
 
 void CacheLearner::read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache) {
-  if (usage.prompt_tokens.value_or(0) == 0) return;
+  if (usage.prompt_tokens.value_or(0) == 0 || !learn_ratio(prediction.prompt_bytes, *usage.prompt_tokens)) return;
   const double token_bytes = static_cast<double>(prediction.prompt_bytes) / *usage.prompt_tokens;
-  if (token_bytes < bytes_per_token_min || token_bytes > bytes_per_token_max) return;
-  seen_bytes_ = (seen_bytes_ * ratio_memory) + prediction.prompt_bytes;
-  seen_tokens_ = (seen_tokens_ * ratio_memory) + *usage.prompt_tokens;
 
+  if (usage.cached_tokens) ledger_.note_counted_reply();
   if (usage.cached_tokens && prediction.era == era_) {
     const double blur_tokens = template_tokens + static_cast<double>(last_report_.page_tokens.value_or(0));
     const double found_bytes = std::min(*usage.cached_tokens, *usage.prompt_tokens) * token_bytes;

@@ -6,6 +6,7 @@
 #include "base/engine_report.hpp"
 #include "base/fingerprint.hpp"
 #include "base/usage.hpp"
+#include "core/fleet/ledger.hpp"
 #include "core/index/match.hpp"
 #include "core/index/shadow_cache.hpp"
 
@@ -26,7 +27,9 @@ class CacheLearner {
  public:
   // Begins with no knowledge of the replica.
   void start(ShadowCache& cache);
-  void read_report(const EngineReport& report, ShadowCache& cache);
+  void note_sent(std::uint32_t prompt_bytes, std::uint32_t held_bytes) { ledger_.note_sent(prompt_bytes, held_bytes); }
+  // `shared` says that others send to this engine too.
+  void read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now);
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
   void doubt(ShadowCache& cache);
   void forget(ShadowCache& cache);
@@ -48,6 +51,8 @@ class CacheLearner {
 
   void learn_from_miss(const Footprint& footprint, Finding finding, ShadowCache& cache);
   void learn_from_hit(const Footprint& footprint, Finding finding, ShadowCache& cache);
+  void learn_from_counters(const Ledger::Balance& balance, const ShadowCache& cache);
+  bool learn_ratio(double bytes, double tokens);
   void learn_capacity(double bytes);
   void apply(ShadowCache& cache) const;
   [[nodiscard]] double capacity_bytes() const { return capacity_tokens_ * bytes_per_token(); }
@@ -59,6 +64,7 @@ class CacheLearner {
   std::optional<double> odd_miss_depth_;
   std::uint32_t era_ = 0;
   EngineReport last_report_;
+  Ledger ledger_;
 };
 
 }  // namespace warmroute::core

@@ -9,12 +9,19 @@ constexpr double assumed_work_per_second = 40'000;
 // Any first token waits for a step of the engine. Without this, short prefills would make a replica look slow.
 constexpr double fixed_work = 2000;
 constexpr double ready_seconds_max = 3600;
+// Until its first token comes, a prefill is not over, whatever the clock says.
+constexpr double drained_share_max = 0.8;
+constexpr double gauge_lag_share = 0.1;
+constexpr Duration report_lifetime = 6s;
+constexpr Duration sharing_lifetime = 1min;
 
 }  // namespace
 
 Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now) {
   const auto work = static_cast<std::uint64_t>(prefill_work(cached_bytes, prompt_bytes));
   ++in_flight_;
+  if (stream_work_ == 0) head_since_ = now;
+  ++prefilling_;
   running_bytes_ += prompt_bytes;
   if (stream) {
     stream_work_ += work;
@@ -33,8 +40,8 @@ Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, b
 void Load::first_token(Charge& charge, Time now) {
   if (charge.prefilled) return;
   charge.first_token_at = now;
-  charge.prefill_time = now - std::max(charge.sent_at, last_first_token_);
-  last_first_token_ = now;
+  charge.prefill_time = now - std::max(charge.sent_at, head_since_);
+  head_since_ = now;
   end_prefill(charge, now);
 }
 
@@ -44,14 +51,34 @@ void Load::measure(const Charge& charge, const Usage& usage, Time now) {
     const double cached_share = std::min(1.0, static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens);
     work = prefill_work(cached_share * charge.prompt_bytes, charge.prompt_bytes);
   }
+  const double output_tokens = usage.output_tokens.value_or(usage.output_events);
   if (usage.prefill_time) {
     prefill_pace_.measure(work, *usage.prefill_time, now);
   } else if (charge.first_token_at) {
     prefill_pace_.measure(work + fixed_work, charge.prefill_time, now);
+  } else if (output_tokens > 0) {
+    plain_fit_.add(work, output_tokens, now - charge.sent_at);
+    if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);
   }
-  if (charge.first_token_at && usage.output_tokens > 1U) {
-    decode_pace_.measure(*usage.output_tokens - 1, now - *charge.first_token_at, now);
-  }
+  if (charge.first_token_at && output_tokens > 1)
+    decode_pace_.measure(output_tokens - 1, now - *charge.first_token_at, now);
+}
+
+void Load::read_report(const EngineReport& report, Time now) {
+  if (!report.running) return;
+  const double waiting = report.waiting.value_or(0);
+  // The gauges are a moment old, so a small excess may be requests of ours that have since ended.
+  const double excess = *report.running + waiting - (in_flight_ * (1 + gauge_lag_share)) - 1;
+  foreign_running_ = (foreign_requests(now) + std::max(0.0, excess)) / 2;
+  foreign_work_ = std::clamp(waiting - prefilling_, 0.0, foreign_running_) * prefill_pace_.mean_work();
+  foreign_until_ = now + report_lifetime;
+  if (foreign_running_ >= 1) shared_until_ = now + sharing_lifetime;
+}
+
+double Load::queued_work(Time now) const {
+  const auto waiting = static_cast<double>(stream_work_);
+  const double done = std::min(to_seconds(now - head_since_) * work_per_second(), waiting * drained_share_max);
+  return waiting - done + plain_backlog(now) + (now < foreign_until_ ? foreign_work_ : 0);
 }
 
 void Load::remove(Charge& charge, Time now) {
@@ -62,6 +89,7 @@ void Load::remove(Charge& charge, Time now) {
 
 void Load::end_prefill(Charge& charge, Time now) {
   charge.prefilled = true;
+  --prefilling_;
   if (charge.stream) {
     stream_work_ -= charge.work;
     return;

@@ -2,8 +2,10 @@
 
 #include <cstdint>
 
+#include "base/engine_report.hpp"
 #include "base/time.hpp"
 #include "base/usage.hpp"
+#include "core/fleet/duration_fit.hpp"
 #include "core/fleet/pace.hpp"
 
 namespace warmroute::core {
@@ -35,11 +37,17 @@ class Load {
   // Learns the replica's speed from a request that it has served.
   void measure(const Charge& charge, const Usage& usage, Time now);
   void remove(Charge& charge, Time now);
+  // Finds requests that the engine has and we did not send.
+  void read_report(const EngineReport& report, Time now);
 
   [[nodiscard]] std::uint32_t in_flight() const { return in_flight_; }
   [[nodiscard]] std::uint64_t running_bytes() const { return running_bytes_; }
+  [[nodiscard]] double foreign_requests(Time now) const { return now < foreign_until_ ? foreign_running_ : 0; }
+  [[nodiscard]] bool shared_with_others(Time now) const { return now < shared_until_; }
   // Prefill that a new request would wait behind.
-  [[nodiscard]] double queued_work(Time now) const { return static_cast<double>(stream_work_) + plain_backlog(now); }
+  [[nodiscard]] double queued_work(Time now) const;
+  // Measured, or else assumed.
+  [[nodiscard]] double work_per_second() const;
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
   // In output tokens, as one request sees it.
   [[nodiscard]] const Pace& decode_pace() const { return decode_pace_; }
@@ -47,7 +55,6 @@ class Load {
  private:
   void end_prefill(Charge& charge, Time now);
   [[nodiscard]] double plain_backlog(Time now) const;
-  [[nodiscard]] double work_per_second() const;
 
   std::uint32_t in_flight_ = 0;
   std::uint64_t running_bytes_ = 0;
@@ -56,7 +63,13 @@ class Load {
   std::uint64_t plain_work_ = 0;
   double plain_backlog_ = 0;
   Time plain_backlog_at_;
-  Time last_first_token_;
+  Time head_since_;  // when the oldest prefill in the queue began
+  std::uint32_t prefilling_ = 0;
+  double foreign_running_ = 0;
+  double foreign_work_ = 0;
+  Time foreign_until_;
+  Time shared_until_;
+  DurationFit plain_fit_;
   Pace prefill_pace_;
   Pace decode_pace_;
 };

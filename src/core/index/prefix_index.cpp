@@ -15,6 +15,7 @@ constexpr int nodes_swept_per_request = 4;
 constexpr std::uint64_t requests_per_hand_move = 8;
 constexpr int nodes_per_hand_move = 128;
 constexpr int nodes_evicted_per_request_max = 512;
+constexpr std::uint32_t copies_max = 255;
 // Traffic shares look back this far, and are played down until a shorter stretch of traffic has been seen.
 constexpr double heat_requests_per_replica = 32;
 constexpr double heat_requests_per_replica_min = 4;
@@ -129,7 +130,9 @@ class PrefixIndex::State {
     const ShadowCache& cache = caches[holding.replica];
     const std::uint32_t bytes = end_bytes - start_bytes;
     const bool pinned = holding.pins > 0;
-    if (reach.held_bytes == start_bytes) reach.held_bytes += pinned ? bytes : cache.held_bytes(holding.top, bytes);
+    const bool out_of_reach = cache.slots() > 0 && pinned && holding.pins >= holding.copies;
+    if (reach.held_bytes == start_bytes && !out_of_reach)
+      reach.held_bytes += pinned ? bytes : cache.held_bytes(holding.top, bytes);
     reach.hoped_bytes += pinned ? bytes : cache.hoped_bytes(holding.top, bytes);
   }
 
@@ -139,8 +142,9 @@ class PrefixIndex::State {
       holding = &node.holdings.emplace_back(Holding{.replica = replica});
       ++holding_count_;
     }
-    if (holding->pins++ > 0) return;
     ShadowCache& cache = caches[replica];
+    if (++holding->pins > holding->copies && holding->copies < std::min(cache.slots(), copies_max)) ++holding->copies;
+    if (holding->pins > 1) return;
     holding->computed = cache.held_bytes(holding->top, node.size_bytes()) == node.size_bytes();
     cache.withdraw(holding->top, std::uint64_t{node.size_bytes()} + holding->output_bytes);
     cache.pin(node.size_bytes());

@@ -21,6 +21,7 @@ struct Holding {
   std::uint32_t pins = 0;          // requests in flight there that contain it
   Stamp top = 0;                   // its place in that replica's shadow cache, while it is not pinned
   std::uint32_t output_bytes = 0;  // the reply that the engine keeps behind it
+  std::uint8_t copies = 0;         // the most pins at once, which is how many slots have computed it
   bool computed = false;           // false until some request has got through its prefill
 };
 

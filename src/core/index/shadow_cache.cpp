@@ -17,6 +17,12 @@ std::uint64_t ShadowCache::used_bytes() const {
   return std::min(capacity_bytes_, pinned_bytes_ + stored);
 }
 
+std::optional<Time> ShadowCache::last_use_at(std::uint64_t depth_bytes) const {
+  const auto level = stack_.level_at(depth_bytes - std::min(depth_bytes, pinned_bytes_));
+  if (level.stamp <= std::max(stack_.bottom(), doubted_up_to_)) return std::nullopt;
+  return level.pushed_at;
+}
+
 void ShadowCache::settle() {
   stack_.trim(std::max(remembered_capacities * capacity_bytes_, remembered_bytes_min));
   const std::uint64_t room = capacity_bytes_ - std::min(capacity_bytes_, pinned_bytes_);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <optional>
 
 #include "core/index/recency_stack.hpp"
 
@@ -28,6 +30,12 @@ class ShadowCache {
   // When the entries that are next to go were last used.
   [[nodiscard]] Time oldest_use() const { return oldest_use_; }
 
+  // llama.cpp keeps a prompt for each of a few slots, and a busy slot shares nothing. 0 for a paged cache.
+  [[nodiscard]] std::uint32_t slots() const { return slots_; }
+  void set_slots(std::uint32_t slots) { slots_ = slots; }
+  // When the entry at this depth was last used, if the cache is that full.
+  [[nodiscard]] std::optional<Time> last_use_at(std::uint64_t depth_bytes) const;
+
   // After a series of these changes, call settle().
   void pin(std::uint32_t bytes) { pinned_bytes_ += bytes; }
   void unpin(std::uint32_t bytes) { pinned_bytes_ -= bytes; }
@@ -49,6 +57,7 @@ class ShadowCache {
   RecencyStack stack_;
   std::uint64_t capacity_bytes_ = 0;
   std::uint64_t pinned_bytes_ = 0;
+  std::uint32_t slots_ = 0;
   Stamp doubted_up_to_ = 0;
   Stamp held_above_ = 0;
   Stamp hoped_above_ = 0;

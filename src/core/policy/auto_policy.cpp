@@ -1,6 +1,7 @@
 #include "core/policy/auto_policy.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
 #include <utility>
 
@@ -13,10 +14,13 @@ constexpr double pace_noise = 1.2;
 constexpr double tolerated_decode_slowness = 2;
 constexpr double decode_jitter_seconds = 0.02;
 constexpr double tie_margin = 1.02;
+constexpr double hinted_load_max = 1.25;
+constexpr double hinted_requests_extra = 4;
+constexpr double hinted_wait_seconds_max = 1;
 // Hits have paid for another copy of a prefix once each existing copy has served this many branches.
 constexpr std::uint32_t branches_per_copy = 4;
 
-double credit_bytes(const Reach& reach) { return (reach.held_bytes + static_cast<double>(reach.hoped_bytes)) / 2; }
+double credit_bytes(const Reach& reach) { return reach.held_bytes + 0.5 * (reach.hoped_bytes - reach.held_bytes); }
 
 // The mean of the values that are known, which are those above 0.
 class Mean {
@@ -107,6 +111,38 @@ double copy_cost(const Situation& situation, double from_bytes, double to_bytes,
   return cost;
 }
 
+// An engine with slots makes a request wait for a free one.
+double slot_wait(const Candidate& candidate, const FleetView& fleet) {
+  const std::uint32_t slots = candidate.cache->slots();
+  if (slots == 0 || candidate.in_flight() < slots || fleet.decode_per_second == 0) return 0;
+  const double reply_seconds = fleet.output_tokens / fleet.decode_per_second;
+  return (candidate.in_flight() - slots + 1) * reply_seconds / slots * fleet.prefill_per_second;
+}
+
+// There, a new prompt also overwrites a whole slot. The more recently that was used, the likelier it is to be missed.
+double slot_loss(const Situation& situation, const Candidate& candidate, double new_bytes) {
+  const std::uint32_t slots = candidate.cache->slots();
+  if (slots == 0) return 0;
+  const auto last_slot_depth = static_cast<std::uint64_t>((slots - 0.5) * situation.prompt.size_bytes);
+  const auto last_use = candidate.cache->last_use_at(last_slot_depth);
+  if (!last_use) return 0;
+  // Each slot's user should be back about once in as many requests as the fleet has slots.
+  const auto patience = static_cast<double>(slots * situation.candidates.size());
+  const double requests_since = to_seconds(situation.now - *last_use) * situation.requests_per_second;
+  return 2 * new_bytes * std::exp(-requests_since / (2 * patience));
+}
+
+// A session key outranks small differences in cost, but not a longer prefix elsewhere, and not overload.
+bool follows_hint(const Situation& situation, const Candidate& hinted, const Candidate& cheapest,
+                  const FleetView& fleet) {
+  if (credit_bytes(hinted.reach) < credit_bytes(cheapest.reach)) return false;
+  if (hinted.in_flight() > (hinted_load_max * fleet.mean_in_flight) + hinted_requests_extra) return false;
+  const Load& load = hinted.replica->load;
+  const double longer_queue = load.queued_work(situation.now) - cheapest.replica->load.queued_work(situation.now);
+  return longer_queue <= hinted_wait_seconds_max * load.work_per_second() &&
+         decode_lag(load, fleet, situation.now) == 0;
+}
+
 Reason reason_for(const Situation& situation, const Candidate& chosen, double best_credit_bytes, bool spreading) {
   if (situation.prompt.blocks.empty()) return Reason::load;
   if (credit_bytes(chosen.reach) < best_credit_bytes) return spreading ? Reason::spread : Reason::spill;
@@ -130,13 +166,24 @@ Choice AutoPolicy::choose(const Situation& situation) {
       copying = copy_cost(situation, credit, fleet.best_credit_bytes, cost_per_copied_byte);
     }
     const double own_work = prefill_work(credit, situation.prompt.size_bytes) + 1;
-    const double running =
-        (load.in_flight() + (static_cast<double>(load.running_bytes()) * fleet.requests_per_byte)) / 2;
-    const double prefilling = (queue_weight * load.queued_work(situation.now)) + (own_work * (1 + running));
-    costs_.push_back((prefilling * slowness(load, fleet, situation.now)) + copying +
-                     (queue_weight * decode_lag(load, fleet, situation.now)));
+    const double running = (load.in_flight() * 0.5) +
+                           (0.5 * static_cast<double>(load.running_bytes()) * fleet.requests_per_byte) +
+                           load.foreign_requests(situation.now);
+    const double slow = slowness(load, fleet, situation.now);
+    const double queued = load.queued_work(situation.now);
+    const double waiting = decode_lag(load, fleet, situation.now) + slot_wait(candidate, fleet) +
+                           slot_loss(situation, candidate, situation.prompt.size_bytes - credit);
+    costs_.push_back((queue_weight * queued * slow) + (own_work * (1 + running) * slow) + copying +
+                     (queue_weight * waiting));
   }
   const Candidate& chosen = cheapest(situation.candidates);
+  if (situation.hinted) {
+    const auto hinted = std::ranges::find(situation.candidates, *situation.hinted, &Candidate::id);
+    if (hinted != situation.candidates.end()) {
+      if (follows_hint(situation, *hinted, chosen, fleet)) return {&*hinted, Reason::hint};
+      if (credit_bytes(hinted->reach) >= credit_bytes(chosen.reach)) return {&chosen, Reason::spill};
+    }
+  }
   return {&chosen, reason_for(situation, chosen, fleet.best_credit_bytes, free_bytes > 0)};
 }
 

@@ -25,6 +25,8 @@ struct Situation {
   const Fingerprint& prompt;
   std::span<const Stretch> stretches;
   std::span<const Candidate> candidates;  // never empty, and in order of id
+  std::optional<ReplicaId> hinted;        // where the request's session key went last
+  double requests_per_second = 0;         // the pool's, of late
   Time now;
 };
 
