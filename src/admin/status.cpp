@@ -22,6 +22,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
     requests += count;
     if (core::is_failure(key.second)) failures += count;
   }
+  const auto prefill_speed = replica.prefill_tokens_per_second;
   return {{"name", replica.backend->name},
           {"url", to_string(replica.backend->url)},
           {"state", replica.usable ? "up" : "down"},
@@ -31,7 +32,8 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"failures", failures},
           {"prompt_tokens", replica.tally.prompt_tokens},
           {"cached_tokens", replica.tally.cached_tokens},
-          {"cache_capacity", capacity_json(replica)}};
+          {"cache_capacity", capacity_json(replica)},
+          {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
 
 }  // namespace

@@ -13,6 +13,11 @@ Option to_option(const config::Shape& setting, config::Sources& sources) {
   const auto help =
       fmt::format("{}{} [${}]", setting.help, has_limits ? " (" + setting.expected + ")" : "", setting.variable);
   auto option = list_option(setting.flag, setting.value_name, help, sources.flags[setting.flag]);
+  if (setting.kind == config::Shape::Kind::boolean && setting.default_text == "false") {
+    option.value_name.clear();  // a switch
+    option.store = [store = option.store](const std::string&) { return store("true"); };
+    return option;
+  }
   option.default_text = setting.default_text;
   option.repeatable = setting.kind == config::Shape::Kind::list;
   return option;

@@ -39,6 +39,9 @@ Type<Pool> pool() {
           O("concurrency_threshold", in_policy<&PolicySettings::concurrency_threshold>, integer(1, 1024),
             "For prefix-hash: requests in flight at which a replica is passed over")
               .with_flag(),
+          O("ask_for_usage", &Pool::ask_for_usage, boolean(),
+            "Ask for usage on streams that do not, and hide it from the client")
+              .with_flag(),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
       });
 }
@@ -54,6 +57,9 @@ Type<Settings> settings() {
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")
               .with_flag(),
           O("reply_headers", &Settings::reply_headers, boolean(), "Add x-request-id and x-warmroute-* to replies")
+              .with_flag(),
+          O("session_header", &Settings::session_header, name(),
+            "The header that names a session, in place of x-session-id and its like")
               .with_flag(),
           O("log_level", &Settings::log_level, choice<LogLevel>(log_level_names), "The least that is logged")
               .with_flag(),

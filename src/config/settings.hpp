@@ -23,6 +23,7 @@ struct Pool {
   std::vector<Backend> backends;
   PolicySettings policy;
   std::string api_key;  // the value, not the variable's name; empty for none
+  bool ask_for_usage = false;
 
   bool operator==(const Pool&) const = default;
 };
@@ -41,6 +42,7 @@ struct Settings {
   HostPort admin{.host = "127.0.0.1", .port = 8081};
   std::uint32_t threads = 0;  // 0 chooses by the number of cores
   bool reply_headers = true;
+  std::string session_header;  // empty for the usual ones
   LogLevel log_level = LogLevel::info;
   std::string access_log;  // a file's path, "-" for standard output, or empty for none
   std::vector<Pool> pools;

@@ -40,6 +40,6 @@ constexpr auto join(const std::array<std::string_view, sizes>&... lists) {
 inline constexpr auto scope_keys =
     keys("model", "cache_salt", "extra_key", "lora_path", "lora", "add_special_tokens", "truncate_prompt_tokens");
 
-inline constexpr auto common_keys = join(keys("stream"), scope_keys);
+inline constexpr auto common_keys = join(keys("stream", "prompt_cache_key"), scope_keys);
 
 }  // namespace warmroute::prompt

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "prompt/escapes.hpp"
@@ -27,23 +28,20 @@ constexpr bool is_in_atom(char c) {
 class JsonTree::Parser {
  public:
   bool parse(std::string_view body, std::span<const std::string_view> wanted) {
-    nodes_.clear();
-    members_.clear();
-    if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
-    at_ = body.data();
-    end_ = at_ + body.size();
-    body_bytes_ = body.size();
-    respelt_bytes_ = 0;
+    return read_object(body, [&](std::string_view key) {
+      return std::ranges::find(wanted, key) != wanted.end() ? add_member(key) : skip_value();
+    });
+  }
 
-    if (!take('{')) return false;
-    if (take('}')) return at_end();
-    do {
-      const auto key = take_key();
-      if (!key) return false;
-      const bool is_wanted = std::ranges::find(wanted, *key) != wanted.end();
-      if (!(is_wanted ? add_member(*key) : skip_value())) return false;
-    } while (take(','));
-    return take('}') && at_end();
+  bool locate(std::string_view object, std::span<const std::string_view> wanted, std::span<std::string_view> values) {
+    std::ranges::fill(values, std::string_view());
+    return read_object(object, [&](std::string_view key) {
+      if (at_end()) return false;
+      const char* const start = at_;
+      if (!skip_value()) return false;
+      const auto index = static_cast<std::size_t>(std::ranges::find(wanted, key) - wanted.begin());
+      return index == wanted.size() || std::exchange(values[index], std::string_view(start, at_)).empty();
+    });
   }
 
   [[nodiscard]] const Node& member(std::string_view key) const {
@@ -58,6 +56,24 @@ class JsonTree::Parser {
   }
 
  private:
+  bool read_object(std::string_view body, const auto& read_value) {
+    nodes_.clear();
+    members_.clear();
+    if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
+    at_ = body.data();
+    end_ = at_ + body.size();
+    body_bytes_ = body.size();
+    respelt_bytes_ = 0;
+
+    if (!take('{')) return false;
+    if (take('}')) return at_end();
+    do {
+      const auto key = take_key();
+      if (!key || !read_value(*key)) return false;
+    } while (take(','));
+    return take('}') && at_end();
+  }
+
   bool at_end() {
     while (at_ != end_ && is_space(*at_)) ++at_;
     return at_ == end_;
@@ -212,6 +228,11 @@ JsonTree::~JsonTree() = default;
 
 bool JsonTree::parse(std::string_view body, std::span<const std::string_view> wanted) {
   return parser_->parse(body, wanted);
+}
+
+bool JsonTree::locate(std::string_view object, std::span<const std::string_view> wanted,
+                      std::span<std::string_view> values) {
+  return parser_->locate(object, wanted, values);
 }
 
 const Node& JsonTree::operator[](std::string_view key) const { return parser_->member(key); }

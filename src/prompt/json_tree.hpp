@@ -67,6 +67,10 @@ class JsonTree {
   // False if the body is no JSON object; the members read before the fault remain. The body must be padded.
   bool parse(std::string_view body, std::span<const std::string_view> wanted);
 
+  // Finds the wanted members' values as they are written; an absent one is left empty. False if `object` is no JSON
+  // object or repeats a wanted key. It ends the last parse.
+  bool locate(std::string_view object, std::span<const std::string_view> wanted, std::span<std::string_view> values);
+
   // Valid while the body is, until the next parse or trim.
   const Node& operator[](std::string_view key) const;
 

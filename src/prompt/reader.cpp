@@ -11,7 +11,7 @@ namespace {
 // Longer than any name that a replica may list, so a name that was cut matches none.
 constexpr std::size_t model_bytes_max = 4096;
 
-constexpr auto other_keys = keys("model", "stream");
+constexpr auto other_keys = keys("model", "stream", "prompt_cache_key");
 constexpr Format other_format{other_keys, [](const JsonTree&, BlockBuilder&) { return false; },
                               [](const JsonTree&, Head&) {}};
 
@@ -46,7 +46,7 @@ Reader::Reader(Reader&&) noexcept = default;
 Reader& Reader::operator=(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
-Fingerprint Reader::read(Api api, std::string_view body) {
+Fingerprint Reader::read(Api api, std::string_view body, std::string_view session) {
   auto& [tree, builder] = *state_;
   const Format& format = format_of(api);
   const bool parsed = tree.parse(body, format.keys);
@@ -59,6 +59,8 @@ Fingerprint Reader::read(Api api, std::string_view body) {
   if (fingerprint.model.empty()) fingerprint.model = model_in_form(body).substr(0, model_bytes_max);
   const Node& stream = tree["stream"];
   fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";
+  if (const Node& key = tree["prompt_cache_key"]; key.kind == Kind::string && !key.empty()) session = key.text;
+  if (!session.empty()) fingerprint.hint = chain(hash_bytes(fingerprint.model), hash_bytes(session));
   if (parsed) {
     builder.reset();
     add_options(tree, scope_keys, builder);

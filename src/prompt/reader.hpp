@@ -26,7 +26,8 @@ class Reader {
   ~Reader();
 
   // With Api::other, or a prompt that cannot be read, there are no blocks and the size is the body's.
-  Fingerprint read(Api api, std::string_view body);
+  // The hint comes from the body's `prompt_cache_key`, else from `session`.
+  Fingerprint read(Api api, std::string_view body, std::string_view session = {});
 
   // The key of the prefix-hash policy: the first Unicode characters of the messages' or the prompt's text, or the first
   // token ids. A body without a readable prompt is keyed by its leading bytes.

@@ -39,6 +39,18 @@ Outcome outcome_of(unsigned status) {
   return status >= 400 ? Outcome::rejected : Outcome::served;
 }
 
+// Returns the splice that undoes it.
+prompt::Splice apply_splice(const prompt::Splice& splice, net::Buffer& body) {
+  prompt::Splice undo{.offset = splice.offset,
+                      .replaced_bytes = splice.text.size(),
+                      .text = std::string(body.view().substr(splice.offset, splice.replaced_bytes))};
+  const std::string rest(body.view().substr(splice.offset + splice.replaced_bytes));
+  body.truncate(splice.offset);
+  body.append(splice.text);
+  body.append(rest);
+  return undo;
+}
+
 }  // namespace
 
 net::Task<> Exchange::run() {
@@ -88,7 +100,7 @@ void Exchange::fingerprint() {
 
 void Exchange::read_prompt() {
   const auto body = body_.bytes.view();
-  prompt_ = worker_.reader().read(api_, body);
+  prompt_ = worker_.reader().read(api_, body, session_of(client_.request(), snapshot_->settings->session_header));
   prompt_.body_bytes = static_cast<std::uint32_t>(body.size());
   if (prompt_.blocks.empty()) prompt_.size_bytes = std::min(prompt_.size_bytes, charged_bytes_max(body));
 }
@@ -110,8 +122,14 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   auto lease = pool.admit(prompt_, route_name(api_));
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
+  if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
   prompt_.blocks = std::vector<Block>();  // the index has them now
   return std::nullopt;
+}
+
+void Exchange::ask_for_usage() {
+  const auto splice = prompt::splice_to_ask_for_usage(body_.bytes.view());
+  if (splice) unask_for_usage_ = apply_splice(*splice, body_.bytes);
 }
 
 net::Task<bool> Exchange::connect() {
@@ -137,6 +155,7 @@ bool Exchange::move_to_next_pool() {
   unreachable_pools_.push_back(&lease_->pool());
   runtime::Pool* pool = snapshot_->directory.pool_for(prompt_.model, unreachable_pools_);
   if (pool == nullptr) return false;
+  if (const auto undo = std::exchange(unask_for_usage_, std::nullopt)) apply_splice(*undo, body_.bytes);
   read_prompt();  // its blocks went to the last pool's index
   return !admit_to(*pool).has_value();
 }
@@ -144,7 +163,8 @@ bool Exchange::move_to_next_pool() {
 net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   ++record_.attempts;
   net::Origin& origin = worker_.origin(lease_->backend());
-  const auto head = upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend());
+  const auto head =
+      upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend(), unask_for_usage_.has_value());
   for (upstream_ = origin.take_idle(Clock::now());; upstream_ = nullptr) {
     if (!upstream_) {
       auto fresh = co_await origin.connect();
@@ -167,6 +187,7 @@ net::Task<> Exchange::relay() {
   body_ = {};  // there is no retry from here on
   const net::Head& reply = upstream_->reply().head();
   Relay relay(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
+  if (unask_for_usage_) relay.hide_usage_event();
   {
     std::string fields;
     append_reply_fields(fields, reply);

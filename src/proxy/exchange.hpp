@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "prompt/usage_option.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
 #include "telemetry/request_record.hpp"
@@ -40,6 +41,7 @@ class Exchange {
 
   void read_prompt();
   std::optional<core::Refusal> admit_to(runtime::Pool& pool);
+  void ask_for_usage();
   net::Task<std::optional<Miss>> attempt();
   bool move_to_next_pool();
   void client_left();
@@ -53,6 +55,7 @@ class Exchange {
   Time started_at_;
   Time first_byte_by_;
   net::Body body_;
+  std::optional<prompt::Splice> unask_for_usage_;  // restores the client's body, if we changed it
   prompt::Api api_ = prompt::Api::other;
   Fingerprint prompt_;
   std::optional<runtime::Lease> lease_;

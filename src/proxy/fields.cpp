@@ -47,20 +47,30 @@ void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<
 }  // namespace
 
 std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
-                          const runtime::Backend& backend) {
-  constexpr std::array replaced{"host"sv, "expect"sv, "authorization"sv, "x-api-key"sv};
+                          const runtime::Backend& backend, bool uncompressed) {
+  constexpr std::array names{"accept-encoding"sv, "host"sv, "expect"sv, "authorization"sv, "x-api-key"sv};
   const bool own_key = !backend.api_key.empty();
+  const auto replaced = std::span(names).first(own_key ? 5 : 3).subspan(uncompressed ? 0 : 1);
 
   std::string head;
   head.reserve(usual_head_bytes);
   origin.begin_head(head, request.method, request.target);
-  append_end_to_end(head, request.fields, std::span(replaced).first(own_key ? 4 : 2));
+  append_end_to_end(head, request.fields, replaced);
+  if (uncompressed) net::append_field(head, "Accept-Encoding", "identity");
   if (own_key) net::append_field(head, "Authorization", "Bearer " + backend.api_key);
   if (request.content_length || request.chunked) {
     net::append_field(head, "Content-Length", fmt::format_int(body_bytes).c_str());
   }
   head.append("\r\n");
   return head;
+}
+
+std::string_view session_of(const net::Head& request, std::string_view field) {
+  if (!field.empty()) return request.fields.find(field).value_or("");
+  for (const auto usual : {"x-session-id"sv, "x-session-affinity"sv, "x-claude-code-session-id"sv}) {
+    if (const auto value = request.fields.find(usual); value && !value->empty()) return *value;
+  }
+  return {};
 }
 
 void append_reply_fields(std::string& lines, const net::Head& reply) {

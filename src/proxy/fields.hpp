@@ -11,8 +11,12 @@ namespace warmroute::proxy {
 inline constexpr std::string_view request_id_field = "x-request-id";
 
 // The head to send to a replica: the client's end-to-end fields as they came, with our own framing and the pool's key.
+// With `uncompressed` it asks for a reply that we can edit.
 std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
-                          const runtime::Backend& backend);
+                          const runtime::Backend& backend, bool uncompressed);
+
+// The client's name for its session, from `field` or, if that is empty, from the usual fields. Empty for none.
+std::string_view session_of(const net::Head& request, std::string_view field);
 
 // Appends a reply's end-to-end fields as they came.
 void append_reply_fields(std::string& lines, const net::Head& reply);

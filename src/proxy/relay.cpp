@@ -69,7 +69,7 @@ std::string_view Relay::inspect(std::string_view piece) {
     first_token_at_ = Clock::now();
     lease_.first_token();
   }
-  return events;
+  return usage_filter_ ? usage_filter_->pass(events, /*last=*/reply_.done()) : events;
 }
 
 bool Relay::holds_whole_error() const {
@@ -91,6 +91,7 @@ bool Relay::cut_short() const {
 // The reply is left without its last chunk, so that even a client that ignores the event sees no clean end.
 net::Task<> Relay::break_off(const wire::Problem& problem) {
   std::string event = gate_.inside_event() ? "\n\n" : "";
+  if (usage_filter_) event += usage_filter_->pass({}, /*last=*/true);
   if (events_) event += wire::openai_error_event(problem);
   std::ignore = co_await client_.write(event);
 }

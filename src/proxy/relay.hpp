@@ -10,6 +10,7 @@
 #include "runtime/lease.hpp"
 #include "wire/error_body.hpp"
 #include "wire/reply_reader.hpp"
+#include "wire/usage_filter.hpp"
 
 namespace warmroute::proxy {
 
@@ -38,6 +39,9 @@ class Relay {
   // `ends_with_done` is for APIs whose streams close with `data: [DONE]`.
   Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done);
 
+  // For a stream whose usage the client did not ask for.
+  void hide_usage_event() { usage_filter_.emplace(); }
+
   // The length to promise the client, if any.
   [[nodiscard]] std::optional<std::uint64_t> length() const;
 
@@ -61,6 +65,7 @@ class Relay {
   const bool events_;
   const bool ends_with_done_;
   EventGate gate_;
+  std::optional<wire::UsageFilter> usage_filter_;
   wire::ReplyReader seen_;
   std::optional<Time> first_token_at_;
 };

@@ -6,9 +6,21 @@
 #include "telemetry/log.hpp"
 
 namespace warmroute::runtime {
+namespace {
+
+std::optional<double> prefill_tokens_per_second(const core::Replica& replica) {
+  const auto bytes_per_second = replica.load.prefill_pace().last_per_second();
+  if (!bytes_per_second) return std::nullopt;
+  return *bytes_per_second / replica.learner.bytes_per_token();
+}
+
+}  // namespace
 
 Pool::Pool(const config::Pool& settings)
-    : name_(settings.name), policy_(settings.policy), router_(core::make_policy(policy_, std::random_device()())) {
+    : name_(settings.name),
+      policy_(settings.policy),
+      asks_for_usage_(settings.ask_for_usage),
+      router_(core::make_policy(policy_, std::random_device()())) {
   for (const auto& backend : settings.backends) {
     const auto id = router_.add_replica(to_string(backend.url));
     members_.push_back({.backend = std::make_shared<const Backend>(
@@ -64,8 +76,14 @@ void Pool::observe(const Backend& backend, core::Probe probe) {
 }
 
 void Pool::observe(const Backend& backend, const EngineReport& report) {
-  const std::scoped_lock lock(mutex_);
-  router_.observe(backend.id, report, Clock::now());
+  {
+    const std::scoped_lock lock(mutex_);
+    router_.observe(backend.id, report, Clock::now());
+  }
+  set_warning(backend, "prefix_caching_off",
+              report.prefix_caching.value_or(true) ? ""
+                                                   : "the engine reports that prefix caching is off, so no prompt is "
+                                                     "reused; start vLLM with --enable-prefix-caching");
 }
 
 void Pool::observe_models(const Backend& backend, std::vector<std::string> models, std::vector<std::string> aliases) {
@@ -119,6 +137,7 @@ PoolStatus Pool::status() const {
                                .tally = member.tally,
                                .capacity_tokens = replica.learner.capacity_tokens(),
                                .capacity_source = replica.learner.capacity_source(),
+                               .prefill_tokens_per_second = prefill_tokens_per_second(replica),
                                .warnings = member.warnings});
   }
   return status;

@@ -23,6 +23,7 @@ struct ReplicaStatus {
   Tally tally;
   double capacity_tokens = 0;
   core::CapacitySource capacity_source = core::CapacitySource::assumed;
+  std::optional<double> prefill_tokens_per_second;
   std::map<std::string, std::string> warnings;  // messages by code
 };
 
@@ -40,6 +41,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const PolicySettings& policy() const { return policy_; }
+  [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
 
   // `route` is a literal that names the kind of request in metrics.
@@ -73,6 +75,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   const std::string name_;
   const PolicySettings policy_;
+  const bool asks_for_usage_;
   mutable std::mutex mutex_;
   core::Router router_;
   std::vector<Member> members_;  // by replica id

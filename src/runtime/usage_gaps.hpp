@@ -24,7 +24,8 @@ class UsageGaps {
     if (expected_cached_tokens < expected_tokens_min || ++silent_replies_ != silent_replies_max) return std::nullopt;
     return usage.prompt_tokens ? "replies have no cached-token count, so hits cannot be checked; start vLLM with "
                                  "--enable-prompt-tokens-details, or SGLang with --enable-cache-report"
-                               : "replies have no usage, so hits cannot be checked; have clients that stream set "
+                               : "replies have no usage, so hits cannot be checked; set ask_for_usage on the pool "
+                                 "(--ask-for-usage), or have clients that stream set "
                                  "stream_options.include_usage";
   }
 

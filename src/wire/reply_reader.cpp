@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <limits>
 
 #include "wire/reply_scanner.hpp"
@@ -71,11 +70,6 @@ bool is_error(const Value& value) {
   return unwrapped(value.path) == Path{Key::error} && (value.kind == Kind::object || has_text(value));
 }
 
-// Much faster than string_view::find, which stops at every match of the first byte.
-bool contains(std::string_view text, std::string_view word) {
-  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
-}
-
 // False for nearly every event after the first token, `"usage":null` or not.
 bool may_hold_news(std::string_view events) {
   return std::ranges::any_of(std::array<std::string_view, 4>{"_tokens\"", "\"timings\"", "error", "[DONE]"},
@@ -95,11 +89,18 @@ ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
 ReplyReader::~ReplyReader() = default;
 
 void ReplyReader::read_events(std::string_view complete_events) {
-  if (saw_token_ && !may_hold_news(complete_events)) return;
+  if (saw_token() && !may_hold_news(complete_events)) {
+    output_events_ += count_data_lines(complete_events);
+    return;
+  }
   // Older llama.cpp sends a failure in a field of its own, in place of "data".
   if (complete_events.starts_with("error:") || contains(complete_events, "\nerror:")) saw_error_ = true;
   for (EventData events(complete_events); const auto data = events.next();) {
-    if (!saw_token_ || may_hold_news(*data)) read_event(*data);
+    if (!saw_token() || may_hold_news(*data)) {
+      read_event(*data);
+    } else {
+      ++output_events_;
+    }
   }
 }
 
@@ -108,11 +109,13 @@ void ReplyReader::read_event(std::string_view data) {
     saw_end_ = true;
     return;
   }
+  bool has_output = false;
   for (ReplyScanner scanner; const auto value = scanner.next(data);) {
-    saw_token_ = saw_token_ || is_output(*value);
+    has_output = has_output || is_output(*value);
     saw_error_ = saw_error_ || is_error(*value);
     if (const auto count = count_of(*value)) set(*count, value->text);
   }
+  if (has_output) ++output_events_;
 }
 
 void ReplyReader::read_body(std::string_view piece) {
@@ -157,6 +160,7 @@ Usage ReplyReader::usage() const {
     if (!usage.cached_tokens) usage.cached_tokens = get(source);
   }
   usage.output_tokens = get(output) ? get(output) : get(predicted);
+  if (!usage.output_tokens) usage.output_events = output_events_;
   if (const auto time = get(prefill_microseconds)) usage.prefill_time = std::chrono::microseconds(*time);
   return usage;
 }

@@ -28,7 +28,7 @@ class ReplyReader {
   void read_body(std::string_view piece);
 
   // An event had generated output or a finish reason, so the prefill is over. A role alone can come sooner.
-  [[nodiscard]] bool saw_token() const { return saw_token_; }
+  [[nodiscard]] bool saw_token() const { return output_events_ > 0; }
 
   // An event reported a failure, under a status that had already said 200.
   [[nodiscard]] bool saw_error() const { return saw_error_; }
@@ -47,8 +47,8 @@ class ReplyReader {
 
   std::unique_ptr<ReplyScanner> body_scanner_;  // a stream needs none between events
   std::array<std::uint32_t, count_kinds> counts_{};
-  std::uint16_t known_counts_ = 0;  // a bit each
-  bool saw_token_ = false;
+  std::uint32_t output_events_ = 0;  // after the first, any event without news is taken for one
+  std::uint16_t known_counts_ = 0;   // a bit each
   bool saw_error_ = false;
   bool saw_end_ = false;
 };

@@ -33,6 +33,21 @@ std::size_t complete_events_end(std::string_view bytes) {
   return 0;
 }
 
+std::string_view take_event(std::string_view& bytes) {
+  const std::string_view all = bytes;
+  for (bool blank = false; !blank;) blank = take_line(bytes).empty();
+  return all.substr(0, all.size() - bytes.size());
+}
+
+std::uint32_t count_data_lines(std::string_view complete_events) {
+  std::uint32_t count = 0;
+  for (std::size_t at = 0; at < complete_events.size(); at = complete_events.find_first_not_of("\r\n", at)) {
+    if (complete_events.substr(at).starts_with("data:")) ++count;
+    at = complete_events.find('\n', at);
+  }
+  return count;
+}
+
 std::optional<std::string_view> EventData::next() {
   std::optional<std::string_view> data;
   while (!rest_.empty()) {

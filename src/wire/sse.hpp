@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,6 +12,17 @@ namespace warmroute::wire {
 // The length of the leading part of a server-sent event stream that ends with an event's blank line; 0 if none does.
 // Lines may end in LF, CRLF or CR.
 std::size_t complete_events_end(std::string_view bytes);
+
+// Removes the first event, with its blank line, from `bytes` and returns it. Without a blank line that is all of them.
+std::string_view take_event(std::string_view& bytes);
+
+// The number of events that have data, taking each to have one line of it. It does not read the events.
+std::uint32_t count_data_lines(std::string_view complete_events);
+
+// Much faster than string_view::find, which stops at every match of the first byte.
+inline bool contains(std::string_view text, std::string_view word) {
+  return !text.empty() && memmem(text.data(), text.size(), word.data(), word.size()) != nullptr;
+}
 
 // Walks the data of complete events, passing over comments and events that have none:
 //   for (EventData events(bytes); auto data = events.next();) ...

@@ -66,6 +66,30 @@ def test_status_names_the_flag_when_an_engine_reports_no_cached_tokens(start_moc
     assert [(warning["pool"], warning["replica"]) for warning in warnings] == [("default", "default-1")]
 
 
+def test_status_shows_the_prefill_speed_once_it_is_measured(engine, gateway, client):
+    assert gateway.replicas()["default-1"]["prefill_tokens_per_second"] is None
+
+    client.send(chat_body("word " * 1000))
+    engine.next().reply({"timings": {"cache_n": 0, "prompt_n": 1000, "prompt_ms": 500}})
+    client.read_reply()
+
+    gateway.wait_until_idle()
+    assert gateway.replicas()["default-1"]["prefill_tokens_per_second"] == pytest.approx(2000, rel=0.05)
+
+
+def test_status_warns_while_an_engine_has_prefix_caching_off(engine, start_gateway):
+    info = b'vllm:cache_config_info{block_size="16",enable_prefix_caching="%s",num_gpu_blocks="100"} 1.0\n'
+    engine.engines[0].metrics = info % b"False"
+    gateway = start_gateway(engine.urls)
+
+    def codes():
+        return [warning["code"] for warning in gateway.status()["warnings"]]
+
+    gateway.process.wait_for(lambda: codes() == ["prefix_caching_off"], "the warning")
+    engine.engines[0].metrics = info % b"True"
+    gateway.process.wait_for(lambda: codes() == [], "the warning was withdrawn")
+
+
 def test_made_up_paths_and_models_add_no_metric_series(start_mocks, start_gateway, connect):
     gateway = start_gateway(start_mocks(1, Exchange.reply).urls)
     client = connect(gateway)

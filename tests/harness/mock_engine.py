@@ -74,6 +74,7 @@ class MockEngine:
         self.models = models
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
+        self.metrics: bytes | None = None
         self.requests: list[Message] = []
         self.probes: list[Message] = []
         self._connections: list[socket.socket] = []
@@ -121,6 +122,8 @@ class MockEngine:
         if exchange.request.target == "/v1/models":
             cards = [{"id": name, "object": "model", "owned_by": "mock", "max_model_len": 4096} for name in self.models]
             exchange.reply({"object": "list", "data": cards})
+        elif exchange.request.target == "/metrics" and self.metrics is not None:
+            exchange.reply(self.metrics)
         else:
             exchange.reply(b"", 200 if exchange.request.target == "/health" else 404)
         if (exchange.request.header("connection") or "").lower() == "close":

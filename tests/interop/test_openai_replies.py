@@ -68,3 +68,18 @@ def test_the_engines_refusal_raises_the_same_typed_error(fleet, direct, stream):
     assert error.response.content == refusal(direct).response.content
     fleet.gateway.wait_until_idle()
     assert [(r["state"], r["failures"]) for r in fleet.gateway.replicas().values()] == [("up", 0), ("up", 0)]
+
+
+@pytest.mark.parametrize("api", ["chat", "completions"])
+def test_asking_for_usage_leaves_the_clients_chunks_as_they_were(start_engine, start_fleet, direct, api):
+    def chunks(client):
+        if api == "chat":
+            stream = client.chat.completions.create(**CHAT, stream=True)
+        else:
+            stream = client.completions.create(model="tiny", prompt="Once", max_tokens=12, temperature=0, stream=True)
+        return [(chunk.choices, chunk.usage, chunk.model_extra.get("timings", {}).get("prompt_n")) for chunk in stream]
+
+    received = chunks(start_fleet([start_engine()], "--ask-for-usage").client)
+
+    assert received[-1][2] > 0
+    assert received == chunks(direct)

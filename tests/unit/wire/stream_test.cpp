@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <utility>
 #include <vector>
 
 #include "base/random.hpp"
@@ -82,7 +83,7 @@ TEST(ReplyReader, OutputCannotPoseAsUsageErrorOrEnd) {
   const std::string arguments = R"({"usage":{"prompt_tokens":9},"error":{}})";
   const auto reader = after({token(), delta(R"("content":"\\\"}}],\"usage\":{\"prompt_tokens\":9}\n\nerror: [DONE]")"),
                              delta(R"("tool_calls":[{"function":{"arguments":)" + arguments + "}}]")});
-  EXPECT_EQ(reader.usage(), Usage{});
+  EXPECT_EQ(reader.usage(), Usage{.output_events = 3});
   EXPECT_FALSE(reader.saw_error());
   EXPECT_FALSE(reader.saw_end());
 }
@@ -100,8 +101,30 @@ TEST(ReplyReader, ReadsEachEnginesUsageFromEventsAndBodies) {
       {R"({"usage":{"prompt_tokens":-1,"completion_tokens":1e30,"input_tokens":NaN,"output_tokens":"3"}})", {}},
   };
   for (const auto& [json, usage] : cases) {
-    EXPECT_EQ(after({token(), json}).usage(), usage) << json;
+    Usage streamed = usage;
+    streamed.output_events = usage.output_tokens ? 0 : 1;
+    EXPECT_EQ(after({token(), json}).usage(), streamed) << json;
     EXPECT_EQ(usage_of_body(json), usage) << json;
+  }
+}
+
+TEST(ReplyReader, CountsOutputEventsHoweverTheyAreBatched) {
+  for (const std::string end : {"\n\n", "\r\n\r\n"}) {
+    std::vector<std::string> events(30, "data: " + token() + end);
+    events.front() = "data: " + delta(R"("role":"assistant")") + end;
+    events[7] = ": keep-alive" + end;
+    events[12] = "data: " + delta(R"("content":"an error, data: x")") + end;
+    events.back() = "data: [DONE]" + end;
+    for (std::size_t batch = 1; batch <= events.size(); ++batch) {
+      ReplyReader reader;
+      std::string piece;
+      for (std::size_t index = 0; index < events.size(); ++index) {
+        piece += events[index];
+        if ((index + 1) % batch == 0) reader.read_events(std::exchange(piece, ""));
+      }
+      reader.read_events(piece);
+      EXPECT_EQ(reader.usage(), Usage{.output_events = 27}) << batch;
+    }
   }
 }
 
