@@ -25,6 +25,12 @@ class StopSignal {
     sigwait(&signals_, &received);
   }
 
+  // Like `wait`, but returns at once.
+  [[nodiscard]] bool arrived() const {
+    const timespec no_time{};
+    return sigtimedwait(&signals_, nullptr, &no_time) > 0;
+  }
+
  private:
   sigset_t signals_{};
 };

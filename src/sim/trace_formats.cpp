@@ -204,6 +204,7 @@ class TraceParser::State {
     if (read.blocks.empty()) throw Damage(R"(no prompt: a request needs "messages" or "prompt", not empty)");
 
     TraceEntry entry = read_schedule(line);
+    if (!entry.delay_ms) entry.session.clear();  // some engines take a "session_id" of their own
     entry.input_tokens = std::max(read.size_bytes / nominal_bytes_per_token, 1U);
     entry.output_tokens = output_limit(body);
     std::uint32_t start_bytes = 0;

@@ -1,6 +1,7 @@
 #include "sim/workload.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <unordered_set>
@@ -75,10 +76,9 @@ Fingerprint fingerprint_of(const std::vector<Chunk>& chunks, std::uint32_t head_
 
 std::string text_of(const Segment& segment) {
   Random random(chain(segment.id, segment.tokens));
-  std::string text;
-  text.reserve(segment.tokens * word_bytes);
-  for (std::uint32_t token = 0; token < segment.tokens; ++token) {
-    text += words.substr(random.below(words.size() / word_bytes) * word_bytes, word_bytes);
+  std::string text(segment.tokens * word_bytes, ' ');
+  for (std::size_t at = 0; at < text.size(); at += word_bytes) {
+    std::memcpy(&text[at], &words[random.below(words.size() / word_bytes) * word_bytes], word_bytes);
   }
   text.pop_back();
   return text;

@@ -5,6 +5,7 @@
 
 #include "base/usage.hpp"
 #include "net/client_connection.hpp"
+#include "traffic/target.hpp"
 
 namespace warmroute::traffic {
 
@@ -16,7 +17,9 @@ struct CallResult {
   Usage usage;
 };
 
-// Sends one streamed chat request and reads its reply to the end. Collecting the answer costs CPU, so it is optional.
-net::Task<CallResult> call_chat(net::Origin& origin, std::string_view body, Duration patience, bool collect_answer);
+// Sends one streamed request and reads its reply to the end. Collecting the answer costs CPU, so it is optional.
+net::Task<CallResult> call(net::Origin& origin, const Target& target, const Request& request, bool collect_answer);
+
+net::Task<Result<std::string>> fetch_first_model(net::Origin& origin, const Target& target);
 
 }  // namespace warmroute::traffic

@@ -1,29 +1,35 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "base/result.hpp"
 #include "sim/workload.hpp"
+#include "traffic/target.hpp"
 
 namespace warmroute::traffic {
 
-// A session's messages so far, as requests for /v1/chat/completions.
+// A session's text so far, as requests for a streamed answer with usage.
 class Chat {
  public:
-  Chat(std::string_view model, const sim::Session& session);
+  Chat(const Target& target, const sim::Session& session);
 
-  // Adds the turn's input, and gives a request for a streamed answer with usage.
-  std::string ask(const sim::Turn& turn);
-  void add_answer(std::string_view text) { add_message("assistant", text); }
+  // Adds the turn's input, or starts afresh if the turn has a whole prompt.
+  Request ask(const sim::Turn& turn);
+  void add_answer(std::string_view text);
 
  private:
+  // The text must need no escapes.
   void add_message(std::string_view role, std::string_view text);
 
-  std::string opening_;  // a body up to the end of its last message
+  const Target& target_;
+  std::string history_;  // the inside of "messages" or "prompt"
 };
 
-// Appends the text that complete events of a chat stream carry.
-void append_answer(std::string& answer, std::string_view complete_events);
+// A line from a log of bodies, changed only to ask for a stream with usage and, if `model` is not empty, that model.
+Result<Request> logged_request(std::string_view line, std::string_view model);
+
+// Appends the text that complete events of a stream carry.
+void append_answer(std::string& answer, std::string_view complete_events, Api api);
 
 }  // namespace warmroute::traffic

@@ -1,10 +1,12 @@
 #include "traffic/sender.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <future>
 #include <utility>
 
 #include "net/loop.hpp"
+#include "sim/trace_lines.hpp"
 #include "traffic/call.hpp"
 #include "traffic/chat.hpp"
 
@@ -13,19 +15,38 @@ namespace {
 
 using net::Task;
 
+constexpr Duration watch_interval = 100ms;
+
+// What outlives the loop. Until that has stopped, the caller's thread may read only the counts.
+struct Outcome {
+  Sent sent;
+  std::atomic<std::size_t> started = 0;
+  std::atomic<std::size_t> ended = 0;
+  std::atomic<std::size_t> failed = 0;
+  std::promise<void> done;
+};
+
 class Sender {
  public:
-  Sender(const sim::Workload& workload, const Target& target)
-      : workload_(workload), target_(target), origin_(target.url), turns_left_(count_requests(workload)) {}
+  Sender(const sim::Workload& workload, const Target& target, Outcome& outcome)
+      : workload_(workload),
+        target_(target),
+        outcome_(outcome),
+        sent_(outcome.sent),
+        origin_(target.url),
+        requests_(count_requests(workload)) {
+    if (!workload.bodies_path.empty()) log_.emplace(workload.bodies_path);
+  }
 
-  Task<Sent> run() {
+  Task<> run() {
+    const auto schedule = starts();
+    start_ = Clock::now();
     // A session starts only when it is due, so that the text of later ones takes no memory.
-    for (const auto& [delay, session] : starts()) {
+    for (const auto& [delay, session] : schedule) {
       co_await net::sleep_until(start_ + delay);
       net::spawn(converse(session));
     }
-    if (turns_left_ > 0) co_await all_ended_.wait();
-    co_return std::move(sent_);
+    if (outcome_.ended < requests_) co_await all_ended_.wait();
   }
 
  private:
@@ -41,31 +62,52 @@ class Sender {
 
   Task<> converse(std::uint32_t session) {
     const auto& turns = workload_.sessions[session].turns;
-    Chat chat(target_.model, workload_.sessions[session]);
+    Chat chat(target_, workload_.sessions[session]);
     Time due = start_;
     for (std::uint32_t turn = 0; turn < turns.size(); ++turn) {
-      std::string body = chat.ask(turns[turn]);
+      Result<Request> next = request_for(turns[turn], chat);
       due += turns[turn].delay;
-      co_await net::sleep_until(due);
+      if (due > Clock::now()) co_await net::sleep_until(due);
       const std::size_t index = sent_.records.size();
       sent_.records.push_back({.session = session, .turn = turn, .sent = due - start_});
       const bool last = turn + 1 == turns.size();
+      Chat* history = last || !turns[turn + 1].prompt.empty() ? nullptr : &chat;
       if (last || workload_.loop == sim::Loop::open) {
-        net::spawn(request(index, std::move(body), nullptr));
-        if (!last) chat.add_answer(text_of(turns[turn].output));
+        net::spawn(request(index, std::move(next), nullptr));
+        if (history != nullptr) history->add_answer(text_of(turns[turn].output));
       } else {
-        co_await request(index, std::move(body), &chat);
+        co_await request(index, std::move(next), history);
         due = Clock::now();
       }
     }
   }
 
-  Task<> request(std::size_t index, std::string body, Chat* answer_to) {
-    const CallResult result = co_await call_chat(origin_, body, target_.patience, answer_to != nullptr);
+  Result<Request> request_for(const sim::Turn& turn, Chat& chat) {
+    if (!log_) return chat.ask(turn);
+    log_->seek(turn.body_offset);
+    const auto line = log_->next();
+    if (!line) return Error{"the log cannot be read again"};
+    return logged_request(*line, target_.model);
+  }
+
+  Task<> request(std::size_t index, Result<Request> next, Chat* answer_to) {
+    ++outcome_.started;
+    sent_.lateness.push_back(Clock::now() - start_ - sent_.records[index].sent);
+    CallResult result;
+    if (next) {
+      result = co_await call(origin_, target_, *next, answer_to != nullptr);
+    } else {
+      result.failure = next.error().message;
+    }
     if (answer_to != nullptr) answer_to->add_answer(result.answer);
     fill(sent_.records[index], result);
-    if (sent_.first_failure.empty()) sent_.first_failure = result.failure;
-    if (--turns_left_ == 0) all_ended_.set();
+    if (!result.failure.empty()) count_failure(result.failure);
+    if (++outcome_.ended == requests_) all_ended_.set();
+  }
+
+  void count_failure(const std::string& cause) {
+    if (outcome_.failed++ == 0) sent_.first_failure = cause;
+    ++sent_.failures[cause];
   }
 
   void fill(sim::Record& record, const CallResult& result) {
@@ -87,27 +129,48 @@ class Sender {
 
   const sim::Workload& workload_;
   const Target& target_;
+  Outcome& outcome_;
+  Sent& sent_;
   net::Origin origin_;
-  std::size_t turns_left_;
-  Time start_ = Clock::now();
+  std::optional<sim::TraceLines> log_;
+  std::size_t requests_;
+  Time start_;
   net::Event all_ended_;
-  Sent sent_;
 };
 
-Task<> send_on_loop(const sim::Workload* workload, const Target* target, std::promise<Sent> result) {
-  Sender sender(*workload, *target);
-  Sent sent = co_await sender.run();
-  result.set_value(std::move(sent));
+Task<> send_on_loop(const sim::Workload* workload, const Target* target, Outcome* outcome) {
+  Sender sender(*workload, *target, *outcome);
+  co_await sender.run();
+  outcome->done.set_value();
+}
+
+Task<> first_model_on_loop(const Target* target, std::promise<Result<std::string>> result) {
+  net::Origin origin(target->url);
+  auto model = co_await fetch_first_model(origin, *target);
+  result.set_value(std::move(model));
 }
 
 }  // namespace
 
-Sent send(const sim::Workload& workload, const Target& target) {
-  std::promise<Sent> promise;
-  std::future<Sent> result = promise.get_future();
+Sent send(const sim::Workload& workload, const Target& target, const Watcher& watcher) {
+  Outcome outcome;
+  const std::future<void> done = outcome.done.get_future();
   net::Loop loop("traffic");
-  loop.spawn(send_on_loop(&workload, &target, std::move(promise)));
-  return result.get();
+  loop.spawn(send_on_loop(&workload, &target, &outcome));
+  while (done.wait_for(watch_interval) != std::future_status::ready) {
+    if (watcher && !watcher({.sent = outcome.started, .ended = outcome.ended, .failed = outcome.failed})) break;
+  }
+  loop.stop();
+  std::erase_if(outcome.sent.records, [](const sim::Record& record) { return record.finished == Duration::zero(); });
+  return std::move(outcome.sent);
+}
+
+Result<std::string> first_model(const Target& target) {
+  std::promise<Result<std::string>> promise;
+  auto model = promise.get_future();
+  net::Loop loop("traffic");
+  loop.spawn(first_model_on_loop(&target, std::move(promise)));
+  return model.get();
 }
 
 }  // namespace warmroute::traffic
