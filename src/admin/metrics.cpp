@@ -75,6 +75,10 @@ std::string metrics_text(const runtime::Runtime& runtime) {
     page.counter("warmroute_access_log_dropped_total", "Lines dropped because the access log could not keep up.", {},
                  snapshot->access_log->dropped_lines());
   }
+  if (const auto* recorder = runtime.recorder()) {
+    page.counter("warmroute_record_dropped_total", "Requests that are missing from the recording.", {},
+                 recorder->dropped_lines());
+  }
   return page.text();
 }
 

@@ -61,12 +61,15 @@ Result<Gateway> Gateway::start(config::Settings settings) {
   Result<std::shared_ptr<telemetry::AccessLog>> access_log;
   if (!settings.access_log.empty()) access_log = telemetry::AccessLog::open(settings.access_log);
   if (!access_log) return access_log.error();
+  Result<std::unique_ptr<telemetry::Recorder>> recorder;
+  if (!settings.record.empty()) recorder = telemetry::Recorder::open(settings.record);
+  if (!recorder) return recorder.error();
 
   const std::uint32_t threads = settings.threads == 0 ? default_threads() : settings.threads;
   auto parts = std::make_unique<Parts>();
   parts->listen_address = clients->address;
   parts->admin_address = admin->address;
-  runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log));
+  runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   start_watches(runtime, parts->control);
   parts->front.emplace(runtime, std::move(*clients), threads);
   parts->control.spawn(admin::serve(runtime, std::move(*admin)));

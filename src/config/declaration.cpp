@@ -66,6 +66,8 @@ Type<Settings> settings() {
           O("access_log", &Settings::access_log, path(),
             "Write a line of JSON for each request; \"-\" is standard output")
               .with_flag(),
+          O("record", &Settings::record, path(), "Write a trace for simulate and replay: hashes and lengths, no text")
+              .with_flag(),
           O("pools", &Settings::pools, list(pool()), "Groups of engines, each with its own policy and key"),
       });
 }

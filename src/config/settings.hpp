@@ -45,6 +45,7 @@ struct Settings {
   std::string session_header;  // empty for the usual ones
   LogLevel log_level = LogLevel::info;
   std::string access_log;  // a file's path, "-" for standard output, or empty for none
+  std::string record;      // a file's path, or empty for none
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

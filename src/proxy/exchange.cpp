@@ -123,7 +123,7 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
-  prompt_.blocks = std::vector<Block>();  // the index has them now
+  if (worker_.runtime().recorder() == nullptr) prompt_.blocks = std::vector<Block>();  // the index has them now
   return std::nullopt;
 }
 
@@ -237,6 +237,7 @@ net::Task<> Exchange::finish() {
     std::ignore = co_await client_.reply(record_.status, "application/json", *own_reply_, fields);
   }
   if (snapshot_->access_log) log();
+  if (auto* recorder = worker_.runtime().recorder()) recorder->add(started_at_, std::move(prompt_), record_);
 }
 
 void Exchange::client_left() {

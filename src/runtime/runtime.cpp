@@ -4,7 +4,9 @@
 
 namespace warmroute::runtime {
 
-Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log) {
+Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log,
+                 std::unique_ptr<telemetry::Recorder> recorder)
+    : recorder_(std::move(recorder)) {
   std::vector<std::shared_ptr<Pool>> pools;
   pools.reserve(settings.pools.size());
   for (const auto& pool : settings.pools) pools.push_back(std::make_shared<Pool>(pool));

@@ -12,6 +12,7 @@
 #include "runtime/directory.hpp"
 #include "runtime/pool.hpp"
 #include "telemetry/access_log.hpp"
+#include "telemetry/recorder.hpp"
 
 namespace warmroute::runtime {
 
@@ -31,7 +32,8 @@ struct GatewayCounts {
 // All state that the gateway's threads share.
 class Runtime {
  public:
-  Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
+  Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log,
+          std::unique_ptr<telemetry::Recorder> recorder);
 
   [[nodiscard]] std::shared_ptr<const Snapshot> snapshot() const;
   // Changes whenever the snapshot does, so that workers can keep theirs without taking the lock.
@@ -40,6 +42,7 @@ class Runtime {
   void set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models);
 
   net::ByteBudget& body_budget() { return body_budget_; }
+  [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
 
   void count_unreadable();
   void count_own_error(const std::string& code);
@@ -48,6 +51,7 @@ class Runtime {
  private:
   void publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools);
 
+  std::unique_ptr<telemetry::Recorder> recorder_;
   mutable std::mutex mutex_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::atomic<std::uint64_t> version_ = 0;

@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_base PRIVATE warmroute_wire spdlog::spdlog)
+warmroute_library(PUBLIC warmroute_base Threads::Threads PRIVATE warmroute_wire OpenSSL::Crypto spdlog::spdlog)
