@@ -9,5 +9,6 @@ Command serve_command();
 Command check_command();
 Command demo_command();
 Command emulate_command();
+Command simulate_command();
 
 }  // namespace warmroute::app

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "base/hash.hpp"
 
@@ -14,5 +15,11 @@ struct Chunk {
 
   bool operator==(const Chunk&) const = default;
 };
+
+inline std::uint32_t tokens_in(std::span<const Chunk> chunks) {
+  std::uint32_t tokens = 0;
+  for (const Chunk& chunk : chunks) tokens += chunk.tokens;
+  return tokens;
+}
 
 }  // namespace warmroute::sim

@@ -62,6 +62,16 @@ void KvCache::release(const Hold& hold) {
   }
 }
 
+std::uint32_t KvCache::cached_tokens(std::span<const Chunk> chunks) const {
+  const auto computed = [this](const Chunk& chunk) {
+    const auto found = index_->slots.find(chunk.hash);
+    return found == index_->slots.end() ? 0 : entries_[found->second].computed_tokens;
+  };
+  const auto end =
+      std::ranges::partition_point(chunks, [&](const Chunk& chunk) { return computed(chunk) == chunk.tokens; });
+  return tokens_in({chunks.begin(), end}) + (end == chunks.end() ? 0 : computed(*end));
+}
+
 std::uint32_t KvCache::count_computed(std::span<const std::uint32_t> slots) const {
   std::uint32_t tokens = 0;
   for (const std::uint32_t slot : slots) {

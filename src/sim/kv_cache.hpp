@@ -34,6 +34,12 @@ class KvCache {
   // What was published stays cached; the rest is freed.
   void release(const Hold& hold);
 
+  // The leading tokens that `acquire` would find. Looking changes nothing.
+  [[nodiscard]] std::uint32_t cached_tokens(std::span<const Chunk> chunks) const;
+
+  [[nodiscard]] double held_share() const {
+    return static_cast<double>(held_tokens_) / static_cast<double>(capacity_tokens_);
+  }
   [[nodiscard]] std::uint64_t held_tokens() const { return held_tokens_; }
   [[nodiscard]] std::uint64_t used_tokens() const { return held_tokens_ + idle_tokens_; }
 

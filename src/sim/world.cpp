@@ -8,7 +8,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "sim/engine.hpp"
+#include "base/random.hpp"
+#include "sim/referee.hpp"
+#include "sim/site.hpp"
 
 namespace warmroute::sim {
 namespace {
@@ -24,90 +26,128 @@ struct Arrival {
   auto operator<=>(const Arrival&) const = default;
 };
 
-EngineReport report_of(const Engine& engine, Time started) {
-  const EngineSettings& settings = engine.settings();
-  return {.cache_tokens = settings.cache_tokens,
-          .page_tokens = settings.page_tokens,
-          .prefix_caching = true,
-          .running = static_cast<std::uint32_t>(engine.running()),
-          .waiting = static_cast<std::uint32_t>(engine.waiting()),
-          .kv_usage = static_cast<double>(engine.cache().held_tokens()) / static_cast<double>(settings.cache_tokens),
-          .prompt_tokens_total = engine.totals().prompt_tokens,
-          .cached_tokens_total = engine.totals().cached_tokens,
-          .started_at = to_seconds(started.time_since_epoch())};
-}
+struct Flight {
+  std::optional<core::Ticket> ticket;  // none for a request that bypasses the router
+  Backlog charge;
+};
 
 // A request is known by its place in `records_`, which is also its JobId.
-class World {
+class World final : public Oracle {
  public:
-  World(const Workload& workload, const Scenario& scenario, std::unique_ptr<core::Policy> policy)
+  // The run ends with the first `requests`.
+  World(const Workload& workload, std::optional<Pacing> pacing, std::size_t requests, const Scenario& scenario)
       : workload_(workload),
+        pacing_(pacing),
         scenario_(scenario),
-        router_(std::move(policy), scenario.limits),
-        requests_left_(count_requests(workload)) {
-    records_.reserve(requests_left_);
-    tickets_.reserve(requests_left_);
+        router_(scenario.peer ? make_peer(*scenario.peer, *this) : core::make_policy(scenario.policy, scenario.seed),
+                scenario.limits),
+        requests_(requests),
+        requests_left_(requests) {
+    records_.reserve(count_requests(workload));
+    flights_.reserve(records_.capacity());
     for (const Change& change : scenario.changes) changes_.emplace(start + change.time, change);
     for (const EngineSettings& settings : scenario.replicas) add_replica(settings);
     for (std::uint32_t session = 0; session < workload.sessions.size(); ++session) schedule(session, 0);
   }
 
-  std::vector<Record> run() && {
-    while (requests_left_ > 0) {
-      step();
-      take_admissions();
-    }
+  std::vector<Record> run() {
+    while (requests_left_ > 0) step();
+    records_.resize(requests_);
     return std::move(records_);
   }
+
+  double run_judged(const Slo& slo, std::size_t warm_up_requests) {
+    referee_.emplace(slo, warm_up_requests, requests_);
+    while (requests_left_ > 0 && !referee_->hopeless()) {
+      step();
+      referee_->advance(records_, requests_left_ > 0 ? now_ - start : Duration::max());
+    }
+    return referee_->attainment();
+  }
+
+  [[nodiscard]] std::vector<Chunk> prompt_of(const Fingerprint& fingerprint) const override {
+    std::vector<Chunk> chunks = chunks_of(fingerprint.head_hash);
+    chunks.pop_back();
+    return chunks;
+  }
+  [[nodiscard]] const Engine& engine(core::ReplicaId replica) const override { return sites_[replica].engine; }
+  [[nodiscard]] Backlog backlog(core::ReplicaId replica) const override { return sites_[replica].backlog; }
 
  private:
   void step() {
     const auto first_poll = std::ranges::min_element(next_polls_);
     const Time poll_time = first_poll == next_polls_.end() ? never : *first_poll;
     const Time change_time = changes_.empty() ? never : changes_.begin()->first;
-    now_ = std::min({poll_time, change_time, next_probe_, arrivals_.empty() ? never : arrivals_.top().time});
+    const Time timeout = stranded_.empty() ? never : stranded_.begin()->first;
+    const Time deadline = deadlines_.empty() ? never : deadlines_.front();
+    const Time arrival = arrivals_.empty() ? never : arrivals_.top().time;
+    skip_idle_probes(std::min(change_time, arrival));
+    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, arrival});
     if (now_ == poll_time) {
       poll(static_cast<core::ReplicaId>(first_poll - next_polls_.begin()));
     } else if (now_ == change_time) {
       apply(changes_.extract(changes_.begin()).mapped());
-    } else if (now_ == next_probe_) {
-      for (core::ReplicaId replica = 0; replica < engines_.size(); ++replica) probe(replica);
+    } else if (now_ == timeout) {
+      retry_or_fail(stranded_.extract(stranded_.begin()).mapped(), core::Outcome::broken);
+    } else if (now_ == deadline) {
+      deadlines_.pop();
       router_.tick(now_);
+    } else if (now_ == next_probe_) {
+      for (core::ReplicaId replica = 0; replica < sites_.size(); ++replica) probe(replica);
       next_probe_ += probe_interval;
     } else {
       send_next();
     }
+    take_admissions();
+  }
+
+  // A trace may have gaps of days.
+  void skip_idle_probes(Time next_event) {
+    if (in_flight_ == 0 && next_event != never) next_probe_ = std::max(next_probe_, next_event - 1min);
   }
 
   void add_replica(EngineSettings settings) {
-    const core::ReplicaId replica = router_.add_replica(std::to_string(engines_.size()));
-    engines_.emplace_back(settings);
+    const core::ReplicaId replica = router_.add_replica(std::to_string(sites_.size()));
+    sites_.push_back({.engine = Engine(settings), .started = now_});
     next_polls_.push_back(never);
-    started_.push_back(now_);
     probe(replica);
   }
 
   void probe(core::ReplicaId replica) {
-    router_.observe(replica, core::Probe::passed, now_);
-    if (scenario_.engine_metrics) router_.observe(replica, report_of(engines_[replica], started_[replica]), now_);
+    const bool down = sites_[replica].state == Site::State::down;
+    router_.observe(replica, down ? core::Probe::unreachable : core::Probe::passed, now_);
+    if (scenario_.engine_metrics && !down) router_.observe(replica, sites_[replica].report(), now_);
   }
 
   void apply(const Change& change) {
-    Engine& engine = engines_.at(change.replica);
+    Engine& engine = sites_.at(change.replica).engine;
     switch (change.kind) {
       case Change::Kind::add: add_replica(engine.settings()); return;
       case Change::Kind::set_speed: engine.set_speed(change.speed, now_); break;
-      case Change::Kind::restart:
-        engine.restart(now_);
-        started_[change.replica] = now_;
-        break;
+      case Change::Kind::restart: reset(change.replica, Site::State::up); break;
+      case Change::Kind::crash: reset(change.replica, Site::State::down); break;
+      case Change::Kind::hang: reset(change.replica, Site::State::hung); break;
     }
-    next_polls_[change.replica] = engine.next_poll();
+    poll(change.replica);
+  }
+
+  void reset(core::ReplicaId replica, Site::State state) {
+    Site& site = sites_[replica];
+    site.engine.restart(now_);
+    site.state = state;
+    if (state == Site::State::hung) return;
+    site.started = now_;
+    std::multimap<Time, JobId> stranded;
+    for (const auto& [time, request] : stranded_)
+      stranded.emplace(records_[request].replica == replica ? now_ : time, request);
+    stranded_ = std::move(stranded);
   }
 
   void schedule(std::uint32_t session, std::uint32_t turn) {
-    const auto& turns = workload_.sessions[session].turns;
-    if (turn < turns.size()) arrivals_.push({.time = now_ + turns[turn].delay, .session = session, .turn = turn});
+    const Session& script = workload_.sessions[session];
+    if (turn >= script.turns.size()) return;
+    const Duration delay = pacing_ ? pacing_->delay_of(script, turn) : script.turns[turn].delay;
+    arrivals_.push({.time = now_ + delay, .session = session, .turn = turn});
   }
 
   void send_next() {
@@ -121,10 +161,32 @@ class World {
                         .prompt_tokens = prompt_tokens_of(session, arrival.turn),
                         .output_tokens = session.turns[arrival.turn].output.tokens,
                         .sent = now_ - start});
+    flights_.emplace_back();
+    ++in_flight_;
     std::vector<Chunk> chunks = chunks_of(request);
-    const core::Admission admission = router_.submit(fingerprint_of(chunks, scenario_.policy.prefix_length), now_);
-    tickets_.push_back(admission.ticket);
+    if (const auto replica = direct_replica(arrival.session)) {
+      dispatch(request, *replica, std::move(chunks));
+      return;
+    }
+    const core::Admission admission = router_.submit(fingerprint(request, chunks), now_);
+    flights_[request].ticket = admission.ticket;
     admit(request, admission, std::move(chunks));
+  }
+
+  [[nodiscard]] std::optional<core::ReplicaId> direct_replica(std::uint32_t session) const {
+    Random random(chain(scenario_.seed, session));
+    if (random.uniform() >= scenario_.direct_share) return std::nullopt;
+    const std::size_t all = scenario_.replicas.size();
+    return random.below(scenario_.direct_replicas > 0 ? std::min<std::size_t>(scenario_.direct_replicas, all) : all);
+  }
+
+  [[nodiscard]] Fingerprint fingerprint(JobId request, const std::vector<Chunk>& chunks) const {
+    Fingerprint fingerprint = fingerprint_of(chunks, scenario_.policy.prefix_length);
+    fingerprint.stream = scenario_.stream;
+    if (scenario_.session_hints) fingerprint.hint = chain(1, records_[request].session);
+    // No peer has a use for this key, so it tells `prompt_of` which request is being placed.
+    if (scenario_.peer) fingerprint.head_hash = request;
+    return fingerprint;
   }
 
   [[nodiscard]] std::vector<Chunk> chunks_of(JobId request) const {
@@ -133,11 +195,13 @@ class World {
 
   void admit(JobId request, const core::Admission& admission, std::vector<Chunk> chunks) {
     if (admission.grant) {
-      dispatch(request, *admission.grant, std::move(chunks));
+      records_[request].reason = to_string(admission.grant->reason);
+      dispatch(request, admission.grant->replica, std::move(chunks));
     } else if (admission.refusal) {
       close(request);
     } else {
       queued_.emplace(admission.ticket, request);
+      deadlines_.push(now_ + scenario_.limits.queue.timeout);
     }
   }
 
@@ -151,90 +215,137 @@ class World {
     }
   }
 
-  void dispatch(JobId request, const core::Grant& grant, std::vector<Chunk> chunks) {
+  void dispatch(JobId request, core::ReplicaId replica, std::vector<Chunk> chunks) {
     Record& record = records_[request];
-    record.replica = grant.replica;
-    record.reason = to_string(grant.reason);
-    Engine& engine = engines_[grant.replica];
+    record.replica = replica;
+    Site& site = sites_[replica];
+    if (scenario_.peer && flights_[request].ticket) {
+      const std::uint32_t cached = std::min(site.engine.cache().cached_tokens(chunks), record.prompt_tokens - 1);
+      set_charge(request, {.prefill_tokens = record.prompt_tokens - cached, .prompt_tokens = record.prompt_tokens});
+    }
     Job job{.id = request,
             .chunks = std::move(chunks),
             .prompt_tokens = record.prompt_tokens,
             .output_tokens = record.output_tokens};
-    if (!engine.submit(std::move(job), now_)) finish(request, core::Outcome::rejected);
-    next_polls_[grant.replica] = engine.next_poll();
+    if (site.state == Site::State::down) {
+      retry_or_fail(request, core::Outcome::unreachable);
+    } else if (site.state == Site::State::hung) {
+      lose(request);
+    } else if (!site.engine.submit(std::move(job), now_)) {
+      finish(request, core::Outcome::rejected);
+    }
+    next_polls_[replica] = site.engine.next_poll();
+  }
+
+  void set_charge(JobId request, Backlog charge) {
+    Backlog& backlog = sites_[*records_[request].replica].backlog;
+    const Backlog before = std::exchange(flights_[request].charge, charge);
+    backlog.prefill_tokens += charge.prefill_tokens - before.prefill_tokens;
+    backlog.prompt_tokens += charge.prompt_tokens - before.prompt_tokens;
   }
 
   void poll(core::ReplicaId replica) {
-    while (const auto event = engines_[replica].poll(now_)) {
+    while (const auto event = sites_[replica].engine.poll(now_)) {
       switch (event->kind) {
-        case JobEvent::Kind::first_token:
-          records_[event->job].first_token = now_ - start;
-          records_[event->job].cached_tokens = event->cached_tokens;
-          router_.first_token(tickets_[event->job], now_);
-          break;
+        case JobEvent::Kind::first_token: first_token(event->job, event->cached_tokens); break;
         case JobEvent::Kind::finished: finish(event->job, core::Outcome::served); break;
-        case JobEvent::Kind::lost: retry_or_fail(event->job); break;
+        case JobEvent::Kind::lost: lose(event->job); break;
       }
     }
-    next_polls_[replica] = engines_[replica].next_poll();
+    next_polls_[replica] = sites_[replica].engine.next_poll();
   }
 
-  void retry_or_fail(JobId request) {
-    const bool client_has_tokens = records_[request].cached_tokens.has_value();
-    const auto grant = client_has_tokens ? std::nullopt : router_.retry(tickets_[request], core::Outcome::broken, now_);
-    if (grant) {
-      dispatch(request, *grant, chunks_of(request));
+  void first_token(JobId request, std::uint32_t cached_tokens) {
+    Record& record = records_[request];
+    // A plain reply that is retried keeps its first start, so that the loss shows in its time per token.
+    if (!record.cached_tokens) record.first_token = now_ - start;
+    record.cached_tokens = cached_tokens;
+    const Flight& flight = flights_[request];
+    set_charge(request, {.prompt_tokens = flight.charge.prompt_tokens});
+    if (flight.ticket && scenario_.stream) router_.first_token(*flight.ticket, now_);
+  }
+
+  void lose(JobId request) {
+    if (sites_[*records_[request].replica].state == Site::State::hung) {
+      stranded_.emplace(now_ + scenario_.silence_timeout, request);
     } else {
-      finish(request, core::Outcome::broken);
+      retry_or_fail(request, core::Outcome::broken);
+    }
+  }
+
+  void retry_or_fail(JobId request, core::Outcome outcome) {
+    set_charge(request, {});
+    const auto ticket = flights_[request].ticket;
+    const bool client_has_tokens = scenario_.stream && records_[request].cached_tokens;
+    const auto grant = ticket && !client_has_tokens ? router_.retry(*ticket, outcome, now_) : std::nullopt;
+    if (grant) {
+      admit(request, {.ticket = *ticket, .grant = grant}, chunks_of(request));
+    } else {
+      finish(request, outcome);
     }
   }
 
   void finish(JobId request, core::Outcome outcome) {
+    set_charge(request, {});
     Record& record = records_[request];
     record.succeeded = outcome == core::Outcome::served;
     const Usage usage{.prompt_tokens = record.prompt_tokens,
                       .cached_tokens = record.cached_tokens,
                       .output_tokens = record.output_tokens};
-    router_.finish(tickets_[request], outcome, record.succeeded && scenario_.reply_usage ? usage : Usage{}, now_);
+    if (const auto ticket = flights_[request].ticket)
+      router_.finish(*ticket, outcome, record.succeeded && scenario_.reply_usage ? usage : Usage{}, now_);
     close(request);
   }
 
   void close(JobId request) {
     Record& record = records_[request];
     record.finished = now_ - start;
-    --requests_left_;
+    --in_flight_;
+    if (request < requests_) --requests_left_;
+    if (referee_) referee_->note_end(request, record);
     if (workload_.loop == Loop::closed) schedule(record.session, record.turn + 1);
   }
 
   const Workload& workload_;
+  std::optional<Pacing> pacing_;
   const Scenario& scenario_;
   core::Router router_;
+  std::optional<Referee> referee_;
+
   Time now_ = start;
   Time next_probe_ = start + probe_interval;
   std::multimap<Time, Change> changes_;
+  std::multimap<Time, JobId> stranded_;  // on hung replicas, by when the gateway gives up
+  std::queue<Time> deadlines_;           // of requests that have been queued
   std::priority_queue<Arrival, std::vector<Arrival>, std::greater<>> arrivals_;
 
   // By replica.
-  std::vector<Engine> engines_;
+  std::vector<Site> sites_;
   std::vector<Time> next_polls_;
-  std::vector<Time> started_;
 
   // By request.
   std::vector<Record> records_;
-  std::vector<core::Ticket> tickets_;
+  std::vector<Flight> flights_;
 
   std::unordered_map<core::Ticket, JobId> queued_;
+  std::size_t requests_;
   std::size_t requests_left_;
+  std::size_t in_flight_ = 0;
 };
 
 }  // namespace
 
 std::vector<Record> simulate(const Workload& workload, const Scenario& scenario) {
-  return simulate(workload, scenario, core::make_policy(scenario.policy, scenario.seed));
+  return World(workload, std::nullopt, count_requests(workload), scenario).run();
 }
 
-std::vector<Record> simulate(const Workload& workload, const Scenario& scenario, std::unique_ptr<core::Policy> policy) {
-  return World(workload, scenario, std::move(policy)).run();
+std::vector<Record> simulate(const Traffic& traffic, double requests_per_second, const Scenario& scenario) {
+  return World(traffic.workload, pacing_of(traffic, requests_per_second), traffic.requests, scenario).run();
+}
+
+double attainment(const Traffic& traffic, double requests_per_second, const Scenario& scenario, const Slo& slo) {
+  return World(traffic.workload, pacing_of(traffic, requests_per_second), traffic.requests, scenario)
+      .run_judged(slo, traffic.warm_up_requests);
 }
 
 }  // namespace warmroute::sim

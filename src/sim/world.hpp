@@ -1,14 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/policy_settings.hpp"
 #include "core/router.hpp"
 #include "sim/engine_settings.hpp"
-#include "sim/record.hpp"
-#include "sim/workload.hpp"
+#include "sim/peers.hpp"
+#include "sim/slo.hpp"
+#include "sim/traffic.hpp"
 
 namespace warmroute::sim {
 
@@ -18,6 +19,8 @@ struct Change {
     add,        // an empty replica with the settings of `replica` joins, under the next number
     set_speed,  // of `replica`
     restart,    // `replica` loses its jobs and its cache, and is back at once
+    crash,      // the same, but it refuses connections until a restart
+    hang,       // it passes its probes and answers nothing else until a restart
   };
 
   Duration time{};
@@ -29,10 +32,16 @@ struct Change {
 struct Scenario {
   std::vector<EngineSettings> replicas;
   PolicySettings policy;
+  std::optional<Peer> peer;  // in place of `policy`
   core::RouterLimits limits;
   std::vector<Change> changes;
-  bool engine_metrics = true;  // probes bring the router what vLLM's /metrics would
-  bool reply_usage = true;     // replies bring it their token counts
+  bool engine_metrics = true;         // probes bring the router what vLLM's /metrics would
+  bool reply_usage = true;            // replies bring it their token counts
+  bool stream = true;                 // else the router sees no first token
+  bool session_hints = false;         // requests name their session
+  double direct_share = 0;            // of sessions, those that bypass the router, each to one replica
+  std::uint32_t direct_replicas = 0;  // they go to the first so many; 0 for all
+  Duration silence_timeout = 5min;     // how long the gateway waits on a hung replica
   std::uint64_t seed = 1;
 };
 
@@ -40,7 +49,10 @@ struct Scenario {
 // learns only what a gateway would. Records are in the order of sending, and the same inputs give the same records.
 std::vector<Record> simulate(const Workload& workload, const Scenario& scenario);
 
-// The same under a policy that `PolicySettings` cannot name.
-std::vector<Record> simulate(const Workload& workload, const Scenario& scenario, std::unique_ptr<core::Policy> policy);
+// The same for the requests that `traffic` measures, at this rate.
+std::vector<Record> simulate(const Traffic& traffic, double requests_per_second, const Scenario& scenario);
+
+// The share of the judged requests that meet the SLO. The run stops as soon as it cannot reach Slo::attainment_min.
+double attainment(const Traffic& traffic, double requests_per_second, const Scenario& scenario, const Slo& slo);
 
 }  // namespace warmroute::sim

@@ -1,0 +1,149 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <memory>
+#include <thread>
+
+#include "app/commands.hpp"
+#include "app/workload_options.hpp"
+#include "sim/events.hpp"
+#include "sim/study.hpp"
+
+namespace warmroute::app {
+namespace {
+
+constexpr Duration progress_interval = 3s;
+
+struct Arguments {
+  WorkloadArguments input;
+  sim::Study study{.threads = std::max(1U, std::thread::hardware_concurrency())};
+  std::vector<std::string> events;
+  double queue_timeout_seconds = to_seconds(study.scenario.limits.queue.timeout);
+  double silence_timeout_seconds = to_seconds(study.scenario.silence_timeout);
+  bool plain_replies = false;
+  bool no_usage = false;
+  bool no_engine_metrics = false;
+  bool no_goodput = false;
+  bool no_sizing = false;
+  bool json = false;
+};
+
+Result<sim::Study> study_of(const Arguments& arguments) {
+  sim::Study study = arguments.study;
+  if (study.fleet.slow_replicas > study.fleet.replicas) return Error{"--slow-replicas must be at most --replicas"};
+  for (const std::string& policy : study.policies) {
+    if (const auto known = check_name("policy", policy, sim::simulated_policies()); !known) return known.error();
+  }
+  if (study.policies.empty()) study.policies = sim::simulated_policies();
+  study.goodput = !arguments.no_goodput;
+  study.sizing = !arguments.no_sizing;
+
+  auto changes = sim::parse_events(arguments.events, study.fleet.with(study.fleet.replicas));
+  if (!changes) return changes.error();
+  sim::Scenario& scenario = study.scenario;
+  scenario.changes = std::move(*changes);
+  scenario.limits.queue.timeout = from_seconds(arguments.queue_timeout_seconds);
+  scenario.silence_timeout = from_seconds(arguments.silence_timeout_seconds);
+  scenario.stream = !arguments.plain_replies;
+  scenario.reply_usage = !arguments.no_usage;
+  scenario.engine_metrics = !arguments.no_engine_metrics;
+  scenario.seed = arguments.input.seed;
+  return study;
+}
+
+sim::Progress progress_on_stderr() {
+  return [next = Clock::now() + progress_interval](std::size_t done, std::size_t tasks) mutable {
+    if (Clock::now() < next) return;
+    next = Clock::now() + progress_interval;
+    fmt::print(stderr, "simulating: {} of {} tasks done\n", done, tasks);
+  };
+}
+
+int simulate(const Arguments& arguments) {
+  auto study = study_of(arguments);
+  if (!study) return fail(exit_usage, study.error());
+  const auto input = load_input(arguments.input, study->fleet.replicas, Length::steady);
+  if (!input) return fail(exit_usage, input.error());
+  for (const std::string& note : input->traffic.workload.notes) fmt::print(stderr, "{}\n", note);
+  study->requests_per_second = input->requests_per_second;
+  study->slo = input->slo;
+
+  sim::Report report = sim::run_study(input->traffic, *study, progress_on_stderr());
+  report.workload = input->name;
+  fmt::print("{}", arguments.json ? sim::json_of(report) : sim::table_of(report));
+  return exit_success;
+}
+
+std::vector<Option> fleet_options(sim::FleetShape& fleet) {
+  sim::EngineSettings& engine = fleet.engine;
+  return {number_option("--replicas", "The fleet's size", fleet.replicas, 1, 1000),
+          number_option("--slow-replicas", "How many of them run at half speed", fleet.slow_replicas, 0, 1000),
+          number_option("--cache-tokens", "Each replica's KV cache", engine.cache_tokens, 16, 100'000'000),
+          number_option("--page-tokens", "The unit in which it is reused", engine.page_tokens, 1, 65'536),
+          number_option("--max-sequences", "Requests that an engine runs at once", engine.sequences_max, 1, 65'536),
+          number_option("--max-step-tokens", "Tokens that it computes in a step", engine.step_tokens_max, 1, 1'000'000),
+          number_option("--step-seconds", "A step's fixed time", engine.step_seconds, 0, 10),
+          number_option("--token-seconds", "Added for each token prefilled or decoded", engine.token_seconds, 1e-8, 1),
+          number_option("--attention-seconds", "Added for each token prefilled, times its position",
+                        engine.attention_seconds, 0, 1e-4),
+          number_option("--kv-read-seconds", "Added for each token of context that decoding reads",
+                        engine.kv_read_seconds, 0, 1e-4),
+          number_option("--speed", "Divides every step's time", engine.speed, 0.01, 100)};
+}
+
+std::vector<Option> gateway_options(Arguments& arguments) {
+  sim::Scenario& scenario = arguments.study.scenario;
+  return {
+      list_option("--policy", "NAME",
+                  fmt::format("One of {}; all by default", fmt::join(sim::simulated_policies(), ", ")),
+                  arguments.study.policies),
+      number_option("--prefix-length", "Characters that prefix-hash hashes", scenario.policy.prefix_length, 1,
+                    1U << 24U),
+      number_option("--concurrency-threshold", "Requests in flight at which prefix-hash spills",
+                    scenario.policy.concurrency_threshold, 1, 1'000'000),
+      number_option("--max-in-flight", "Requests on a replica before the gateway queues; 0 for no limit",
+                    scenario.limits.in_flight_max, 0, 1'000'000),
+      number_option("--queue-timeout", "Seconds that a request may wait there", arguments.queue_timeout_seconds, 0.001,
+                    86'400),
+      number_option("--silence-timeout", "Seconds that the gateway waits on a hung replica",
+                    arguments.silence_timeout_seconds, 0.001, 86'400),
+      list_option("--event", "EVENT",
+                  "add:TIME:COUNT, slow:TIME:REPLICA:FACTOR, restart:TIME:REPLICA, crash:TIME:REPLICA:SECONDS or "
+                  "hang:TIME:REPLICA:SECONDS",
+                  arguments.events),
+      switch_option("--session-hints", "Requests name their session", scenario.session_hints),
+      switch_option("--plain-replies", "Do not stream, so the gateway sees no first token", arguments.plain_replies),
+      switch_option("--no-usage", "Replies carry no token counts", arguments.no_usage),
+      switch_option("--no-engine-metrics", "The gateway cannot read the engines' metrics", arguments.no_engine_metrics),
+      number_option("--direct-share", "The share of sessions that bypass the gateway", scenario.direct_share, 0, 1),
+      number_option("--direct-replicas", "They go to the first so many replicas; 0 for all", scenario.direct_replicas,
+                    0, 1000)};
+}
+
+std::vector<Option> output_options(Arguments& arguments) {
+  return {switch_option("--no-goodput", "Skip the search for the highest rate", arguments.no_goodput),
+          switch_option("--no-sizing", "Skip the search for the fewest replicas", arguments.no_sizing),
+          without_default(number_option("--threads", "Policies to run at once; one for each core by default",
+                                        arguments.study.threads, 1, 1024)),
+          switch_option("--json", "Print JSON instead of a table", arguments.json)};
+}
+
+}  // namespace
+
+Command simulate_command() {
+  auto arguments = std::make_shared<Arguments>();
+  std::vector<Option> options = workload_options(arguments->input);
+  for (const auto& more :
+       {fleet_options(arguments->study.fleet), gateway_options(*arguments), output_options(*arguments)}) {
+    options.insert(options.end(), more.begin(), more.end());
+  }
+  return {.name = "simulate",
+          .summary = "Compare routing policies on a workload or your own trace, in virtual time",
+          .example =
+              "warmroute simulate --workload agents --replicas 8\n"
+              "warmroute simulate --trace traffic.jsonl --policy auto --policy random",
+          .options = std::move(options),
+          .run = [arguments] { return simulate(*arguments); }};
+}
+
+}  // namespace warmroute::app

@@ -1,0 +1,107 @@
+#include "app/workload_options.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "config/spelling.hpp"
+#include "sim/builtins.hpp"
+#include "sim/trace.hpp"
+
+namespace warmroute::app {
+namespace {
+
+constexpr std::string_view default_workload = "mixed";
+// Fewer requests than a fleet of this size gets would be too noisy.
+constexpr std::size_t sized_replicas_min = 6;
+constexpr std::size_t trace_requests_per_replica = 1000;
+
+std::vector<std::string> builtin_names() {
+  std::vector<std::string> names;
+  for (const sim::Builtin& builtin : sim::builtins()) names.emplace_back(builtin.name);
+  return names;
+}
+
+// A closed loop has many turns still to come when its last session starts.
+std::size_t with_spare(std::size_t requests, sim::Loop loop, Length length) {
+  if (length == Length::exact) return requests;
+  return requests + (requests / (loop == sim::Loop::closed ? 2 : 10));
+}
+
+void set_length(sim::Traffic& traffic, std::size_t requests, Length length) {
+  traffic.requests = requests;
+  traffic.warm_up_requests = requests / 3;
+  if (length == Length::exact) sim::keep_first(traffic.workload, requests);
+}
+
+Result<Input> load_builtin(const WorkloadArguments& arguments, std::size_t replicas, Length length) {
+  Input input{.name = arguments.workload.empty() ? std::string(default_workload) : arguments.workload};
+  if (const auto known = check_name("workload", input.name, builtin_names()); !known) return known.error();
+  const sim::Builtin& builtin = *std::ranges::find(sim::builtins(), input.name, &sim::Builtin::name);
+  const std::size_t requests = arguments.requests > 0
+                                   ? arguments.requests
+                                   : builtin.requests_per_replica * std::max(replicas, sized_replicas_min);
+  input.traffic.workload = sim::generate(builtin, static_cast<std::uint32_t>(replicas),
+                                         with_spare(requests, builtin.loop, length), arguments.seed);
+  set_length(input.traffic, requests, length);
+  input.slo.ttft = builtin.slo_ttft;
+  return input;
+}
+
+Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replicas, Length length) {
+  auto trace = sim::read_trace(arguments.trace);
+  if (!trace) return trace.error();
+  Input input{.name = arguments.trace, .requests_per_second = sim::recorded_rate(*trace), .slo = {.ttft = 5s}};
+  const bool as_recorded = input.requests_per_second && arguments.rate == 0;
+  if (as_recorded) length = Length::exact;
+  std::size_t requests = sim::count_requests(*trace);
+  if (length == Length::steady) requests = std::max(requests, trace_requests_per_replica * replicas);
+  if (arguments.requests > 0) requests = arguments.requests;
+  const std::size_t supply = with_spare(requests, trace->loop, length);
+  input.traffic = sim::traffic_of_trace(std::move(*trace), supply, arguments.seed);
+  set_length(input.traffic, requests, length);
+  if (as_recorded) input.traffic.warm_up_requests = 0;
+  return input;
+}
+
+}  // namespace
+
+Option without_default(Option option) {
+  option.default_text.clear();
+  return option;
+}
+
+Result<> check_name(std::string_view noun, const std::string& name, const std::vector<std::string>& known) {
+  if (std::ranges::find(known, name) != known.end()) return {};
+  return Error{fmt::format("unknown {} {}{}\nChoose from: {}.", noun, config::quote(name),
+                           config::did_you_mean(config::closest(name, known)), fmt::join(known, ", "))};
+}
+
+std::vector<Option> workload_options(WorkloadArguments& arguments) {
+  return {
+      text_option("--workload", "NAME",
+                  fmt::format("One of {}; {} by default", fmt::join(builtin_names(), ", "), default_workload),
+                  arguments.workload),
+      text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload", arguments.trace),
+      without_default(number_option("--rate", "Requests a second; a trace has its own", arguments.rate, 0.001, 1e6)),
+      without_default(
+          number_option("--requests", "How many to send, warm-up included", arguments.requests, 1, 10'000'000)),
+      number_option("--seed", "Decides everything that is random", arguments.seed, 0, UINT64_MAX),
+      without_default(number_option("--slo-ttft",
+                                    "Seconds to the first token; by default 2, or 5 for agents and traces",
+                                    arguments.slo_ttft_seconds, 1e-6, 86'400)),
+      number_option("--slo-per-token", "Seconds for each later token", arguments.slo_per_token_seconds, 1e-6, 86'400)};
+}
+
+Result<Input> load_input(const WorkloadArguments& arguments, std::uint32_t replicas, Length length) {
+  if (!arguments.workload.empty() && !arguments.trace.empty()) return Error{"give --workload or --trace, not both"};
+  auto input =
+      arguments.trace.empty() ? load_builtin(arguments, replicas, length) : load_trace(arguments, replicas, length);
+  if (!input) return input;
+  if (arguments.rate > 0) input->requests_per_second = arguments.rate;
+  if (arguments.slo_ttft_seconds > 0) input->slo.ttft = from_seconds(arguments.slo_ttft_seconds);
+  input->slo.per_token = from_seconds(arguments.slo_per_token_seconds);
+  return input;
+}
+
+}  // namespace warmroute::app

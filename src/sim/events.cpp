@@ -1,0 +1,98 @@
+#include "sim/events.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+
+namespace warmroute::sim {
+namespace {
+
+constexpr double number_max = 1e6;
+constexpr double added_max = 1000;
+constexpr double factor_min = 0.001;
+constexpr double factor_max = 1000;
+
+constexpr std::array<std::string_view, 5> forms{"add:TIME:COUNT", "slow:TIME:REPLICA:FACTOR", "restart:TIME:REPLICA",
+                                                "crash:TIME:REPLICA:SECONDS", "hang:TIME:REPLICA:SECONDS"};
+
+struct Event {
+  std::string_view text;
+  std::string_view kind;
+  std::vector<double> numbers;
+};
+
+Error mistake(std::string_view text, std::string_view cause) { return {fmt::format("--event {}: {}", text, cause)}; }
+
+Result<Event> read_event(std::string_view text) {
+  const auto kind_of = [](std::string_view each) { return each.substr(0, each.find(':')); };
+  Event event{.text = text, .kind = kind_of(text)};
+  const auto* form = std::ranges::find(forms, event.kind, kind_of);
+  if (form == forms.end()) return mistake(text, fmt::format("write one of {}", fmt::join(forms, ", ")));
+  const Error malformed = mistake(text, fmt::format("write {}, with numbers from 0 to {}", *form, number_max));
+  for (const char* next = text.begin() + event.kind.size(); next != text.end();) {
+    double number = 0;
+    const auto [end, error] = std::from_chars(next + 1, text.end(), number);
+    if (*next != ':' || error != std::errc{} || !(number >= 0 && number <= number_max)) return malformed;
+    event.numbers.push_back(number);
+    next = end;
+  }
+  if (std::ssize(event.numbers) != std::ranges::count(*form, ':')) return malformed;
+  return event;
+}
+
+// `speeds` has each replica's own, and grows with the fleet.
+Result<> apply(const Event& event, std::vector<double>& speeds, std::vector<Change>& changes) {
+  const Duration time = from_seconds(event.numbers[0]);
+  const double subject = event.numbers[1];
+  const auto whole = static_cast<std::uint32_t>(subject);
+  if (event.kind == "add") {
+    if (whole != subject || whole == 0 || whole > added_max)
+      return mistake(event.text, fmt::format("COUNT must be a whole number from 1 to {}", added_max));
+    changes.insert(changes.end(), whole, {.time = time, .kind = Change::Kind::add});
+    speeds.resize(speeds.size() + whole, double{speeds.front()});
+    return {};
+  }
+  if (whole != subject || whole >= speeds.size())
+    return mistake(event.text, fmt::format("at that time the replicas are numbered 0 to {}", speeds.size() - 1));
+  const double last = event.numbers.back();
+  if (event.kind == "slow") {
+    if (last < factor_min || last > factor_max)
+      return mistake(event.text, fmt::format("FACTOR must be from {} to {}", factor_min, factor_max));
+    changes.push_back({.time = time, .kind = Change::Kind::set_speed, .replica = whole, .speed = speeds[whole] / last});
+    return {};
+  }
+  Change restart{.time = time, .kind = Change::Kind::restart, .replica = whole};
+  if (event.kind != "restart") {
+    changes.push_back(
+        {.time = time, .kind = event.kind == "crash" ? Change::Kind::crash : Change::Kind::hang, .replica = whole});
+    restart.time += from_seconds(last);
+  }
+  changes.push_back(restart);
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<Change>> parse_events(std::span<const std::string> events,
+                                         std::span<const EngineSettings> replicas) {
+  std::vector<Event> in_order;
+  for (const std::string& text : events) {
+    auto event = read_event(text);
+    if (!event) return event.error();
+    in_order.push_back(std::move(*event));
+  }
+  std::ranges::stable_sort(in_order, {}, [](const Event& event) { return event.numbers.front(); });
+
+  std::vector<double> speeds;
+  for (const EngineSettings& replica : replicas) speeds.push_back(replica.speed);
+  std::vector<Change> changes;
+  for (const Event& event : in_order) {
+    if (const auto applied = apply(event, speeds, changes); !applied) return applied.error();
+  }
+  return changes;
+}
+
+}  // namespace warmroute::sim
