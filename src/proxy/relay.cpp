@@ -45,17 +45,20 @@ net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing) {
     const auto sent = co_await client_.write(ready);
     if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
     gate_.settle();
-    if (reply_.done()) {
-      // SDKs drop an event that lacks its blank line, and would take the stream for a success.
-      if (holds_whole_error()) co_return inspect(gate_.held().ends_with('\n') ? "\n" : "\n\n");
-      if (cut_short()) co_return Failure{};
-      co_return gate_.held();
-    }
+    if (reply_.done()) co_return unfinished_event();
 
     if (!piece->empty()) progress = events_ && !first_token_at_ ? Progress::no_token_yet : Progress::flowing;
     const auto received = co_await reply_.receive(timing.deadline(progress, Clock::now()));
     if (!received) co_return Failure{.fault = received.error()};
   }
+}
+
+// What is left in the gate when the reply has ended.
+Result<std::string_view, Relay::Failure> Relay::unfinished_event() {
+  // SDKs drop an event that lacks its blank line, and would take the stream for a success.
+  if (holds_whole_error()) return inspect(gate_.held().ends_with('\n') ? "\n" : "\n\n");
+  if (cut_short()) return Failure{};
+  return gate_.held();
 }
 
 std::string_view Relay::inspect(std::string_view piece) {

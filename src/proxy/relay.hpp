@@ -55,6 +55,7 @@ class Relay {
   [[nodiscard]] std::optional<Time> first_token_at() const { return first_token_at_; }
 
  private:
+  Result<std::string_view, Failure> unfinished_event();
   std::string_view inspect(std::string_view piece);
   [[nodiscard]] bool holds_whole_error() const;
   [[nodiscard]] bool cut_short() const;
