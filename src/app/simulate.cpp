@@ -1,12 +1,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <fstream>
 #include <memory>
+#include <system_error>
 #include <thread>
 
 #include "app/commands.hpp"
 #include "app/workload_options.hpp"
 #include "sim/events.hpp"
+#include "sim/html_report.hpp"
 #include "sim/study.hpp"
 
 namespace warmroute::app {
@@ -26,6 +30,7 @@ struct Arguments {
   bool no_goodput = false;
   bool no_sizing = false;
   bool json = false;
+  std::string html_path;
 };
 
 Result<sim::Study> study_of(const Arguments& arguments) {
@@ -59,6 +64,14 @@ sim::Progress progress_on_stderr() {
   };
 }
 
+Result<> write_page(const std::string& path, const std::string& page) {
+  std::ofstream file(path, std::ios::binary);
+  file << page;
+  file.close();
+  if (!file) return Error{fmt::format("cannot write {}: {}", path, std::generic_category().message(errno))};
+  return {};
+}
+
 int simulate(const Arguments& arguments) {
   auto study = study_of(arguments);
   if (!study) return fail(exit_usage, study.error());
@@ -71,7 +84,10 @@ int simulate(const Arguments& arguments) {
   sim::Report report = sim::run_study(input->traffic, *study, progress_on_stderr());
   report.workload = input->name;
   fmt::print("{}", arguments.json ? sim::json_of(report) : sim::table_of(report));
-  return exit_success;
+  if (arguments.html_path.empty()) return exit_success;
+  const auto written =
+      write_page(arguments.html_path, sim::html_report(report, sim::facts_of(*study, arguments.events)));
+  return written ? exit_success : fail(exit_failure, written.error());
 }
 
 std::vector<Option> fleet_options(sim::FleetShape& fleet) {
@@ -125,6 +141,7 @@ std::vector<Option> output_options(Arguments& arguments) {
           switch_option("--no-sizing", "Skip the search for the fewest replicas", arguments.no_sizing),
           without_default(number_option("--threads", "Policies to run at once; one for each core by default",
                                         arguments.study.threads, 1, 1024)),
+          text_option("--html", "FILE", "Also write a page with plots", arguments.html_path),
           switch_option("--json", "Print JSON instead of a table", arguments.json)};
 }
 

@@ -1,39 +1,26 @@
+#include "sim/report_table.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
-
-#include "sim/report.hpp"
 
 namespace warmroute::sim {
 namespace {
 
 using Row = std::vector<std::string>;
 
-std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "-"; }
-
-std::string brief(double value) { return value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value); }
-
-std::string time_text(Duration time) {
-  return time >= 1s ? brief(to_seconds(time)) + " s" : brief(1000 * to_seconds(time)) + " ms";
-}
-
 Row row_of(const PolicyResult& result) {
   const Measurement& run = result.measurement;
   const Summary& summary = run.summary;
-  Row row{result.policy + (result.reimplementation ? "*" : ""), percent(summary.hit_rate)};
+  Row row{label_of(result), percent(summary.hit_rate)};
   for (const Duration time : {summary.ttft_mean, summary.ttft_p50, summary.ttft_p99, run.per_token_mean}) {
     row.push_back(summary.failures < summary.requests ? time_text(time) : "-");
   }
   row.push_back(run.load_spread ? fmt::format("{:.2f}x", *run.load_spread) : "-");
   row.push_back(std::to_string(summary.failures));
   row.push_back(percent(run.attainment));
-  if (const auto& goodput = result.goodput) {
-    row.push_back((goodput->unbounded ? ">" : "") + brief(goodput->requests_per_second) + "/s");
-  }
-  if (const auto& sizing = result.sizing) {
-    row.push_back(sizing->fewest_replicas ? std::to_string(*sizing->fewest_replicas)
-                                          : fmt::format(">{}", sizing->replicas_max));
-  }
+  if (result.goodput) row.push_back(text_of(*result.goodput));
+  if (result.sizing) row.push_back(text_of(*result.sizing));
   return row;
 }
 
@@ -66,22 +53,47 @@ std::string heading_of(const Report& report) {
 
 }  // namespace
 
-std::string table_of(const Report& report) {
+std::string percent(std::optional<double> share) { return share ? fmt::format("{:.1f}%", 100 * *share) : "-"; }
+
+std::string brief(double value) { return value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value); }
+
+std::string time_text(Duration time) {
+  return time >= 1s ? brief(to_seconds(time)) + " s" : brief(1000 * to_seconds(time)) + " ms";
+}
+
+std::string label_of(const PolicyResult& result) { return result.policy + (result.reimplementation ? "*" : ""); }
+
+std::string text_of(const Goodput& goodput) {
+  return (goodput.unbounded ? ">" : "") + brief(goodput.requests_per_second) + "/s";
+}
+
+std::string text_of(const Sizing& sizing) {
+  return sizing.fewest_replicas ? std::to_string(*sizing.fewest_replicas) : fmt::format(">{}", sizing.replicas_max);
+}
+
+Table tabulate(const Report& report) {
   std::vector<Row> rows{{"policy", "hits", "TTFT mean", "p50", "p99", "per token", "spread", "failed", "in SLO"}};
-  std::string notes = "\nspread: the busiest replica's requests over the mean\n";
+  std::vector<std::string> notes{"spread: the busiest replica's requests over the mean"};
   const auto any = [&](auto has) { return std::ranges::any_of(report.policies, has); };
   if (any([](const PolicyResult& result) { return result.goodput.has_value(); })) {
     rows.front().emplace_back("goodput");
-    notes += "goodput: the highest rate with 90% of requests in the SLO\n";
+    notes.emplace_back("goodput: the highest rate with 90% of requests in the SLO");
   }
   if (any([](const PolicyResult& result) { return result.sizing.has_value(); })) {
     rows.front().emplace_back("replicas");
-    notes += "replicas: the fewest that keep 90% of requests in the SLO at this load\n";
+    notes.emplace_back("replicas: the fewest that keep 90% of requests in the SLO at this load");
   }
   if (any(&PolicyResult::reimplementation))
-    notes += "*: a re-implementation of that router's formula, not the router\n";
+    notes.emplace_back("*: a re-implementation of that router's formula, not the router");
   for (const PolicyResult& result : report.policies) rows.push_back(row_of(result));
-  return heading_of(report) + aligned(rows) + notes;
+  return {.rows = std::move(rows), .notes = std::move(notes)};
+}
+
+std::string table_of(const Report& report) {
+  const Table table = tabulate(report);
+  std::string text = heading_of(report) + aligned(table.rows) + '\n';
+  for (const std::string& note : table.notes) text += note + '\n';
+  return text;
 }
 
 }  // namespace warmroute::sim
