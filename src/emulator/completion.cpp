@@ -192,15 +192,36 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
                     .output = std::move(output)};
 }
 
-}  // namespace
-
-Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings) {
+// Valid until this thread's next call.
+Result<dom::object, wire::Problem> parse(std::string_view body) {
   thread_local dom::parser parser;  // keeps its buffers between requests
   dom::object request;
   if (const auto error = parser.parse(body.empty() ? "" : body.data(), body.size()).get(request)) {
     return invalid(fmt::format("The body must be a JSON object. {}", simdjson::error_message(error)));
   }
-  return read_request(api, request, settings);
+  return request;
+}
+
+}  // namespace
+
+Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings) {
+  const auto request = parse(body);
+  if (!request) return request.error();
+  return read_request(api, *request, settings);
+}
+
+Result<std::string, wire::Problem> render_prompt(Api api, std::string_view body, const Settings& settings) {
+  const auto request = parse(body);
+  if (!request) return request.error();
+  if (const auto options = read_options(*request, settings); !options) return options.error();
+  std::vector<std::uint32_t> ids;
+  Tokenizer tokenizer(0, settings.engine.page_tokens, settings.engine.cache_tokens);
+  tokenizer.list_ids_in(ids);
+  const Checked added = api == Api::chat ? add_chat(*request, tokenizer) : add_prompt(*request, tokenizer);
+  if (!added) return added.error();
+  if (tokenizer.tokens() > ids.size()) return invalid("The prompt does not fit the cache: raise --cache-tokens.");
+  const std::string rendered = fmt::format(R"({{"token_ids":[{}]}})", fmt::join(ids, ","));
+  return api == Api::chat ? rendered : '[' + rendered + ']';
 }
 
 }  // namespace warmroute::emulator

@@ -25,4 +25,7 @@ struct Completion {
 
 Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings);
 
+// The JSON with which vLLM's /render routes give a request's token ids.
+Result<std::string, wire::Problem> render_prompt(Api api, std::string_view body, const Settings& settings);
+
 }  // namespace warmroute::emulator

@@ -68,6 +68,8 @@ class Replica : public std::enable_shared_from_this<Replica> {
     const std::string& method = client.request().method;
     if (method == "POST" && path == "/v1/chat/completions") return complete(client, Api::chat, body);
     if (method == "POST" && path == "/v1/completions") return complete(client, Api::text, body);
+    if (method == "POST" && path == "/v1/chat/completions/render") return render(client, Api::chat, body);
+    if (method == "POST" && path == "/v1/completions/render") return render(client, Api::text, body);
     if (method == "GET" && path == "/health") return send(client, 200, "", "text/plain");
     if (method == "GET" && path == "/v1/models") {
       return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
@@ -83,6 +85,11 @@ class Replica : public std::enable_shared_from_this<Replica> {
   }
 
  private:
+  Task<> render(ServerConnection& client, Api api, std::string_view body) const {
+    auto rendered = render_prompt(api, body, settings_);
+    return rendered ? send(client, 200, std::move(*rendered)) : refuse(client, rendered.error());
+  }
+
   Task<> complete(ServerConnection& client, Api api, std::string_view body) {
     auto completion = read_completion(api, body, settings_);
     if (!completion) co_return co_await refuse(client, completion.error());

@@ -16,6 +16,9 @@ class Tokenizer {
   Tokenizer(Hash seed, std::uint32_t page_tokens, std::uint64_t tokens_max)
       : hash_(seed), page_tokens_(page_tokens), tokens_max_(tokens_max) {}
 
+  // From now on, each token's id is appended to `ids`, which must outlive the tokenizer.
+  void list_ids_in(std::vector<std::uint32_t>& ids) { ids_ = &ids; }
+
   // One token for each word between spaces, or for each 8 bytes of a longer one.
   void add_text(std::string_view text);
   void add_token(std::uint64_t token);
@@ -34,6 +37,7 @@ class Tokenizer {
   std::uint64_t tokens_ = 0;
   std::uint32_t open_tokens_ = 0;  // in the page that is being filled
   std::vector<sim::Chunk> pages_;
+  std::vector<std::uint32_t>* ids_ = nullptr;
 };
 
 }  // namespace warmroute::emulator

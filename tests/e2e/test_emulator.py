@@ -112,3 +112,21 @@ def test_a_taken_port_is_a_clear_failure():
         )
         assert second.returncode == 1
         assert f"cannot listen on {address}" in second.stderr
+
+
+def test_rendering_gives_the_tokens_that_usage_counts_and_fills_no_cache():
+    with emulator(1, *FAST) as fleet:
+        client = client_of(fleet)
+
+        def render(path, **body):
+            return client.post(f"{path}/render", cast_to=object, body=body)
+
+        [short], [long] = (render("/completions", prompt=prompt) for prompt in (DOCUMENT, DOCUMENT + " more"))
+        assert long["token_ids"][:-1] == short["token_ids"]
+        assert len(set(short["token_ids"])) > 990
+        messages = [{"role": "user", "content": DOCUMENT}]
+        ids = render("/chat/completions", messages=messages)["token_ids"]
+        usage = client.chat.completions.create(model="emulated", messages=messages).usage
+        assert (usage.prompt_tokens, usage.prompt_tokens_details.cached_tokens) == (len(ids), 0)
+        with pytest.raises(openai.BadRequestError, match="messages"):
+            render("/chat/completions", prompt=DOCUMENT)
