@@ -42,12 +42,14 @@ def main() -> int:
                 "median_us": seen["median_us"],
                 "p99_us": seen["p99_us"],
                 "index_mib": seen["index_bytes"] / MIB,
-                "warm_percent": 100 * seen["warm"] / requests,
+                "matched_kib": seen["held_bytes"] / requests / 1024,
             }
         )
         calls += [{"replicas": replicas, **call} for call in seen["calls"]]
         for figure in ("median", "p99"):
-            report.add_target(f"{figure} submit, {replicas} replicas", seen[f"{figure}_us"], "under", submit_us_max, " us")
+            report.add_target(
+                f"{figure} submit, {replicas} replicas", seen[f"{figure}_us"], "under", submit_us_max, " us"
+            )
         longest_us = max(call["longest_us"] for call in seen["calls"])
         report.add_target(f"longest call, {replicas} replicas", longest_us, "under", STALL_US_MAX, " us")
     report.add_table("submit", submits)

@@ -33,7 +33,7 @@ struct Pass {
   std::map<std::string_view, std::vector<double>> calls_us;  // by the kind of call
   std::vector<double> full_submits_us;
   std::size_t index_bytes_min = SIZE_MAX;  // during those
-  std::size_t warm = 0;                    // of those
+  std::size_t held_bytes = 0;              // of their prompts, on the replicas chosen
 };
 
 double thread_cpu_us() {
@@ -54,7 +54,7 @@ class Driver {
     fill();
     for (std::size_t count = 0; count < plan_.requests; ++count) {
       pass_.index_bytes_min = std::min(pass_.index_bytes_min, router_.index().size_bytes());
-      if (step().reason == core::Reason::warm) ++pass_.warm;
+      pass_.held_bytes += std::size_t{step().expected_cached_tokens} * nominal_bytes_per_token;
       pass_.full_submits_us.push_back(pass_.calls_us["submit"].back());
     }
     for (std::size_t round = 0; round < replacements; ++round) {
@@ -183,7 +183,7 @@ void run(const std::vector<std::string>& arguments) {
   std::ranges::sort(submits_us);
   std::cout << std::fixed << R"({"median_us":)" << submits_us[submits_us.size() / 2] << R"(,"p99_us":)"
             << submits_us[submits_us.size() * 99 / 100] << R"(,"index_bytes":)" << first.index_bytes_min
-            << R"(,"warm":)" << first.warm << R"(,"calls":[)";
+            << R"(,"held_bytes":)" << first.held_bytes << R"(,"calls":[)";
   print_calls(first, second);
   std::cout << "]}\n";
 }
