@@ -25,6 +25,7 @@ http {{
   keepalive_requests 1000000;
   {temporary_paths}
   upstream engines {{
+    {balancing}
     {servers}
     keepalive 256;
     keepalive_requests 1000000;
@@ -43,13 +44,14 @@ http {{
 
 
 @contextmanager
-def nginx(port: int, backend_ports: Sequence[int]) -> Iterator[Process]:
+def nginx(port: int, backend_ports: Sequence[int], *, least_conn: bool = False) -> Iterator[Process]:
     program = shutil.which("nginx", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
     if program is None:
         raise ProcessError("nginx is missing: ./run bench overhead installs it")
     config = _CONFIG.format(
         host=HOST,
         port=port,
+        balancing="least_conn;" if least_conn else "",
         servers=" ".join(f"server {HOST}:{backend};" for backend in backend_ports),
         temporary_paths=" ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

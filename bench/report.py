@@ -64,13 +64,13 @@ class Report:
             print(json.dumps({**asdict(self), "targets": targets, "met": met}, indent=2))
         else:
             print(f"{self.benchmark}: {self.source}")
-            for name, rows in {**self.tables, "targets": [_target_row(t) for t in self.targets]}.items():
+            for name, rows in {**self.tables, "targets": [target_row(t) for t in self.targets]}.items():
                 if rows:
                     print(f"\n{name}\n{_table(rows)}")
         return 0 if met else 1
 
 
-def _target_row(target: Target) -> Row:
+def target_row(target: Target) -> Row:
     return {
         "target": target.name,
         "measured": f"{_cell(target.measured)}{target.unit}",
@@ -83,6 +83,15 @@ def _cell(value: str | float) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
     return f"{value:,}" if isinstance(value, int) else value
+
+
+def markdown_table(rows: Sequence[Row]) -> str:
+    lines = [
+        [key.replace("_", " ") for key in rows[0]],
+        ["---" if isinstance(value, str) else "---:" for value in rows[0].values()],
+        *([_cell(row[key]) for key in rows[0]] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _table(rows: Sequence[Row]) -> str:
