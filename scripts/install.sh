@@ -55,7 +55,10 @@ need_build_tools() {
 
 # Leaves the virtual environment first on PATH, and the shared test code importable.
 need_python() {
-  local venv=$PWD/.cache/venv
+  mkdir -p .cache
+  # The real path, since worktrees may share one .cache through links.
+  local venv
+  venv=$(cd .cache && pwd -P)/venv
   # A virtual environment stops working when its checkout is moved, so the stamp holds the path too.
   local stamp
   stamp=$(echo "$venv"; cat requirements-dev.txt)
