@@ -61,9 +61,10 @@ constexpr Range long_prefix{8192, 8192};
 constexpr Range question{200, 1400};
 constexpr Range short_question{50, 350};
 constexpr Range answer{100, 350};
+constexpr Range long_answer{200, 800};
 
 Session agents(Author& author) {
-  return {{author.shared(0, {12'000, 12'000})}, author.talk({10, 50}, question, {50, 350}, 15s)};
+  return {{author.shared(0, {12'000, 12'000})}, author.talk({10, 50}, {500, 1500}, {100, 500}, 15s)};
 }
 
 Session aws(Author& author) {
@@ -71,7 +72,7 @@ Session aws(Author& author) {
 }
 
 Session rag(Author& author) {
-  return {{author.shared(author.zipf_rank(400), {4000, 10'000})}, {author.turn(short_question, answer)}};
+  return {{author.shared(author.zipf_rank(400), {4000, 10'000})}, {author.turn(short_question, long_answer)}};
 }
 
 Session hot(Author& author) { return {{author.shared(0, long_prefix)}, {author.turn(question, answer)}}; }
@@ -85,7 +86,7 @@ Session mixed(Author& author) {
 
 Session fanout(Author& author) {
   const Segment document = author.fresh({12'000, 12'000});
-  Session session{.turns = author.talk({2, 16}, short_question, answer, 300ms)};
+  Session session{.turns = author.talk({2, 16}, short_question, long_answer, 300ms)};
   for (Turn& turn : session.turns) turn.prompt = {document, turn.input};
   return session;
 }
@@ -93,7 +94,7 @@ Session fanout(Author& author) {
 Session chat(Author& author) { return {{author.shared(0, {100, 100})}, {author.turn(short_question, {300, 1600})}}; }
 
 Session tenants(Author& author) {
-  return {{author.shared(author.zipf_rank(25), {2000, 10'000})}, author.talk({2, 10}, {50, 550}, {100, 500}, 10s)};
+  return {{author.shared(author.zipf_rank(25), {2000, 10'000})}, author.talk({2, 8}, {50, 550}, {400, 1200}, 5s)};
 }
 
 constexpr std::array all{
@@ -106,7 +107,7 @@ constexpr std::array all{
     Builtin{.name = "mixed", .write_session = mixed},
     Builtin{.name = "fanout", .write_session = fanout},
     Builtin{.name = "chat", .requests_per_replica = 1800, .write_session = chat},
-    Builtin{.name = "tenants", .loop = Loop::closed, .requests_per_replica = 1500, .write_session = tenants}};
+    Builtin{.name = "tenants", .loop = Loop::closed, .requests_per_replica = 2100, .write_session = tenants}};
 
 }  // namespace
 
