@@ -19,6 +19,7 @@ from harness.llama import llama
 from harness.llama_install import LlamaMissingError, server_version
 from harness.llama_models import smollm2_model, tiny_model
 from harness.processes import gateway, wait_until
+from real_engine_prediction import Engine, Line, closed_loop, predict_hit_percent, trace_line
 from real_engine_workload import Request, Workload
 from report import Report, Row, argument_parser, progress
 
@@ -27,6 +28,7 @@ REPLICAS = 3
 SLOTS = 2
 SLOT_TOKENS = 2048
 REPLY_PATIENCE_S = 300.0
+PREDICTION_SEEDS = 20
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,50 @@ def speed_rows(samples: Sequence[Sample]) -> list[Row]:
     return rows
 
 
+def measured_engine(samples: Sequence[Sample]) -> Engine:
+    cold = [s for s in samples if not s.is_warm]
+    return Engine(
+        slots=SLOTS,
+        slot_tokens=max(s.prompt_tokens + s.output_tokens for s in samples),
+        prefill_tokens_per_s=1000 * statistics.median((s.prompt_tokens - s.cached_tokens) / s.prefill_ms for s in cold),
+        decode_tokens_per_s=1000 * statistics.median((s.output_tokens - 1) / s.decode_ms for s in samples),
+    )
+
+
+def predict_for_choices(samples: Sequence[Sample], lines: Sequence[Line], engine: Engine) -> float:
+    """Simulates each replica alone with the requests that it really got, which takes chance out of the comparison."""
+    hits = 0.0
+    for replica in {s.replica for s in samples}:
+        got = [(s, line) for s, line in zip(samples, lines, strict=True) if s.replica == replica]
+        timed = [{**line, "timestamp": 1000 * s.sent_s} for s, line in got]
+        hits += predict_hit_percent(timed, engine, 1, "random") * sum(s.prompt_tokens for s, _ in got)
+    return hits / sum(s.prompt_tokens for s in samples)
+
+
+def add_predictions(report: Report, workload: Workload, runs: dict[str, list[Sample]]) -> None:
+    engine = measured_engine(runs["random"] + runs["auto"])
+    rows: list[Row] = []
+    for policy, samples in runs.items():
+        pairs = enumerate(zip(workload.generate(), samples, strict=True))
+        lines = [trace_line(n, request, s.prompt_tokens, s.output_tokens) for n, (request, s) in pairs]
+        trace = closed_loop(lines, workload.clients)
+        by_seed = [predict_hit_percent(trace, engine, REPLICAS, policy, seed) for seed in range(PREDICTION_SEEDS)]
+        real, mean = hit_percent(samples), statistics.mean(by_seed)
+        same_choices = predict_for_choices(samples, lines, engine)
+        rows.append(
+            {
+                "policy": policy,
+                "real_percent": real,
+                "simulated_percent": mean,
+                "deviation_over_seeds": statistics.stdev(by_seed),
+                "same_choices_percent": same_choices,
+            }
+        )
+        predicted = same_choices if policy == "random" else mean
+        report.add_target(f"{policy} prediction error", abs(predicted - real), "at most", 5, " points")
+    report.add_table("predictions", rows)
+
+
 def measure(workload: Workload, quick: bool, list_requests: bool) -> Report:
     model, name = (tiny_model(), "a tiny generated model") if quick else (smollm2_model(), "SmolLM2-135M-Instruct")
     runs = {policy: run_from_cold(policy, model, workload) for policy in ("random", "auto")}
@@ -169,6 +215,7 @@ def measure(workload: Workload, quick: bool, list_requests: bool) -> Report:
     # Were the caches large enough for random routing to do well, auto's hit rate would prove nothing.
     report.add_target("random hit rate", hit_percent(runs["random"]), "under", 50, "%")
     report.add_target("auto hit rate", hit_percent(runs["auto"]), "at least", 82, "%")
+    add_predictions(report, workload, runs)
     if not quick:
         report.add_table("speeds", speed_rows(runs["random"] + runs["auto"]))
         fall = 100 * (1 - ttft_ms(runs["auto"], 50) / ttft_ms(runs["random"], 50))

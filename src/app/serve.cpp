@@ -1,8 +1,7 @@
-#include <sys/resource.h>
-
 #include <memory>
 
 #include "app/commands.hpp"
+#include "app/descriptor_limit.hpp"
 #include "app/gateway.hpp"
 #include "app/settings_options.hpp"
 #include "app/stop_signal.hpp"
@@ -10,14 +9,6 @@
 
 namespace warmroute::app {
 namespace {
-
-// Each stream takes two descriptors, and the usual soft limit is 1,024.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 int serve(const config::Sources& sources) {
   auto settings = config::load(sources);
