@@ -143,9 +143,9 @@ std::string line_plot(std::string_view title, std::span<const Line> lines, Axis 
   constexpr double height = 260;
   const Scale across{.axis = x, .ticks = ticks_for(x, lines, &Point::x), .from = 60, .to = width - 24};
   const Scale up{.axis = y, .ticks = ticks_for(y, lines, &Point::y), .from = height - 28, .to = 10};
-  std::string out = grid(across, up);
-  std::for_each(lines.rbegin(), lines.rend(), [&](const Line& line) { out += curve(line, across, up); });
-  return svg(title, height, out);
+  std::string curves;
+  for (const Line& line : lines) curves.insert(0, curve(line, across, up));
+  return svg(title, height, grid(across, up) + curves);
 }
 
 }  // namespace warmroute::sim
