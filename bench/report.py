@@ -101,10 +101,3 @@ def _table(rows: Sequence[Row]) -> str:
         width = max(map(len, cells))
         columns.append([cell.ljust(width) if isinstance(first, str) else cell.rjust(width) for cell in cells])
     return "\n".join("  " + "  ".join(line).rstrip() for line in zip(*columns, strict=True))
-
-
-def markdown_table(rows: Sequence[Row]) -> str:
-    head = [key.replace("_", " ") for key in rows[0]]
-    rule = ["---" if isinstance(value, str) else "---:" for value in rows[0].values()]
-    lines = [head, rule, *([_cell(value) for value in row.values()] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cmath>
+#include <map>
 
 namespace warmroute::sim {
 namespace {
@@ -78,18 +78,17 @@ Result<> apply(const Event& event, std::vector<double>& speeds, std::vector<Chan
 
 Result<std::vector<Change>> parse_events(std::span<const std::string> events,
                                          std::span<const EngineSettings> replicas) {
-  std::vector<Event> in_order;
+  std::multimap<double, Event> by_time;
   for (const std::string& text : events) {
     auto event = read_event(text);
     if (!event) return event.error();
-    in_order.push_back(std::move(*event));
+    by_time.emplace(event->numbers.front(), *event);
   }
-  std::ranges::stable_sort(in_order, {}, [](const Event& event) { return event.numbers.front(); });
 
   std::vector<double> speeds;
   for (const EngineSettings& replica : replicas) speeds.push_back(replica.speed);
   std::vector<Change> changes;
-  for (const Event& event : in_order) {
+  for (const auto& [time, event] : by_time) {
     if (const auto applied = apply(event, speeds, changes); !applied) return applied.error();
   }
   return changes;

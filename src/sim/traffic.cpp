@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
+#include <map>
 
 #include "base/random.hpp"
 
@@ -13,6 +14,17 @@ namespace {
 constexpr double delay_seconds_max = 1e9;
 
 Duration start_of(const Session& session) { return session.turns.front().delay; }
+
+// Sessions that start together keep their order.
+void sort_by_start(std::vector<Session>& sessions) {
+  std::multimap<Duration, Session> by_start;
+  for (Session& session : sessions) {
+    const Duration start = start_of(session);
+    by_start.emplace(start, std::move(session));
+  }
+  sessions.clear();
+  for (auto& [start, session] : by_start) sessions.push_back(std::move(session));
+}
 
 Duration scaled(Duration delay, double factor) {
   return from_seconds(std::min(to_seconds(delay) * factor, delay_seconds_max));
@@ -104,7 +116,7 @@ std::optional<double> recorded_rate(const Workload& trace) {
 }
 
 Traffic traffic_of_trace(Workload trace, std::size_t requests, std::uint64_t seed) {
-  std::ranges::stable_sort(trace.sessions, {}, start_of);
+  sort_by_start(trace.sessions);
   const auto rate = recorded_rate(trace);
   Traffic traffic{.workload = {.loop = trace.loop, .bodies_path = trace.bodies_path, .notes = trace.notes},
                   .stretch_turns = rate && trace.loop == Loop::open};
