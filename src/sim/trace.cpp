@@ -79,7 +79,8 @@ class Gatherer {
   }
 
   Session to_session(std::vector<Request> requests) {
-    if (loop_ == Loop::open) std::ranges::stable_sort(requests, {}, &Request::timestamp_ms);
+    const auto time_then_line = [](const Request& request) { return std::pair(request.timestamp_ms, request.offset); };
+    if (loop_ == Loop::open) std::ranges::sort(requests, {}, time_then_line);
     Session session;
     session.turns.reserve(requests.size());
     double before_ms = first_ms_;

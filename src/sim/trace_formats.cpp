@@ -85,6 +85,8 @@ TraceEntry read_hashes(object line) {
       entry.blocks.push_back({.id = id.get_uint64().value_unsafe()});
     } else if (id.is_int64()) {
       entry.blocks.push_back({.id = static_cast<std::uint64_t>(id.get_int64().value_unsafe())});
+    } else if (id.is_double()) {  // 7.0, as data frames write it
+      entry.blocks.push_back({.id = to_count(id, "hash_ids", 0)});
     } else {
       refuse("hash_ids", "whole numbers", id);
     }
@@ -188,7 +190,10 @@ class TraceParser::State {
     const auto error = json_.parse(text.data(), text.size(), false).get(line);
     if (error == simdjson::SUCCESS) return line;
     if (error == simdjson::UTF8_ERROR) throw Damage("the text is not UTF-8; save the file as UTF-8");
-    throw Damage("not a complete JSON object; each line must hold exactly one");
+    if (text.starts_with('[')) throw Damage("this is a JSON array; write one object on each line, as jq -c '.[]' does");
+    if (text.find("}\r{") != std::string_view::npos) throw Damage("lines end in CR alone; save them with LF or CRLF");
+    throw Damage(fmt::format("not a complete JSON object; each line must hold exactly one ({})",
+                             simdjson::error_message(error)));
   }
 
   TraceEntry read_body(object line, std::string_view text) {

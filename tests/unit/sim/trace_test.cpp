@@ -108,6 +108,9 @@ TEST(Trace, DamageIsRefusedWithItsLineAndCause) {
       {line(R"("timestamp":"noon")", 512, "1"), R"("timestamp" must be a number)"},
       {line(R"("timestamp":1e12)", 512, "1"), R"("timestamp" is over a year)"},
       {line(R"("time":0)", 512, "1"), R"("timestamp" is missing)"},
+      {"[{}]", "this is a JSON array"},
+      {"{}\r{}", "lines end in CR alone"},
+      {line(at_zero, 512, "1.5"), R"("hash_ids" must be a whole number)"},
       {R"({"prompt":"hello"})", R"("input_length" is missing)"}};
   for (const auto& [bad, cause] : cases) EXPECT_THAT(refusal_of(good + bad), HasSubstr("trace.jsonl:3: " + cause));
   EXPECT_THAT(refusal_of("\n"), HasSubstr("no requests"));
