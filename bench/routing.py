@@ -62,11 +62,11 @@ def goodput_row(outcome: Outcome) -> Row:
 
 def latency_row(outcome: Outcome) -> Row:
     lowest = min(outcome.baselines, key=lambda policy: outcome.baselines[policy].ttft_p99_s)
-    best = outcome.baselines[outcome.best]
+    best = outcome.baselines[outcome.latency_rival]
     return {
         "workload": outcome.case.workload,
         "fleet": outcome.case.fleet,
-        "best_baseline": outcome.best,
+        "best_baseline": outcome.latency_rival,
         "its_hit_percent": 100 * best.hit_rate,
         "auto_hit_percent": 100 * outcome.auto.hit_rate,
         "its_p99_s": best.ttft_p99_s,

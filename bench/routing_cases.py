@@ -18,6 +18,7 @@ BASELINES = ("random", "round-robin", "least-outstanding", "prefix-hash", *PEERS
 SIZED_FLEET = "8"
 SIZED_POLICIES = ("random", "least-outstanding")
 LATENCY_LOAD = 0.8
+GOODPUT_TIE = 1.015  # one step of the search
 QUICK_REQUESTS_PER_REPLICA = 400
 
 
@@ -58,6 +59,7 @@ class Figures:
     """One policy on one case. All but goodput are at 80% of the best baseline's goodput."""
 
     goodput: float
+    offered: float  # the rate that gave it, which differs in a closed loop
     ttft_p99_s: float
     hit_rate: float
 
@@ -74,38 +76,44 @@ class Outcome:
     def best(self) -> str:
         return max(self.baselines, key=lambda policy: self.baselines[policy].goodput)
 
+    @property
+    def latency_rival(self) -> str:
+        """Of the baselines that tie for the best goodput, the one with the lowest p99."""
+        least = self.baselines[self.best].goodput / GOODPUT_TIE
+        tied = [policy for policy, figures in self.baselines.items() if figures.goodput >= least]
+        return min(tied, key=lambda policy: self.baselines[policy].ttft_p99_s)
+
     def lead_over(self, policy: str) -> float:
         theirs = self.baselines[policy].goodput
         return self.auto.goodput / theirs if theirs > 0 else float("inf")
 
     @property
     def p99_ratio(self) -> float:
-        return self.auto.ttft_p99_s / self.baselines[self.best].ttft_p99_s
+        return self.auto.ttft_p99_s / self.baselines[self.latency_rival].ttft_p99_s
 
 
-def _goodput(result: dict[str, Any]) -> float:
-    return float(result["goodput"]["requests_per_second"])
-
-
-def _figures(goodput: float, run: dict[str, Any]) -> Figures:
-    return Figures(goodput, run["ttft_p99_seconds"], run["hit_rate"])
+def _figures(search: dict[str, Any], run: dict[str, Any]) -> Figures:
+    goodput = search["goodput"]
+    return Figures(
+        goodput["requests_per_second"], goodput["offered_per_second"], run["ttft_p99_seconds"], run["hit_rate"]
+    )
 
 
 def measure_baselines(case: Case) -> dict[str, Figures]:
     # Given no rate, the simulator runs a built-in workload at 80% of the best goodput, but a trace as recorded.
     is_trace = case.workload in TRACES
     searches = case.simulate(BASELINES, "--no-sizing", *(["--rate=1"] if is_trace else []))
-    rate = LATENCY_LOAD * max(map(_goodput, searches.values()))
+    rate = LATENCY_LOAD * max(search["goodput"]["offered_per_second"] for search in searches.values())
     runs = case.simulate(BASELINES, "--no-sizing", "--no-goodput", f"--rate={rate}") if is_trace else searches
-    return {policy: _figures(_goodput(searches[policy]), runs[policy]) for policy in BASELINES}
+    return {policy: _figures(searches[policy], runs[policy]) for policy in BASELINES}
 
 
 def measure_auto(case: Case, baselines: dict[str, Figures], sizing: bool) -> Outcome:
-    rate = LATENCY_LOAD * max(figures.goodput for figures in baselines.values())
+    rate = LATENCY_LOAD * max(figures.offered for figures in baselines.values())
     result = case.simulate(["auto"], "--no-sizing", f"--rate={rate}")["auto"]
-    auto = _figures(_goodput(result), result)
+    auto = _figures(result, result)
     if not sizing or case.fleet != SIZED_FLEET or auto.goodput == 0:
         return Outcome(case, auto, baselines, {}, 0)
-    sized = case.simulate(SIZED_POLICIES, "--no-goodput", f"--rate={auto.goodput}")
+    sized = case.simulate(SIZED_POLICIES, "--no-goodput", f"--rate={auto.offered}")
     fewest = {policy: result["sizing"]["fewest_replicas"] for policy, result in sized.items()}
     return Outcome(case, auto, baselines, fewest, sized["random"]["sizing"]["replicas_max"])

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view default_workload = "mixed";
 // Fewer requests than a fleet of this size gets would be too noisy.
-constexpr std::size_t sized_replicas_min = 6;
+constexpr std::size_t sized_replicas_min = 8;
 constexpr std::size_t trace_requests_per_replica = 1000;
 
 std::vector<std::string> builtin_names() {
@@ -54,6 +54,7 @@ Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replica
   Input input{.name = arguments.trace, .requests_per_second = sim::recorded_rate(*trace), .slo = {.ttft = 5s}};
   const bool as_recorded = input.requests_per_second && arguments.rate == 0;
   if (as_recorded) length = Length::exact;
+  if (!as_recorded && input.requests_per_second) sim::spread_ties(*trace);
   std::size_t requests = sim::count_requests(*trace);
   if (length == Length::steady) requests = std::max(requests, trace_requests_per_replica * replicas);
   if (arguments.requests > 0) requests = arguments.requests;

@@ -144,12 +144,12 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   Replica& replica = fleet_[id];
   replica.last_ticket = ticket;
   hints_.note(prompt.hint, id);
-  replica.learner.note_sent(prompt.size_bytes, held_bytes);
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
                           .held_bytes = held_bytes,
                           .footprint = index_.footprint(id),
                           .era = replica.learner.era()};
+  replica.learner.note_sent(placement.prediction, index_.cache(id));
   placement.charge = replica.load.add(prompt.size_bytes, held_bytes, prompt.stream, now);
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 

@@ -46,6 +46,7 @@ struct Trial {
 
 struct Goodput {
   double requests_per_second = 0;  // 0 if even the lowest rate tried missed the SLO
+  double offered_per_second = 0;   // the rate to ask for; a closed loop sends somewhat more or less than that
   std::vector<Trial> trials;       // by rate
   bool unbounded = false;          // even the highest rate tried met it
 };

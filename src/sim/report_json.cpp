@@ -31,7 +31,10 @@ Json describe(const Goodput& goodput) {
   Json trials = Json::array();
   for (const Trial& trial : goodput.trials)
     trials.push_back({{"requests_per_second", trial.requests_per_second}, {"attainment", trial.attainment}});
-  return {{"requests_per_second", goodput.requests_per_second}, {"unbounded", goodput.unbounded}, {"trials", trials}};
+  return {{"requests_per_second", goodput.requests_per_second},
+          {"offered_per_second", goodput.offered_per_second},
+          {"unbounded", goodput.unbounded},
+          {"trials", trials}};
 }
 
 Json describe(const PolicyResult& result) {

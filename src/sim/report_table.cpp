@@ -64,7 +64,7 @@ std::string time_text(Duration time) {
 std::string label_of(const PolicyResult& result) { return result.policy + (result.reimplementation ? "*" : ""); }
 
 std::string text_of(const Goodput& goodput) {
-  return (goodput.unbounded ? ">" : "") + brief(goodput.requests_per_second) + "/s";
+  return goodput.unbounded ? "too few requests" : brief(goodput.requests_per_second) + "/s";
 }
 
 std::string text_of(const Sizing& sizing) {

@@ -1,6 +1,7 @@
 #include "sim/search.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 namespace warmroute::sim {
@@ -31,11 +32,21 @@ Goodput find_goodput(double first_rate, const std::function<double(double)>& att
   constexpr int steps_max = 393;
   const auto rate_of = [&](int step) { return first_rate * std::pow(1.01, step); };
   Goodput goodput;
-  const int best = last_holding(-steps_max, 0, steps_max, 32, [&](int step) {
+  const auto holds = [&](int step) {
     goodput.trials.push_back({.requests_per_second = rate_of(step), .attainment = attainment_at(rate_of(step))});
     return goodput.trials.back().attainment >= Slo::attainment_min;
-  });
+  };
+  int best = last_holding(-steps_max, 0, steps_max, 32, holds);
+  // Near a collapse one unlucky run can fail below others that hold, so look further before believing it.
+  for (bool found_higher = best >= -steps_max; found_higher;) {
+    constexpr std::array gaps{4, 10, 20, 35};
+    const auto* gap =
+        std::ranges::find_if(gaps, [&](int each) { return best + each <= steps_max && holds(best + each); });
+    found_higher = gap != gaps.end();
+    if (found_higher) best = last_holding(best + *gap + 1, std::min(best + *gap + 2, steps_max), steps_max, 2, holds);
+  }
   goodput.requests_per_second = best < -steps_max ? 0 : rate_of(best);
+  goodput.offered_per_second = goodput.requests_per_second;
   goodput.unbounded = best == steps_max;
   std::ranges::sort(goodput.trials, {}, &Trial::requests_per_second);
   return goodput;

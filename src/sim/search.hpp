@@ -6,7 +6,7 @@
 
 namespace warmroute::sim {
 
-// Both searches take the SLO to be easier to meet with less load for each replica.
+// Both searches take the SLO to be, on the whole, easier to meet with less load for each replica.
 
 // To 1%, between a 50th of `first_rate` and 50 times it.
 Goodput find_goodput(double first_rate, const std::function<double(double rate)>& attainment_at);

@@ -66,7 +66,7 @@ class Runner {
   [[nodiscard]] double default_rate() const {
     double best = 0;
     for (const PolicyResult& result : report_.policies) {
-      if (result.goodput) best = std::max(best, result.goodput->requests_per_second);
+      if (result.goodput) best = std::max(best, result.goodput->offered_per_second);
     }
     return best > 0 ? usual_load * best : rough_rate_;
   }
@@ -80,8 +80,16 @@ class Runner {
   }
 
   void add_goodput(PolicyResult& result) {
-    result.goodput =
+    Goodput goodput =
         find_goodput(rough_rate_, [&](double rate) { return trial(result.policy, rate, report_.replicas); });
+    if (traffic_.workload.loop == Loop::closed && goodput.offered_per_second > 0) {
+      Scenario scenario = scenario_of(result.policy, report_.replicas);
+      scenario.changes.clear();
+      const auto records = simulate(traffic_, goodput.offered_per_second, scenario);
+      goodput.requests_per_second =
+          measure(records, traffic_.warm_up_requests, study_.slo, report_.replicas).requests_per_second;
+    }
+    result.goodput = std::move(goodput);
   }
 
   void add_sizing(PolicyResult& result) {

@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_set.hpp>
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include "base/random.hpp"
 
@@ -135,6 +136,16 @@ Traffic traffic_of_trace(Workload trace, std::size_t requests, std::uint64_t see
   }
   if (!rate) scatter_starts(traffic.workload, seed);
   return traffic;
+}
+
+void spread_ties(Workload& trace) {
+  std::map<Duration, std::vector<Session*>> by_start;
+  for (Session& session : trace.sessions) by_start[start_of(session)].push_back(&session);
+  for (auto tie = by_start.begin(); tie != by_start.end() && std::next(tie) != by_start.end(); ++tie) {
+    const Duration gap = (std::next(tie)->first - tie->first) / std::ssize(tie->second);
+    Duration start = tie->first;
+    for (Session* session : tie->second) session->turns.front().delay = std::exchange(start, start + gap);
+  }
 }
 
 void keep_first(Workload& workload, std::size_t requests) {

@@ -51,4 +51,8 @@ double estimate_rate(const Workload& workload, std::span<const EngineSettings> r
 // What one endless cache would have hit of the records after the warm-up.
 double ceiling_hit_rate(const Workload& workload, std::span<const Record> records, std::size_t warm_up_requests);
 
+// A coarse clock gives many sessions one start. Slowing the trace down would leave them a burst at any rate, so they
+// are spread evenly up to the next start.
+void spread_ties(Workload& trace);
+
 }  // namespace warmroute::sim

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <sys/stat.h>
 #include <algorithm>
+
 #include <cerrno>
 #include <cmath>
 #include <filesystem>
@@ -40,6 +42,7 @@ Result<std::unique_ptr<RecordingFile>> RecordingFile::create(const std::string& 
     File file(std::fopen(name.c_str(), "wxe"), std::fclose);
     if (!file && errno == EEXIST) continue;
     if (!file) return unwritable(name, last_error());
+    fchmod(fileno(file.get()), S_IRUSR | S_IWUSR);  // sizes and times are the owner's business too
     auto recording = std::make_unique<RecordingFile>(std::move(file), std::move(*hash));
     if (!recording->write_line(fmt::format("{{\"{}\":{}}}\n", recording_key, recording_version))) {
       return unwritable(name, "the first line could not be written");

@@ -13,6 +13,7 @@ constexpr double bytes_per_token_max = 16;
 
 constexpr double template_tokens = 48;
 constexpr double uneven_token_share = 0.15;
+constexpr double crowding_memory = 0.95;
 constexpr double hit_rate_noise = 0.04;
 constexpr double capacity_step_max = 0.25;
 constexpr double capacity_tokens_min = 256;
@@ -49,6 +50,17 @@ void CacheLearner::forget(ShadowCache& cache) {
   ++era_;
   odd_miss_depth_.reset();
   cache.forget();
+}
+
+void CacheLearner::note_sent(const Prediction& prediction, const ShadowCache& cache) {
+  ledger_.note_sent(prediction.prompt_bytes, prediction.held_bytes);
+  sent_bytes_ = (sent_bytes_ * crowding_memory) + prediction.prompt_bytes;
+  crowded_bytes_ *= crowding_memory;
+  for (const auto& span : prediction.footprint.spans) {
+    const double depth = static_cast<double>(span.depth_bytes) / static_cast<double>(cache.capacity_bytes());
+    crowded_bytes_ += (span.end_bytes - span.start_bytes) * std::min(depth, 1.0);
+  }
+  crowding_ = crowded_bytes_ / std::max(sent_bytes_, 1.0);
 }
 
 void CacheLearner::read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now) {
@@ -165,7 +177,8 @@ void CacheLearner::learn_capacity(double bytes) {
 
 void CacheLearner::apply(ShadowCache& cache) const {
   constexpr double bytes_max = 1e15;  // whatever an engine reports, the sums stay in range
-  cache.resize(static_cast<std::uint64_t>(std::min(capacity_bytes(), bytes_max)));
+  cache.resize(static_cast<std::uint64_t>(std::min(capacity_bytes(), bytes_max)),
+               /*exact=*/last_report_.cache_tokens && !last_report_.slots);
 }
 
 }  // namespace warmroute::core

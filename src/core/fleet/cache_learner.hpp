@@ -27,7 +27,7 @@ class CacheLearner {
  public:
   // Begins with no knowledge of the replica.
   void start(ShadowCache& cache);
-  void note_sent(std::uint32_t prompt_bytes, std::uint32_t held_bytes) { ledger_.note_sent(prompt_bytes, held_bytes); }
+  void note_sent(const Prediction& prediction, const ShadowCache& cache);
   // `shared` says that others send to this engine too.
   void read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now);
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
@@ -37,6 +37,8 @@ class CacheLearner {
   // Replies to requests that were sent before the belief was last overturned say nothing new.
   [[nodiscard]] std::uint32_t era() const { return era_; }
   [[nodiscard]] double bytes_per_token() const { return seen_bytes_ / seen_tokens_; }
+  // How deep in the cache its recent prompts were found, from 0 if at the top or new, to 1 where they are evicted.
+  [[nodiscard]] double crowding() const { return crowding_; }
   [[nodiscard]] double capacity_tokens() const { return capacity_tokens_; }
   [[nodiscard]] CapacitySource capacity_source() const { return source_; }
 
@@ -57,6 +59,7 @@ class CacheLearner {
   void apply(ShadowCache& cache) const;
   [[nodiscard]] double capacity_bytes() const { return capacity_tokens_ * bytes_per_token(); }
 
+  double crowding_ = 0;
   double capacity_tokens_ = assumed_capacity_tokens;
   CapacitySource source_ = CapacitySource::assumed;
   double seen_bytes_ = nominal_bytes_per_token;
@@ -65,6 +68,8 @@ class CacheLearner {
   std::uint32_t era_ = 0;
   EngineReport last_report_;
   Ledger ledger_;
+  double sent_bytes_ = 0;
+  double crowded_bytes_ = 0;
 };
 
 }  // namespace warmroute::core

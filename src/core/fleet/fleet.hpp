@@ -19,10 +19,10 @@ struct Replica {
 
   Hash key = 0;  // the same on every gateway
   Membership membership = Membership::active;
+  Ticket last_ticket = 0;  // the newest request that it was given
   Health health;
   Load load;
   CacheLearner learner;
-  Ticket last_ticket = 0;           // the newest request that it was given
   std::vector<std::string> models;  // empty until the replica has listed them
   std::vector<std::string> names;   // the models and their aliases
   bool was_up = false;

@@ -10,7 +10,7 @@ constexpr double assumed_work_per_second = 40'000;
 constexpr double fixed_work = 2000;
 constexpr double ready_seconds_max = 3600;
 // Until its first token comes, a prefill is not over, whatever the clock says.
-constexpr double drained_share_max = 0.8;
+constexpr double drained_share_max = 0.5;
 constexpr double gauge_lag_share = 0.1;
 constexpr Duration report_lifetime = 6s;
 constexpr Duration sharing_lifetime = 1min;
@@ -20,8 +20,7 @@ constexpr Duration sharing_lifetime = 1min;
 Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now) {
   const auto work = static_cast<std::uint64_t>(prefill_work(cached_bytes, prompt_bytes));
   ++in_flight_;
-  if (stream_work_ == 0) head_since_ = now;
-  ++prefilling_;
+  if (stream && streams_prefilling_++ == 0) head_since_ = now;
   running_bytes_ += prompt_bytes;
   if (stream) {
     stream_work_ += work;
@@ -70,7 +69,10 @@ void Load::read_report(const EngineReport& report, Time now) {
   // The gauges are a moment old, so a small excess may be requests of ours that have since ended.
   const double excess = *report.running + waiting - (in_flight_ * (1 + gauge_lag_share)) - 1;
   foreign_running_ = (foreign_requests(now) + std::max(0.0, excess)) / 2;
-  foreign_work_ = std::clamp(waiting - prefilling_, 0.0, foreign_running_) * prefill_pace_.mean_work();
+  foreign_work_ =
+      std::clamp(waiting - streams_prefilling_ - (plain_backlog(now) / std::max(prefill_pace_.mean_work(), 1.0)), 0.0,
+                 foreign_running_) *
+      prefill_pace_.mean_work();
   foreign_until_ = now + report_lifetime;
   if (foreign_running_ >= 1) shared_until_ = now + sharing_lifetime;
 }
@@ -89,9 +91,10 @@ void Load::remove(Charge& charge, Time now) {
 
 void Load::end_prefill(Charge& charge, Time now) {
   charge.prefilled = true;
-  --prefilling_;
   if (charge.stream) {
     stream_work_ -= charge.work;
+    --streams_prefilling_;
+    if (charge.sent_at <= head_since_) head_since_ = now;
     return;
   }
   plain_work_ -= charge.work;

@@ -64,14 +64,14 @@ class Load {
   double plain_backlog_ = 0;
   Time plain_backlog_at_;
   Time head_since_;  // when the oldest prefill in the queue began
-  std::uint32_t prefilling_ = 0;
+  std::uint32_t streams_prefilling_ = 0;
   double foreign_running_ = 0;
   double foreign_work_ = 0;
   Time foreign_until_;
   Time shared_until_;
-  DurationFit plain_fit_;
   Pace prefill_pace_;
   Pace decode_pace_;
+  DurationFit plain_fit_;
 };
 
 }  // namespace warmroute::core

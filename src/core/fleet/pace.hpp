@@ -15,19 +15,18 @@ class Pace {
     seconds_ = (seconds_ * kept) + to_seconds(time);
     count_ = (count_ * kept) + 1;
     measured_at_ = now;
+    rate_ = seconds_ > 0 ? work_ / seconds_ : 0;
+    mean_work_ = work_ / count_;
+    trusted_until_ = count_ >= count_min && seconds_ >= seconds_min ? now + lifetime : Time();
   }
 
   // However old.
   [[nodiscard]] std::optional<double> last_per_second() const {
-    return work_ > 0 && seconds_ > 0 ? std::optional(work_ / seconds_) : std::nullopt;
+    return rate_ > 0 ? std::optional(rate_) : std::nullopt;
   }
   // 0 unless there are enough recent measurements to compare replicas by.
-  [[nodiscard]] double per_second(Time now) const {
-    return count_ >= count_min && seconds_ >= seconds_min && now - measured_at_ < lifetime
-               ? last_per_second().value_or(0)
-               : 0;
-  }
-  [[nodiscard]] double mean_work() const { return count_ > 0 ? work_ / count_ : 0; }
+  [[nodiscard]] double per_second(Time now) const { return now < trusted_until_ ? rate_ : 0; }
+  [[nodiscard]] double mean_work() const { return mean_work_; }
 
  private:
   static constexpr double memory = 0.95;
@@ -35,6 +34,9 @@ class Pace {
   static constexpr double seconds_min = 0.5;  // less is mostly the jitter of networks and schedulers
   static constexpr Duration lifetime = 2min;
 
+  double rate_ = 0;
+  double mean_work_ = 0;
+  Time trusted_until_;
   double work_ = 0;
   double seconds_ = 0;
   double count_ = 0;

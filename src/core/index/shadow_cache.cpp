@@ -28,11 +28,13 @@ void ShadowCache::settle() {
   const std::uint64_t room = capacity_bytes_ - std::min(capacity_bytes_, pinned_bytes_);
   const auto last_held = stack_.level_at(room);
   held_above_ = std::max(last_held.stamp, doubted_up_to_);
-  hoped_above_ = stack_.level_at(room + (capacity_bytes_ / hoped_extra_share)).stamp;
+  hoped_above_ = exact_ ? last_held.stamp : stack_.level_at(room + (capacity_bytes_ / hoped_extra_share)).stamp;
   oldest_use_ = last_held.pushed_at;
+  used_share_ = static_cast<double>(used_bytes()) / static_cast<double>(std::max<std::uint64_t>(capacity_bytes_, 1));
 }
 
-void ShadowCache::resize(std::uint64_t capacity_bytes) {
+void ShadowCache::resize(std::uint64_t capacity_bytes, bool exact) {
+  exact_ = exact;
   capacity_bytes_ = capacity_bytes;
   settle();
 }

@@ -27,6 +27,7 @@ class ShadowCache {
   [[nodiscard]] std::uint64_t capacity_bytes() const { return capacity_bytes_; }
   [[nodiscard]] std::uint64_t pinned_bytes() const { return pinned_bytes_; }
   [[nodiscard]] std::uint64_t used_bytes() const;
+  [[nodiscard]] double used_share() const { return used_share_; }
   // When the entries that are next to go were last used.
   [[nodiscard]] Time oldest_use() const { return oldest_use_; }
 
@@ -43,7 +44,8 @@ class ShadowCache {
   void withdraw(Stamp top, std::uint64_t bytes) { stack_.remove(top, bytes); }
   void settle();
 
-  void resize(std::uint64_t capacity_bytes);
+  // With an `exact` capacity there is no hope for ghosts.
+  void resize(std::uint64_t capacity_bytes, bool exact = false);
   // Stops counting on what is stored so far, in a way that can be undone.
   void doubt();
   void end_doubt();
@@ -54,14 +56,16 @@ class ShadowCache {
     return top <= level ? 0 : static_cast<std::uint32_t>(std::min<Stamp>(top - level, bytes));
   }
 
-  RecencyStack stack_;
   std::uint64_t capacity_bytes_ = 0;
   std::uint64_t pinned_bytes_ = 0;
   std::uint32_t slots_ = 0;
+  bool exact_ = false;
   Stamp doubted_up_to_ = 0;
   Stamp held_above_ = 0;
   Stamp hoped_above_ = 0;
   Time oldest_use_;
+  double used_share_ = 0;
+  RecencyStack stack_;
 };
 
 }  // namespace warmroute::core

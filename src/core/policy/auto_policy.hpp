@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/policy/fleet_view.hpp"
 #include "core/policy/policy.hpp"
 
 namespace warmroute::core {
@@ -12,9 +13,13 @@ class AutoPolicy final : public Policy {
   Choice choose(const Situation& situation) override;
 
  private:
-  [[nodiscard]] const Candidate& cheapest(std::span<const Candidate> candidates) const;
+  void price(const Situation& situation, bool new_branch, double free_bytes);
+  [[nodiscard]] std::size_t cheapest(std::span<const Candidate> candidates) const;
+  [[nodiscard]] bool overloaded(std::span<const Candidate> candidates, std::size_t hinted, std::size_t other) const;
 
-  std::vector<double> costs_;  // by candidate; kept to save an allocation
+  // Of the request being placed. They are members only to save allocations.
+  FleetView fleet_;
+  std::vector<double> costs_;  // by candidate
 };
 
 }  // namespace warmroute::core

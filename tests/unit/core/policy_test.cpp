@@ -75,6 +75,21 @@ TEST(AutoPolicy, APlainRequestsPrefillDrainsWithTime) {
   EXPECT_EQ(load.queued_work(bench.now + 1min), 0);
 }
 
+TEST(AutoPolicy, ANewConversationAvoidsACacheWhoseHitsAreCloseToEviction) {
+  Bench bench(2);
+  for (ReplicaId id = 0; id < 2; ++id) {
+    bench.router.observe(id, EngineReport{.cache_tokens = 20'000}, bench.now);
+    bench.router.observe_models(id, {"m", std::to_string(id)});
+  }
+  for (std::uint64_t turn = 0; turn < 100; ++turn) {
+    bench.serve(prompt_of({{turn % 19, 1000}}, "0"));
+    bench.serve(prompt_of({{turn % 2, 1000}}, "1"));
+  }
+  for (std::uint64_t id = 0; id < 2; ++id)
+    bench.router.first_token(bench.start(prompt_of({{id, 1000}}, "1")).ticket, bench.now);
+  EXPECT_EQ(bench.start(prompt_of({{99, 1000}})).grant->replica, 1) << "though it is the busier";
+}
+
 TEST(RoundRobin, EachModelHasItsOwnRotation) {
   Bench bench(4, {.kind = PolicyKind::round_robin});
   for (ReplicaId id = 0; id < 4; ++id) bench.router.observe_models(id, {id < 2 ? "a" : "b"});
