@@ -70,10 +70,15 @@ TEST(Search, FindsGoodputToOnePercentInFewRuns) {
     const Goodput goodput = find_goodput(10, [&](double rate) { return rate <= limit ? 0.9 : 0.89; });
     EXPECT_LE(goodput.requests_per_second, limit);
     EXPECT_GT(goodput.requests_per_second * 1.01, limit);
-    EXPECT_LE(goodput.trials.size(), 13);
+    EXPECT_LE(goodput.trials.size(), 13 + 4) << "the bisection, and four looks beyond it";
   }
   EXPECT_EQ(find_goodput(10, [](double) { return 0; }).requests_per_second, 0);
   EXPECT_TRUE(find_goodput(10, [](double) { return 1; }).unbounded);
+}
+
+TEST(Search, LooksPastAnUnluckyRate) {
+  const auto attainment = [](double rate) { return rate <= 11 || (rate > 12.9 && rate <= 13.5) ? 1 : 0; };
+  EXPECT_NEAR(find_goodput(10, attainment).requests_per_second, 13.45, 0.1);
 }
 
 TEST(Search, FindsTheFewestReplicas) {
