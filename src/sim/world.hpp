@@ -41,7 +41,7 @@ struct Scenario {
   bool session_hints = false;         // requests name their session
   double direct_share = 0;            // of sessions, those that bypass the router, each to one replica
   std::uint32_t direct_replicas = 0;  // they go to the first so many; 0 for all
-  Duration silence_timeout = 5min;     // how long the gateway waits on a hung replica
+  Duration silence_timeout = 5min;    // how long the gateway waits on a hung replica
   std::uint64_t seed = 1;
 };
 
