@@ -63,6 +63,8 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   for (const auto& pool : snapshot->directory.pools()) {
     const auto status = pool->status();
     page.gauge("warmroute_index_bytes", "Memory of the prefix index.", {{"pool", status.name}}, status.index_bytes);
+    page.gauge("warmroute_queued_requests", "Requests that wait for a replica.", {{"pool", status.name}},
+               status.queued);
     for (const auto& replica : status.replicas) add_replica(page, status.name, replica);
   }
   const auto counts = runtime.counts();

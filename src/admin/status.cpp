@@ -25,7 +25,9 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
   const auto prefill_speed = replica.prefill_tokens_per_second;
   return {{"name", replica.backend->name},
           {"url", to_string(replica.backend->url)},
-          {"state", replica.usable ? "up" : "down"},
+          {"state", replica.usable    ? "up"
+                    : replica.ejected ? "ejected"
+                                      : "down"},
           {"models", replica.models},
           {"in_flight", replica.in_flight},
           {"requests", requests},
@@ -55,6 +57,7 @@ std::string status_json(const runtime::Runtime& runtime) {
     pools.push_back({{"name", status.name},
                      {"policy", to_string(status.policy)},
                      {"index_bytes", status.index_bytes},
+                     {"queued", status.queued},
                      {"replicas", std::move(replicas)}});
   }
   const Json status{{"version", version()}, {"ready", is_ready(runtime)}, {"pools", pools}, {"warnings", warnings}};

@@ -8,6 +8,43 @@
 namespace warmroute::config {
 namespace {
 
+Type<Limits> limits() {
+  using O = Option<Limits>;
+  constexpr std::uint64_t kib = 1024;
+  constexpr std::uint64_t gib = kib * kib * kib;
+  const auto timeout = duration(1ms, 168h);
+  const auto memory = byte_size(kib, 1024 * gib);
+  return block<Limits>(
+      "the limits",
+      {
+          O("head_size", &Limits::head_bytes_max, byte_size(kib, 64 * kib), "A request's line and headers"),
+          O("head_timeout", &Limits::head_timeout, timeout, "For a request's line and headers to arrive"),
+          O("body_size", &Limits::body_bytes_max, byte_size(kib, gib), "A request's body"),
+          O("body_timeout", &Limits::body_timeout, timeout, "For a request's body to make progress"),
+          O("all_bodies_size", &Limits::all_bodies_bytes_max, memory, "All request bodies in memory together"),
+          O("index_size", &Limits::index_bytes_max, memory, "Each pool's prefix index"),
+          O("queue_length", &Limits::queue_requests_max, integer(0, 1'000'000), "Requests in each pool's queue"),
+          O("queue_size", &Limits::queue_bytes_max, memory, "The bodies in each pool's queue"),
+          O("queue_timeout", &Limits::queue_timeout, timeout, "A request's wait in the queue"),
+          O("connect_timeout", &Limits::connect_timeout, timeout, "For a connection to a replica"),
+          O("stream_first_byte_timeout", &Limits::stream_first_byte_timeout, timeout, "For a stream's first token"),
+          O("plain_first_byte_timeout", &Limits::plain_first_byte_timeout, timeout, "For any other reply to begin"),
+          O("silence_timeout", &Limits::silence_timeout, timeout,
+            "For a replica to go on with a reply, and for a client to read on"),
+          O("stream_timeout", &Limits::stream_timeout, duration(0s, 168h), "A whole stream; 0s for no limit"),
+          O("backend_idle_timeout", &Limits::backend_idle_timeout, timeout,
+            "How long an idle connection to a replica is kept"),
+          O("retries", &Limits::retries, integer(0, 100), "Retries of one request"),
+          O("retry_percent", &Limits::retry_percent, integer(0, 1000),
+            "Each pool's retries, as a share of its requests"),
+          O("retries_per_second", &Limits::retries_per_second, integer(0, 1'000'000), "Retries on top of that share"),
+          O("hold_timeout", &Limits::hold_timeout, duration(0s, 168h),
+            "How long a reply's headers wait for its first bytes, so that it can be retried"),
+          O("hang_timeout", &Limits::hang_timeout, timeout,
+            "How long a replica may fail probes and answer nothing before its requests move"),
+      });
+}
+
 Type<Backend> backend() {
   using O = Option<Backend>;
   return block<Backend>(
@@ -39,6 +76,9 @@ Type<Pool> pool() {
           O("concurrency_threshold", in_policy<&PolicySettings::concurrency_threshold>, integer(1, 1024),
             "For prefix-hash: requests in flight at which a replica is passed over")
               .with_flag(),
+          O("max_in_flight", &Pool::in_flight_max, integer(0, 1'000'000),
+            "Requests that each replica gets at once, while the rest queue; 0 for no limit")
+              .with_flag(),
           O("ask_for_usage", &Pool::ask_for_usage, boolean(),
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),
@@ -61,6 +101,10 @@ Type<Settings> settings() {
           O("session_header", &Settings::session_header, name(),
             "The header that names a session, in place of x-session-id and its like")
               .with_flag(),
+          O("keep_open_interval", &Settings::keep_open_interval, duration(0s, 1h),
+            "Send a comment this often on a stream that has no token yet; 0s for never")
+              .with_flag(),
+          O("limits", &Settings::limits, limits(), "Bounds on sizes, waits and retries"),
           O("log_level", &Settings::log_level, choice<LogLevel>(log_level_names), "The least that is logged")
               .with_flag(),
           O("access_log", &Settings::access_log, path(),

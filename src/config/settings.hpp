@@ -8,6 +8,7 @@
 
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
+#include "config/limits.hpp"
 
 namespace warmroute::config {
 
@@ -22,7 +23,8 @@ struct Pool {
   std::string name;
   std::vector<Backend> backends;
   PolicySettings policy;
-  std::string api_key;  // the value, not the variable's name; empty for none
+  std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit
+  std::string api_key;              // the value, not the variable's name; empty for none
   bool ask_for_usage = false;
 
   bool operator==(const Pool&) const = default;
@@ -42,7 +44,9 @@ struct Settings {
   HostPort admin{.host = "127.0.0.1", .port = 8081};
   std::uint32_t threads = 0;  // 0 chooses by the number of cores
   bool reply_headers = true;
-  std::string session_header;  // empty for the usual ones
+  std::string session_header;     // empty for the usual ones
+  Duration keep_open_interval{};  // zero for no comments
+  Limits limits;
   LogLevel log_level = LogLevel::info;
   std::string access_log;  // a file's path, "-" for standard output, or empty for none
   std::string record;      // a file's path, or empty for none

@@ -32,7 +32,7 @@ void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
 }
 
 void Router::observe(ReplicaId replica, Probe probe, Time now) {
-  fleet_[replica].health.probed(probe);
+  fleet_[replica].health.probed(probe, now);
   if (probe == Probe::passed) fleet_.note_up(replica);
   if (probe == Probe::unreachable) fleet_[replica].learner.forget(index_.cache(replica));
   admit_waiting(now);
@@ -76,23 +76,62 @@ std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
   if (found == placements_.end()) return std::nullopt;
   Placement& placement = found->second;
   placement.tried.push_back(placement.pin.replica);
-  // A request that never got through to a replica has added no load, so passing over that replica is free.
-  const bool free = outcome == Outcome::unreachable;
-  if (!free && placement.retries >= limits_.retries.per_request) return std::nullopt;
   if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::room) return std::nullopt;
-  if (!free && !retry_budget_.try_spend(limits_.retries, now)) return std::nullopt;
-  if (!free) ++placement.retries;
-
-  Fingerprint prompt = placement.prompt;
-  prompt.blocks = PrefixIndex::blocks_of(placement.pin);
-  release(placement, outcome, {}, now);
-  const Grant grant = dispatch(ticket, prompt, placement, now);
+  if (!spend_retry(placement, outcome, now)) return std::nullopt;
+  const Grant grant = dispatch(ticket, withdraw(placement, outcome, now), placement, now);
   admit_waiting(now);
   return grant;
 }
 
+bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return false;
+  Placement& placement = found->second;
+  if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::full) return false;
+  if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
+  queue_.push(ticket, withdraw(placement, outcome, now), limits_.queue, now);
+  requeued_.insert(placements_.extract(found));
+  admit_waiting(now);
+  return true;
+}
+
+bool Router::spend_retry(Placement& placement, Outcome outcome, Time now) {
+  // A request that never got through to a replica has added no load, so passing over that replica is free.
+  if (outcome == Outcome::unreachable) return true;
+  if (placement.retries >= limits_.retries.per_request || !retry_budget_.try_spend(limits_.retries, now)) return false;
+  ++placement.retries;
+  return true;
+}
+
+// Takes a request off its replica, and returns its whole prompt.
+Fingerprint Router::withdraw(Placement& placement, Outcome outcome, Time now) {
+  Fingerprint prompt = placement.prompt;
+  prompt.blocks = PrefixIndex::blocks_of(placement.pin);
+  release(placement, outcome, {}, now);
+  return prompt;
+}
+
+bool Router::give_up_if_hung(Ticket ticket, Time now) {
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return false;
+  Placement& placement = found->second;
+  Health& health = fleet_[placement.pin.replica].health;
+  if (health.lifeless_for(now) < limits_.hang_timeout || placement.retries >= limits_.retries.per_request) return false;
+  const auto could_serve = [&](ReplicaId id) {
+    return id != placement.pin.replica && fleet_[id].health.usable(now) && std::ranges::count(placement.tried, id) == 0;
+  };
+  if (std::ranges::none_of(fleet_.serving(placement.prompt.model), could_serve)) return false;
+  // The pool's budget is spared, or most of a hung replica's requests would stay. This one may be the cause, though.
+  ++placement.retries;
+  health.hangs(now);
+  return true;
+}
+
 void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
-  if (queue_.erase(ticket)) return;
+  if (queue_.erase(ticket)) {
+    requeued_.erase(ticket);
+    return;
+  }
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return;
   release(found->second, outcome, usage, now);
@@ -105,6 +144,7 @@ void Router::tick(Time now) {
   while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
     admissions_.push_back({.ticket = queue_.entries().begin()->first, .refusal = Refusal::queue_timeout});
     queue_.erase(admissions_.back().ticket);
+    requeued_.erase(admissions_.back().ticket);
   }
 }
 
@@ -205,14 +245,19 @@ void Router::admit_waiting(Time now) {
   for (auto next = queue_.entries().begin(); next != queue_.entries().end();) {
     const auto& [ticket, entry] = *next++;
     if (std::ranges::find(full_models, entry.prompt.model) != full_models.end()) continue;
-    const auto availability = gather_candidates(entry.prompt.model, {}, now);
+    const auto earlier = requeued_.find(ticket);
+    const auto tried = earlier == requeued_.end() ? std::span<const ReplicaId>() : earlier->second.tried;
+    const auto availability = gather_candidates(entry.prompt.model, tried, now);
     if (availability == Availability::full) {
+      if (!tried.empty()) continue;  // those behind it may use the replicas that it may not
       if (fleet_.serving(entry.prompt.model).size() == fleet_.active().size()) return;
       full_models.emplace_back(entry.prompt.model);
       continue;
     }
     Admission admission{.ticket = ticket, .refusal = Refusal::no_replica};
+    auto history = requeued_.extract(ticket);
     if (availability == Availability::room) {
+      if (history) placements_.insert(std::move(history));
       admission = {.ticket = ticket, .grant = dispatch(ticket, entry.prompt, placements_[ticket], now)};
     }
     admissions_.push_back(admission);

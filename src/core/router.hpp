@@ -22,6 +22,7 @@ struct RouterLimits {
   std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit, and so no queue
   QueueLimits queue;
   RetryLimits retries;
+  Duration hang_timeout = 20s;
 };
 
 // All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
@@ -48,10 +49,16 @@ class Router {
   void first_token(Ticket ticket, Time now);
   // Moves a placement to a replica that it has not tried. Without a grant nothing has changed, and the caller finishes.
   std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
+  // After a retry without a grant: if the other replicas are merely full, the ticket waits again, in its old place.
+  bool requeue(Ticket ticket, Outcome outcome, Time now);
+  // If the ticket's replica has hung and another could serve, ejects it. The caller then retries as `unreachable`.
+  bool give_up_if_hung(Ticket ticket, Time now);
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
   void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
   // Lets time pass for the queue.
   void tick(Time now);
+  // Places waiting tickets where there is room. The caller needs it only after changing limits or membership.
+  void admit_waiting(Time now);
 
   // What has become of waiting tickets since the last call.
   std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
@@ -79,7 +86,8 @@ class Router {
   void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
   void judge(Placement& placement, Outcome outcome, Time now);
-  void admit_waiting(Time now);
+  bool spend_retry(Placement& placement, Outcome outcome, Time now);
+  Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);
 
   std::unique_ptr<Policy> policy_;
   RouterLimits limits_;
@@ -89,6 +97,7 @@ class Router {
   WaitQueue queue_;
   RetryBudget retry_budget_;
   std::unordered_map<Ticket, Placement> placements_;
+  std::unordered_map<Ticket, Placement> requeued_;  // what waiting tickets have been through
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
   Ticket last_ticket_ = 0;

@@ -53,7 +53,7 @@ enum class Outcome : std::uint8_t {
   busy,         // 429 or 503: nobody's fault
   errored,      // another 5xx: the request's fault or the replica's
   broken,       // the connection failed or fell silent
-  unreachable,  // no connection could be made
+  unreachable,  // no connection could be made, or the replica has hung
   cancelled,    // the client left, or we could not go on
 };
 

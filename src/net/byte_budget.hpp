@@ -38,6 +38,7 @@ class ByteBudget {
 
   explicit ByteBudget(std::size_t bytes_max) : bytes_max_(bytes_max) {}
 
+  void set_bytes_max(std::size_t bytes) { bytes_max_ = bytes; }
   [[nodiscard]] std::size_t used_bytes() const { return used_bytes_; }
 
  private:

@@ -57,6 +57,8 @@ class Origin {
   // The request line and Host field, to which the caller adds its own fields and the empty line.
   void begin_head(std::string& head, std::string_view method, std::string_view target) const;
 
+  void set_limits(OriginLimits limits) { limits_ = limits; }
+
   // The connection that was used last, or nullptr.
   Connection take_idle(Time now);
   Task<Result<Connection, Fault>> connect();

@@ -10,6 +10,22 @@ constexpr std::size_t parked_bytes_max = 1024;
 constexpr unsigned reads_per_turn = 4;
 constexpr std::size_t bytes_per_read_max = std::size_t{512} << 10U;
 
+// Progress is a thousandth more of a body, so that a trickle cannot keep a large one in memory for ever.
+class BodyDeadline {
+ public:
+  Time after(std::size_t received_bytes, Duration patience) {
+    if (received_bytes >= progress_at_bytes_) {
+      progress_at_bytes_ = received_bytes + (received_bytes / 1000) + 1;
+      deadline_ = Clock::now() + patience;
+    }
+    return deadline_;
+  }
+
+ private:
+  std::size_t progress_at_bytes_ = 0;
+  Time deadline_;
+};
+
 }  // namespace
 
 Task<Status> MessageReader::read_head(Parser::Expect expect, std::size_t bytes_max, Time deadline, Duration patience) {
@@ -91,10 +107,11 @@ Task<Result<Body, Fault>> MessageReader::read_whole_body(const BodyLimits& limit
 
 // The body stays where it was received. The budget is charged for bytes that came, not for bytes promised.
 Task<Status> MessageReader::read_sized_body(Body& body, std::size_t length, Duration patience) {
+  BodyDeadline deadline;
   for (unpark();;) {
     if (!body.claim.grow_to(std::min(input_.size(), length))) co_return Fault::no_memory_for_body;
     if (input_.size() >= length) break;
-    const auto received = co_await receive(Clock::now() + patience, length - input_.size());
+    const auto received = co_await receive(deadline.after(input_.size(), patience), length - input_.size());
     if (!received) co_return received;
   }
   if (const auto progress = parser_.feed({input_.data(), length}); !progress) co_return progress.error();
@@ -106,7 +123,7 @@ Task<Status> MessageReader::read_sized_body(Body& body, std::size_t length, Dura
 }
 
 Task<Status> MessageReader::read_unsized_body(Body& body, const BodyLimits& limits) {
-  for (;;) {
+  for (BodyDeadline deadline;;) {
     const auto piece = take_body();
     if (!piece) co_return piece.error();
     const std::size_t size = body.bytes.size() + piece->size();
@@ -114,7 +131,7 @@ Task<Status> MessageReader::read_unsized_body(Body& body, const BodyLimits& limi
     if (!body.claim.grow_to(size)) co_return Fault::no_memory_for_body;
     body.bytes.append(*piece);
     if (done()) co_return Status{};
-    const auto received = co_await receive(Clock::now() + limits.patience);
+    const auto received = co_await receive(deadline.after(size, limits.patience));
     if (!received) co_return received;
   }
 }

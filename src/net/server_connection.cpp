@@ -33,7 +33,7 @@ ServerConnection::ServerConnection(Descriptor descriptor) : stream_(Socket(std::
 Task<Result<Body, Fault>> ServerConnection::read_request(const ServerLimits& limits) {
   on_hangup(nullptr);
   limits_ = &limits;
-  keep_alive_ = reply_complete_ = ends_by_closing_ = false;
+  head_sent_ = keep_alive_ = reply_complete_ = ends_by_closing_ = false;
   const Time deadline =
       Clock::now() + (std::exchange(first_request_, false) ? limits.head_timeout : limits.idle_timeout);
   const auto head =
@@ -81,6 +81,12 @@ Task<Status> ServerConnection::write_last(std::string_view piece) {
   const auto sent = co_await stream_.write(frame(piece, true), limits_->write_patience);
   reply_complete_ = static_cast<bool>(sent);
   co_return sent;
+}
+
+bool ServerConnection::write_now(std::string_view piece) {
+  Pieces pieces = frame(piece, false);
+  const auto all = stream_.write_now(pieces);
+  return all && *all;
 }
 
 Pieces ServerConnection::frame(std::string_view piece, bool last) {

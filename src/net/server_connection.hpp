@@ -40,6 +40,10 @@ class ServerConnection {
                    std::optional<std::uint64_t> length);
   Task<Status> write(std::string_view piece) { return stream_.write(frame(piece, false), limits_->write_patience); }
   Task<Status> write_last(std::string_view piece);
+  // Never waits. False if not all of it went, after which the reply cannot go on.
+  bool write_now(std::string_view piece);
+  // Whether the head has left. Until then, another reply can take this one's place.
+  [[nodiscard]] bool reply_began() const { return head_sent_; }
 
   // Calls back once if the client leaves. It is forgotten at the next read_request, or when replaced by nullptr.
   void on_hangup(std::function<void()> callback) { stream_.socket().on_hangup(std::move(callback)); }

@@ -3,7 +3,6 @@
 #include "proxy/fields.hpp"
 #include "proxy/model_routes.hpp"
 #include "proxy/problems.hpp"
-#include "proxy/relay.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -13,10 +12,6 @@ using telemetry::End;
 using telemetry::Phase;
 
 static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
-
-constexpr Duration stream_first_byte_timeout = 10min;
-constexpr Duration plain_first_byte_timeout = 60min;
-constexpr Duration silence_timeout = 5min;
 
 // Without a readable prompt a body's size says little of the work: JSON is likely to be text, and the rest a file.
 std::uint32_t charged_bytes_max(std::string_view body) {
@@ -31,12 +26,6 @@ std::string_view route_name(prompt::Api api) {
     case prompt::Api::other: break;
   }
   return "other";
-}
-
-Outcome outcome_of(unsigned status) {
-  if (status == 429 || status == 503) return Outcome::busy;
-  if (status >= 500) return Outcome::errored;
-  return status >= 400 ? Outcome::rejected : Outcome::served;
 }
 
 // Returns the splice that undoes it.
@@ -59,8 +48,14 @@ net::Task<> Exchange::run() {
   if (whole && !answer_locally()) {
     fingerprint();
     if (admit()) {
-      const bool answered = co_await connect();
-      if (answered) co_await relay();
+      client_.on_hangup([this] { client_left(); });
+      commented_at_ = started_at_;
+      start_first_byte_clock(started_at_);
+      worker_.watch(*this);
+      for (bool again = true; again;) {
+        again = co_await connect();
+        if (again) again = co_await relay();
+      }
     }
   }
   co_await finish();
@@ -132,22 +127,52 @@ void Exchange::ask_for_usage() {
   if (splice) unask_for_usage_ = apply_splice(*splice, body_.bytes);
 }
 
+void Exchange::start_first_byte_clock(Time now) {
+  first_byte_by_ = now + (prompt_.stream ? limits().stream_first_byte_timeout : limits().plain_first_byte_timeout);
+}
+
+// True once there is the head of a reply that is worth relaying, or that no retry can improve on.
 net::Task<bool> Exchange::connect() {
-  record_.phase = Phase::connect;
-  first_byte_by_ = started_at_ + (prompt_.stream ? stream_first_byte_timeout : plain_first_byte_timeout);
-  client_.on_hangup([this] { client_left(); });
   for (;;) {
-    const auto miss = co_await attempt();
-    if (!miss) co_return true;
-    if (client_left_) co_return false;
-    if (miss->outcome != Outcome::cancelled && Clock::now() < first_byte_by_) {
-      if (lease_->retry(miss->outcome)) continue;
-      if (miss->outcome == Outcome::unreachable && move_to_next_pool()) continue;
+    if (lease_->waiting()) {
+      const bool granted = co_await wait_in_queue();
+      if (!granted) co_return false;
     }
-    outcome_ = miss->outcome;
-    const auto describe = outcome_ == Outcome::broken ? no_reply : no_connection;
-    co_return fail(describe(lease_->backend()->name, miss->fault), End::replica);
+    record_.phase = Phase::connect;
+    const auto miss = co_await attempt();
+    if (client_left_) co_return false;
+    if (!miss && !retry(outcome_of(upstream_->reply().head().status))) co_return true;
+    if (miss && !recover(*miss)) co_return false;
   }
+}
+
+// Moves the lease to another replica, if this outcome calls for that and it may.
+bool Exchange::retry(Outcome outcome) {
+  if (outcome != Outcome::busy && outcome != Outcome::errored) return false;
+  if (client_.reply_began() || !lease_->retry(outcome)) return false;
+  relay_.reset();
+  upstream_ = nullptr;
+  return true;
+}
+
+// After an attempt that gave no reply: true if there will be another, and otherwise the request has failed.
+bool Exchange::recover(Miss miss) {
+  const bool hung = std::exchange(replica_hangs_, false);
+  if (hung) miss.outcome = Outcome::unreachable;
+  const bool late = miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out;
+  const std::string_view limit = hung ? "hang_timeout" : expired_limit();
+  relay_.reset();
+  upstream_ = nullptr;
+  // A request that has reached no replica is not being retried, so our own comments need not stop it.
+  const bool untouched = miss.outcome == Outcome::unreachable || !client_.reply_began();
+  if (untouched && miss.outcome != Outcome::cancelled && Clock::now() < head_deadline()) {
+    if (lease_->retry(miss.outcome) || lease_->requeue(miss.outcome)) return true;
+    if (miss.outcome == Outcome::unreachable && move_to_next_pool()) return true;
+  }
+  outcome_ = late && Clock::now() >= reply_timing().end_by ? Outcome::cancelled : miss.outcome;
+  const std::string& replica = lease_->backend()->name;
+  if (hung || late) return fail(out_of_time(replica, limit), End::replica);
+  return fail((miss.outcome == Outcome::broken ? no_reply : no_connection)(replica, miss.fault), End::replica);
 }
 
 bool Exchange::move_to_next_pool() {
@@ -162,10 +187,13 @@ bool Exchange::move_to_next_pool() {
 
 net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   ++record_.attempts;
+  attempted_at_ = Clock::now();
   net::Origin& origin = worker_.origin(lease_->backend());
-  const auto head =
-      upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend(), unask_for_usage_.has_value());
-  for (upstream_ = origin.take_idle(Clock::now());; upstream_ = nullptr) {
+  origin.set_limits({.connect_timeout = limits().connect_timeout, .idle_timeout = limits().backend_idle_timeout});
+  const auto head = upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend(),
+                                  unask_for_usage_.has_value() || may_open_stream_itself());
+  // A request that kills connections looks like a stale one each time, so after one resend it gets only new ones.
+  for (upstream_ = resent_ ? nullptr : origin.take_idle(attempted_at_);; upstream_ = nullptr) {
     if (!upstream_) {
       auto fresh = co_await origin.connect();
       if (!fresh) {
@@ -176,35 +204,69 @@ net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
       upstream_ = std::move(*fresh);
     }
     if (client_left_) co_return Miss{.fault = net::Fault::interrupted, .outcome = Outcome::cancelled};
-    const auto answered = co_await upstream_->exchange(head, body_.bytes.view(), first_byte_by_);
+    const auto answered = co_await upstream_->exchange(head, body_.bytes.view(), head_deadline());
     if (answered) co_return std::nullopt;
     if (!upstream_->proved_stale()) co_return Miss{.fault = answered.error(), .outcome = Outcome::broken};
+    resent_ = true;
   }
 }
 
-net::Task<> Exchange::relay() {
-  record_.phase = Phase::relay;
-  body_ = {};  // there is no retry from here on
+void Exchange::begin_reply() {
   const net::Head& reply = upstream_->reply().head();
-  Relay relay(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
-  if (unask_for_usage_) relay.hide_usage_event();
-  {
-    std::string fields;
-    append_reply_fields(fields, reply);
-    append_own_fields(fields, &reply);
-    client_.begin_reply(reply.status, reply.reason, fields, relay.length());
-  }
-  record_.status = reply.status;
+  std::string fields;
+  append_reply_fields(fields, reply);
+  append_own_fields(fields, &reply);
+  client_.begin_reply(reply.status, reply.reason, fields, relay_->length());
+}
 
-  const Relay::Timing timing{.first_token_by = first_byte_by_, .silence_max = silence_timeout};
-  const auto last_piece = co_await relay.run(timing);
+Relay::Timing Exchange::reply_timing() const {
+  const bool bounded = prompt_.stream && limits().stream_timeout > Duration::zero();
+  return {.first_token_by = first_byte_by_,
+          .silence_max = limits().silence_timeout,
+          .end_by = bounded ? started_at_ + limits().stream_timeout : never};
+}
+
+// The setting behind a time-out at this point.
+std::string_view Exchange::expired_limit() const {
+  if (Clock::now() >= reply_timing().end_by) return "stream_timeout";
+  if (relay_ && relay_->progress() == Relay::Progress::flowing) return "silence_timeout";
+  return prompt_.stream ? "stream_first_byte_timeout" : "plain_first_byte_timeout";
+}
+
+// True if the reply failed before the client had a byte, and the lease has moved on.
+net::Task<bool> Exchange::relay() {
+  record_.phase = Phase::relay;
+  const unsigned status = upstream_->reply().head().status;
+  Relay& relay = relay_.emplace(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
+  if (unask_for_usage_) relay.hide_usage_event();
+  if (!client_.reply_began()) {
+    begin_reply();
+  } else if (!relay.carries_events()) {
+    outcome_ = outcome_of(status);
+    co_await fail_opened_stream();
+    co_return false;
+  }
+
+  Relay::Timing timing = reply_timing();
+  if (status < 300 && !client_.reply_began()) timing.hold_until = Clock::now() + limits().hold_timeout;
+  auto last_piece = co_await relay.run(timing, body_);
+  if (!last_piece && last_piece.error().opening_error) {
+    if (retry(*last_piece.error().opening_error)) co_return true;
+    last_piece = co_await relay.run(timing, body_);
+  }
+  if (!last_piece && !client_.reply_began() && !client_left_) {
+    co_return recover({.fault = last_piece.error().fault, .outcome = Outcome::broken});
+  }
+  unlink();
+  body_ = {};
+  if (last_piece || client_.reply_began()) record_.status = status;
   record_.usage = relay.seen().usage();
   if (const auto time = relay.first_token_at()) record_.time_to_first_token = *time - started_at_;
 
   // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
   const bool whole = last_piece || relay.seen().saw_end();
   if (whole) {
-    outcome_ = relay.seen().saw_error() ? Outcome::errored : outcome_of(reply.status);
+    outcome_ = relay.outcome();
     record_.end = End::complete;
     lease_->finish(outcome_, record_.usage);
     const auto rest = last_piece ? *last_piece : std::string_view();
@@ -213,16 +275,23 @@ net::Task<> Exchange::relay() {
     outcome_ = Outcome::cancelled;
     record_.end = End::client;
   } else {
-    const auto problem = broken_reply(lease_->backend()->name, last_piece.error().fault);
-    outcome_ = Outcome::broken;
-    record_.end = End::replica;
+    const bool too_long = Clock::now() >= timing.end_by;  // which says nothing of the replica
+    const net::Fault fault = last_piece.error().fault;
+    const std::string& replica = lease_->backend()->name;
+    const auto problem =
+        fault == net::Fault::timed_out ? out_of_time(replica, expired_limit()) : broken_reply(replica, fault);
+    outcome_ = too_long ? Outcome::cancelled : Outcome::broken;
+    record_.end = too_long ? End::gateway : End::replica;
     error_code_ = problem.code;
     lease_->finish(outcome_, record_.usage);
     co_await relay.break_off(problem);
   }
+  co_return false;
 }
 
 net::Task<> Exchange::finish() {
+  unlink();
+  relay_.reset();
   client_.on_hangup(nullptr);
   body_ = {};
   if (lease_) lease_->finish(outcome_, record_.usage);
@@ -230,7 +299,11 @@ net::Task<> Exchange::finish() {
   if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
   const bool upload_aborted = record_.phase == Phase::read && record_.end == End::client;
   if (!error_code_.empty() && !upload_aborted) worker_.runtime().count_own_error(error_code_);
-  if (own_reply_) {
+  if (own_reply_ && client_.reply_began()) {
+    record_.status = 200;
+    const std::string event = "data: " + *own_reply_ + "\n\n";
+    std::ignore = co_await client_.write(event);
+  } else if (own_reply_) {
     std::string fields;
     append_own_fields(fields, nullptr);
     if (record_.status == 429 || record_.status == 503) net::append_field(fields, "retry-after", "1");
@@ -244,6 +317,7 @@ void Exchange::client_left() {
   client_left_ = true;
   record_.end = End::client;
   if (upstream_) upstream_->interrupt();
+  if (turn_) turn_->set();
 }
 
 bool Exchange::fail(wire::Problem problem, End end) {
@@ -261,7 +335,7 @@ void Exchange::append_own_fields(std::string& lines, const net::Head* reply) {
   request_id_ = given ? std::string(*given) : worker_.new_request_id();
   if (!snapshot_->settings->reply_headers) return;
   if (!from_replica) net::append_field(lines, request_id_field, request_id_);
-  if (lease_) append_routing_fields(lines, *lease_->backend(), lease_->grant());
+  if (lease_ && !lease_->waiting()) append_routing_fields(lines, *lease_->backend(), lease_->grant());
 }
 
 void Exchange::log() {
@@ -273,8 +347,8 @@ void Exchange::log() {
   record_.model = prompt_.model;
   record_.error = error_code_;
   record_.duration = Clock::now() - started_at_;
-  if (lease_) {
-    record_.pool = lease_->pool().name();
+  if (lease_) record_.pool = lease_->pool().name();
+  if (lease_ && !lease_->waiting()) {
     record_.replica = lease_->backend()->name;
     record_.reason = to_string(lease_->grant().reason);
     record_.expected_cached_tokens = lease_->grant().expected_cached_tokens;

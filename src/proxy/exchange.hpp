@@ -5,7 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "net/loop.hpp"
 #include "prompt/usage_option.hpp"
+#include "proxy/relay.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
 #include "telemetry/request_record.hpp"
@@ -15,22 +17,24 @@ namespace warmroute::proxy {
 
 // One request's way through the gateway: read, fingerprint, admit, connect, relay, finish. A phase that returns false
 // has settled the outcome, and every outcome passes through finish, once.
-class Exchange {
+class Exchange final : public Watched {
  public:
   Exchange(Worker& worker, net::ServerConnection& client) : worker_(worker), client_(client) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() { client_.on_hangup(nullptr); }
+  ~Exchange() override { client_.on_hangup(nullptr); }
 
   net::Task<> run();
+  void look(Time now) override;
 
  private:
   net::Task<bool> read();
   bool answer_locally();
   void fingerprint();
   bool admit();
+  net::Task<bool> wait_in_queue();
   net::Task<bool> connect();
-  net::Task<> relay();
+  net::Task<bool> relay();
   net::Task<> finish();
 
   // Why no reply began, and what that says of the replica.
@@ -43,7 +47,18 @@ class Exchange {
   std::optional<core::Refusal> admit_to(runtime::Pool& pool);
   void ask_for_usage();
   net::Task<std::optional<Miss>> attempt();
+  bool retry(core::Outcome outcome);
+  bool recover(Miss miss);
   bool move_to_next_pool();
+  void begin_reply();
+  [[nodiscard]] Relay::Timing reply_timing() const;
+  [[nodiscard]] Time head_deadline() const { return std::min(first_byte_by_, reply_timing().end_by); }
+  [[nodiscard]] std::string_view expired_limit() const;
+  void start_first_byte_clock(Time now);
+  [[nodiscard]] bool may_open_stream_itself() const;
+  void keep_open();
+  net::Task<> fail_opened_stream();
+  [[nodiscard]] const config::Limits& limits() const { return snapshot_->settings->limits; }
   void client_left();
   bool fail(wire::Problem problem, telemetry::End end);
   void append_own_fields(std::string& lines, const net::Head* reply);
@@ -54,13 +69,19 @@ class Exchange {
   std::shared_ptr<const runtime::Snapshot> snapshot_;
   Time started_at_;
   Time first_byte_by_;
+  Time attempted_at_;
+  Time commented_at_;
   net::Body body_;
   std::optional<prompt::Splice> unask_for_usage_;  // restores the client's body, if we changed it
   prompt::Api api_ = prompt::Api::other;
   Fingerprint prompt_;
   std::optional<runtime::Lease> lease_;
   std::vector<const runtime::Pool*> unreachable_pools_;
+  std::shared_ptr<net::Event> turn_;  // set when the wait in the queue is over
   net::Origin::Connection upstream_;
+  std::optional<Relay> relay_;
+  bool resent_ = false;  // the free resend after a stale connection is spent
+  bool replica_hangs_ = false;
   core::Outcome outcome_ = core::Outcome::cancelled;
   bool client_left_ = false;
   std::optional<std::string> own_reply_;  // with record_.status

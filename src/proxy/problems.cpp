@@ -13,15 +13,20 @@ constexpr std::size_t model_bytes_shown_max = 200;
 wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits) {
   const unsigned status = net::refusal_status(fault);
   switch (fault) {
-    case net::Fault::timed_out: return {status, "request_timeout", "The request did not arrive in time."};
+    case net::Fault::timed_out:
+      return {status, "request_timeout",
+              "The request did not arrive in time (limits.head_timeout, limits.body_timeout)."};
     case net::Fault::head_too_large:
       return {status, "headers_too_large",
-              fmt::format("The request's headers are over the limit of {} bytes.", limits.head_bytes_max)};
+              fmt::format("The request's headers are over the limit of {} bytes (limits.head_size).",
+                          limits.head_bytes_max)};
     case net::Fault::body_too_large:
-      return {status, "body_too_large",
-              fmt::format("The request's body is over the limit of {} bytes.", limits.body.bytes_max)};
+      return {
+          status, "body_too_large",
+          fmt::format("The request's body is over the limit of {} bytes (limits.body_size).", limits.body.bytes_max)};
     case net::Fault::no_memory_for_body:
-      return {status, "overloaded", "The gateway holds as many request bodies as it may. Try again shortly."};
+      return {status, "overloaded",
+              "The gateway holds as many request bodies as it may (limits.all_bodies_size). Try again shortly."};
     case net::Fault::ambiguous_framing:
       return {status, "malformed_request",
               "The body's length is ambiguous. Send either one Content-Length or \"Transfer-Encoding: chunked\"."};
@@ -53,25 +58,36 @@ wire::Problem refused(core::Refusal refusal, std::string_view pool) {
   if (refusal == core::Refusal::no_replica) {
     return {503, "no_replica", fmt::format("Pool \"{}\" has no replica for this request.", pool)};
   }
-  return {429, "overloaded", fmt::format("Every replica of pool \"{}\" is full. Try again shortly.", pool)};
+  const char* queue = refusal == core::Refusal::queue_full ? "so is its queue (limits.queue_length, limits.queue_size)"
+                                                           : "none had room in time (limits.queue_timeout)";
+  return {429, "overloaded",
+          fmt::format("Every replica of pool \"{}\" is full (max_in_flight), and {}. Try again shortly.", pool, queue)};
 }
 
 wire::Problem no_connection(std::string_view replica, net::Fault fault) {
+  if (fault == net::Fault::no_descriptors) {
+    return {503, "overloaded", "The gateway is out of file descriptors (ulimit -n, LimitNOFILE). Try again shortly."};
+  }
   return {503, "no_replica",
-          fmt::format("No replica could be reached; the last one tried was {}: {}.", replica, to_string(fault))};
+          fmt::format("No replica could be reached; the last one tried was {}: {}{}.", replica, to_string(fault),
+                      fault == net::Fault::timed_out ? " (limits.connect_timeout)" : "")};
 }
 
 wire::Problem no_reply(std::string_view replica, net::Fault fault) {
-  if (fault == net::Fault::timed_out) {
-    return {504, "replica_timeout", fmt::format("Replica {} did not begin to answer in time.", replica)};
-  }
   return {502, "replica_failed", fmt::format("Replica {} gave no answer: {}.", replica, to_string(fault))};
 }
 
+wire::Problem no_stream(std::string_view replica, unsigned status, std::string_view body) {
+  return {status >= 400 ? status : 502, "replica_failed",
+          fmt::format("Replica {} answered with status {} in place of a stream: {}", replica, status, body)};
+}
+
 wire::Problem broken_reply(std::string_view replica, net::Fault fault) {
-  const bool silent = fault == net::Fault::timed_out;
-  return {silent ? 504U : 502U, silent ? "replica_timeout" : "replica_failed",
-          fmt::format("The reply from replica {} broke off: {}.", replica, to_string(fault))};
+  return {502, "replica_failed", fmt::format("The reply from replica {} broke off: {}.", replica, to_string(fault))};
+}
+
+wire::Problem out_of_time(std::string_view replica, std::string_view limit) {
+  return {504, "replica_timeout", fmt::format("Replica {} ran out of time (limits.{}).", replica, limit)};
 }
 
 }  // namespace warmroute::proxy

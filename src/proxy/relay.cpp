@@ -1,5 +1,7 @@
 #include "proxy/relay.hpp"
 
+#include <charconv>
+
 #include "proxy/fields.hpp"
 
 namespace warmroute::proxy {
@@ -23,7 +25,25 @@ bool closes_object(std::string_view text) {
   return false;
 }
 
+// Engines put the status that they would have sent into an error event's code.
+unsigned status_of_error(std::string_view events) {
+  constexpr std::string_view key = R"("code":)";
+  unsigned code = 0;
+  if (const auto at = events.find(key); at != std::string_view::npos) {
+    const auto digits = events.substr(std::min(events.find_first_not_of(" \"", at + key.size()), events.size()));
+    std::from_chars(digits.begin(), digits.end(), code);
+  }
+  if (code >= 400 && code < 600) return code;
+  return events.find("invalid_request_error") == std::string_view::npos ? 500 : 400;
+}
+
 }  // namespace
+
+core::Outcome outcome_of(unsigned status) {
+  if (status == 429 || status == 503) return core::Outcome::busy;
+  if (status >= 500) return core::Outcome::errored;
+  return status >= 400 ? core::Outcome::rejected : core::Outcome::served;
+}
 
 Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done)
     : reply_(reply),
@@ -35,22 +55,41 @@ Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::
 // Events go in chunks even if the replica gave a length, which would leave no room for an error event.
 std::optional<std::uint64_t> Relay::length() const { return events_ ? std::nullopt : reply_.head().content_length; }
 
-net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing) {
-  for (auto progress = Progress::nothing;;) {
-    const auto piece = reply_.take_body();
-    if (!piece) co_return Failure{.fault = piece.error()};
-    const auto ready = inspect(*piece);
-    if (reply_.done() && gate_.held().empty() && !cut_short()) co_return ready;
+net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing, net::Body& request_body) {
+  for (bool holding = true;;) {
+    const auto ready = next_piece();
+    if (!ready || (reply_.done() && gate_.held().empty() && !cut_short())) co_return ready;
 
-    const auto sent = co_await client_.write(ready);
-    if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
+    holding = holding && ready->empty() && !first_token_at_ && Clock::now() < timing.hold_until;
+    if (!holding) {
+      request_body = {};
+      writing_ = true;
+      const auto sent = co_await client_.write(*ready);
+      if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
+      writing_ = false;
+    }
     gate_.settle();
     if (reply_.done()) co_return unfinished_event();
 
-    if (!piece->empty()) progress = events_ && !first_token_at_ ? Progress::no_token_yet : Progress::flowing;
-    const auto received = co_await reply_.receive(timing.deadline(progress, Clock::now()));
-    if (!received) co_return Failure{.fault = received.error()};
+    const Time now = Clock::now();
+    if (now >= timing.end_by) co_return Failure{.fault = net::Fault::timed_out};
+    const Time deadline = std::min(timing.deadline(progress_, now), timing.end_by);
+    const bool hold_ends_first = holding && timing.hold_until < deadline;
+    const auto received = co_await reply_.receive(hold_ends_first ? timing.hold_until : deadline);
+    if (received || (hold_ends_first && received.error() == net::Fault::timed_out)) continue;
+    co_return Failure{.fault = received.error()};
   }
+}
+
+Result<std::string_view, Relay::Failure> Relay::next_piece() {
+  if (unsent_) return *std::exchange(unsent_, std::nullopt);
+  const auto piece = reply_.take_body();
+  if (!piece) return Failure{.fault = piece.error()};
+  const auto ready = inspect(*piece);
+  if (!piece->empty()) progress_ = events_ && !first_token_at_ ? Progress::no_token_yet : Progress::flowing;
+  if (!error_ || first_token_at_ || client_.reply_began()) return ready;
+  unsent_ = ready;
+  return Failure{.opening_error = error_};
 }
 
 // What is left in the gate when the reply has ended.
@@ -68,6 +107,7 @@ std::string_view Relay::inspect(std::string_view piece) {
   }
   const auto events = gate_.pass(piece);
   if (!gate_.inside_event()) seen_.read_events(events);
+  if (seen_.saw_error() && !error_) error_ = outcome_of(status_of_error(events));
   if (!first_token_at_ && seen_.saw_token()) {
     first_token_at_ = Clock::now();
     lease_.first_token();
@@ -82,13 +122,14 @@ bool Relay::holds_whole_error() const {
   return tail.saw_error();
 }
 
-// HTTP says that the reply has ended. A stream that stops inside an event, or by a bare close, may yet be unfinished.
+// HTTP says that the reply has ended. A stream is unfinished if it stops before a finish reason, inside an event or by
+// a bare close.
 bool Relay::cut_short() const {
   if (!events_ || !ends_with_done_ || seen_.saw_end() || seen_.saw_error()) return false;
   const auto held = gate_.held();
   if (held.starts_with("data: [DONE]") || held.starts_with("data:[DONE]")) return false;
   const bool ended_by_closing = !reply_.head().chunked && !reply_.head().content_length;
-  return ended_by_closing || held.find_first_not_of("\r\n") != std::string_view::npos;
+  return !seen_.saw_finish() || ended_by_closing || held.find_first_not_of("\r\n") != std::string_view::npos;
 }
 
 // The reply is left without its last chunk, so that even a client that ignores the event sees no clean end.

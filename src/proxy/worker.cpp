@@ -9,8 +9,6 @@
 namespace warmroute::proxy {
 namespace {
 
-constexpr Duration tidy_interval = 500ms;
-
 std::uint64_t random_seed() {
   std::random_device device;
   return std::uniform_int_distribution<std::uint64_t>()(device);
@@ -24,8 +22,20 @@ Worker::Worker(runtime::Runtime& runtime) : runtime_(runtime), random_(random_se
 
 const std::shared_ptr<const runtime::Snapshot>& Worker::snapshot() {
   const auto version = runtime_.version();
-  if (version != std::exchange(snapshot_version_, version)) snapshot_ = runtime_.snapshot();
+  if (version == std::exchange(snapshot_version_, version)) return snapshot_;
+  snapshot_ = runtime_.snapshot();
+  const config::Limits& limits = snapshot_->settings->limits;
+  server_limits_.head_bytes_max = limits.head_bytes_max;
+  server_limits_.head_timeout = limits.head_timeout;
+  server_limits_.write_patience = limits.silence_timeout;
+  server_limits_.body.bytes_max = limits.body_bytes_max;
+  server_limits_.body.patience = limits.body_timeout;
   return snapshot_;
+}
+
+const net::ServerLimits& Worker::server_limits() {
+  snapshot();
+  return server_limits_;
 }
 
 net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backend) {
@@ -39,9 +49,12 @@ std::string Worker::new_request_id() { return fmt::format(FMT_COMPILE("wr-{:016x
 
 net::Task<> Worker::tidy() {
   for (;;) {
-    co_await net::sleep_for(tidy_interval);
+    co_await net::sleep_for(look_interval);
     std::erase_if(upstreams_, [](const auto& entry) { return entry.second.backend.expired(); });
     for (auto& entry : upstreams_) entry.second.origin->close_expired(Clock::now());
+    snapshot();  // a request that is being read gets new limits too
+    const Time now = Clock::now();
+    for (auto next = watched_.begin(); next != watched_.end();) (next++)->look(now);
   }
 }
 

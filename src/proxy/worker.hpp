@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/intrusive/list.hpp>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -12,21 +13,33 @@
 
 namespace warmroute::proxy {
 
+// Something that its worker looks at now and then, which costs it neither a timer nor an allocation.
+class Watched : public boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  virtual ~Watched() = default;
+  virtual void look(Time now) = 0;
+};
+
 // What the requests on one thread share. Only that thread touches it.
 class Worker {
  public:
+  static constexpr Duration look_interval = 500ms;
+
   explicit Worker(runtime::Runtime& runtime);
 
   runtime::Runtime& runtime() { return runtime_; }
   prompt::Reader& reader() { return reader_; }
   const std::shared_ptr<const runtime::Snapshot>& snapshot();
-  [[nodiscard]] const net::ServerLimits& server_limits() const { return server_limits_; }
+  const net::ServerLimits& server_limits();
 
   // Valid while the caller holds the backend.
   net::Origin& origin(const std::shared_ptr<const runtime::Backend>& backend);
   std::string new_request_id();
 
-  // Closes idle connections as they expire. Never returns.
+  // Until it is unlinked or destroyed.
+  void watch(Watched& watched) { watched_.push_back(watched); }
+
+  // Closes idle connections as they expire, and looks at what is watched. Never returns.
   net::Task<> tidy();
 
  private:
@@ -39,6 +52,7 @@ class Worker {
   prompt::Reader reader_;
   Random random_;
   net::ServerLimits server_limits_;
+  boost::intrusive::list<Watched, boost::intrusive::constant_time_size<false>> watched_;
   std::shared_ptr<const runtime::Snapshot> snapshot_;
   std::uint64_t snapshot_version_ = 0;
   std::unordered_map<const runtime::Backend*, Upstream> upstreams_;

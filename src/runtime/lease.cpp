@@ -22,10 +22,29 @@ Lease::~Lease() { finish(core::Outcome::cancelled, {}); }
 
 void Lease::first_token() { pool_->first_token(*this); }
 
-bool Lease::retry(core::Outcome outcome) { return pool_->retry(*this, outcome); }
+std::optional<core::Refusal> Lease::take_turn(std::function<void()> wake) {
+  return pool_->take_turn(*this, std::move(wake));
+}
+
+bool Lease::retry(core::Outcome outcome) {
+  const auto left = backend_;
+  if (!pool_->retry(*this, outcome)) return false;
+  pool_->log_ejection(*left);
+  return true;
+}
+
+bool Lease::requeue(core::Outcome outcome) { return pool_->requeue(*this, outcome); }
+
+bool Lease::give_up_if_hung() { return pool_->give_up_if_hung(*this); }
 
 void Lease::finish(core::Outcome outcome, const Usage& usage) {
-  if (std::exchange(open_, false)) pool_->finish(*this, outcome, usage);
+  if (!std::exchange(open_, false)) return;
+  if (waiting()) {
+    pool_->leave_queue(*this);
+    return;
+  }
+  pool_->finish(*this, outcome, usage);
+  if (core::is_failure(outcome)) pool_->log_ejection(*backend_);
 }
 
 }  // namespace warmroute::runtime

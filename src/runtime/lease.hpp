@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "base/usage.hpp"
@@ -23,9 +25,18 @@ class Lease {
   [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
   [[nodiscard]] const core::Grant& grant() const { return grant_; }
 
+  // In the pool's queue, and so without a backend or a grant.
+  [[nodiscard]] bool waiting() const { return backend_ == nullptr; }
+  // Ends the wait if the pool has decided. If not, `wake` is called when it has: on any thread, under the pool's lock.
+  std::optional<core::Refusal> take_turn(std::function<void()> wake);
+
   void first_token();
   // Moves to another replica after a failed attempt. False if there is none, or no budget.
   bool retry(core::Outcome outcome);
+  // After a refused retry: waits again if the other replicas are merely full.
+  bool requeue(core::Outcome outcome);
+  // Whether to leave a replica that has hung, with a retry as `unreachable`.
+  bool give_up_if_hung();
   void finish(core::Outcome outcome, const Usage& usage);
 
  private:

@@ -38,7 +38,9 @@ std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
 Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, std::string_view route) {
   const std::scoped_lock lock(mutex_);
   const auto admission = router_.submit(prompt, Clock::now());
-  if (!admission.grant) return admission.refusal.value_or(core::Refusal::queue_full);
+  wake_waiters();
+  if (admission.refusal) return *admission.refusal;
+  if (!admission.grant) return Lease(shared_from_this(), admission.ticket, route, {}, nullptr);
   return Lease(shared_from_this(), admission.ticket, route, *admission.grant,
                members_[admission.grant->replica].backend);
 }
@@ -52,6 +54,7 @@ bool Pool::retry(Lease& lease, core::Outcome outcome) {
   const std::scoped_lock lock(mutex_);
   const auto grant = router_.retry(lease.ticket_, outcome, Clock::now());
   if (!grant) return false;
+  wake_waiters();
   members_[lease.grant_.replica].tally.add(lease.route_, outcome, {});
   lease.grant_ = *grant;
   lease.backend_ = members_[grant->replica].backend;
@@ -63,6 +66,7 @@ void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage)
   {
     const std::scoped_lock lock(mutex_);
     router_.finish(lease.ticket_, outcome, usage, Clock::now());
+    wake_waiters();
     Member& member = members_[lease.grant_.replica];
     member.tally.add(lease.route_, outcome, usage);
     if (outcome == core::Outcome::served) gap = member.usage_gaps.note(lease.grant_.expected_cached_tokens, usage);
@@ -71,8 +75,12 @@ void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage)
 }
 
 void Pool::observe(const Backend& backend, core::Probe probe) {
-  const std::scoped_lock lock(mutex_);
-  router_.observe(backend.id, probe, Clock::now());
+  {
+    const std::scoped_lock lock(mutex_);
+    router_.observe(backend.id, probe, Clock::now());
+    wake_waiters();
+  }
+  log_ejection(backend);
 }
 
 void Pool::observe(const Backend& backend, const EngineReport& report) {
@@ -128,10 +136,12 @@ PoolStatus Pool::status() const {
   const std::scoped_lock lock(mutex_);
   const Time now = Clock::now();
   PoolStatus status{.name = name_, .policy = policy_.kind, .index_bytes = router_.index().size_bytes()};
+  status.queued = router_.waiting();
   for (const Member& member : members_) {
     const core::Replica& replica = router_.fleet()[member.backend->id];
     status.replicas.push_back({.backend = member.backend,
                                .usable = replica.health.usable(now),
+                               .ejected = replica.health.ejected(now),
                                .in_flight = replica.load.in_flight(),
                                .models = replica.names,
                                .tally = member.tally,

@@ -18,6 +18,7 @@ namespace warmroute::runtime {
 struct ReplicaStatus {
   std::shared_ptr<const Backend> backend;
   bool usable = false;
+  bool ejected = false;
   std::uint32_t in_flight = 0;
   std::vector<std::string> models;
   Tally tally;
@@ -31,6 +32,7 @@ struct PoolStatus {
   std::string name;
   PolicyKind policy = PolicyKind::automatic;
   std::size_t index_bytes = 0;
+  std::size_t queued = 0;
   std::vector<ReplicaStatus> replicas;
 };
 
@@ -44,7 +46,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
 
-  // `route` is a literal that names the kind of request in metrics.
+  void set_limits(const config::Settings& settings);
+
+  // `route` is a literal that names the kind of request in metrics. The lease may be waiting.
   Result<Lease, core::Refusal> admit(const Fingerprint& prompt, std::string_view route);
 
   void observe(const Backend& backend, core::Probe probe);
@@ -65,8 +69,22 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::shared_ptr<const Backend> backend;
     Tally tally;
     UsageGaps usage_gaps;
+    std::uint32_t ejections_logged = 0;
+    bool return_unlogged = false;
     std::map<std::string, std::string> warnings;
   };
+
+  struct Waiter {
+    std::function<void()> wake;
+    core::Admission admission;
+  };
+
+  void wake_waiters();  // with the lock held, after any call that may have made room
+  std::optional<core::Refusal> take_turn(Lease& lease, std::function<void()> wake);
+  void leave_queue(const Lease& lease);
+  bool requeue(Lease& lease, core::Outcome outcome);
+  bool give_up_if_hung(const Lease& lease);
+  void log_ejection(const Backend& backend);
 
   void first_token(const Lease& lease);
   bool retry(Lease& lease, core::Outcome outcome);
@@ -78,6 +96,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   const bool asks_for_usage_;
   mutable std::mutex mutex_;
   core::Router router_;
+  std::map<core::Ticket, Waiter> waiters_;
   std::vector<Member> members_;  // by replica id
 };
 

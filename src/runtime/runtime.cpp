@@ -35,7 +35,9 @@ void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::M
 }
 
 void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools) {
+  body_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max);
   for (const auto& pool : pools) {
+    pool->set_limits(*next.settings);
     std::vector<wire::ModelEntry> models;
     bool complete = true;
     for (const auto& backend : pool->backends()) {

@@ -76,6 +76,18 @@ bool may_hold_news(std::string_view events) {
                              [events](std::string_view word) { return contains(events, word); });
 }
 
+// Inside a string the quote would be escaped, so generated text cannot match.
+bool has_finish_reason(std::string_view events) {
+  constexpr std::string_view key = "finish_reason\":";
+  for (auto at = events.find(key); at != std::string_view::npos; at = events.find(key, at)) {
+    at += key.size();
+    auto value = events.substr(at);
+    if (value.starts_with(' ')) value.remove_prefix(1);
+    if (value.starts_with('"') && !value.starts_with(R"("")")) return true;
+  }
+  return false;
+}
+
 std::optional<std::uint32_t> total(std::uint64_t sum) {
   if (sum > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
   return static_cast<std::uint32_t>(sum);
@@ -89,6 +101,7 @@ ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
 ReplyReader::~ReplyReader() = default;
 
 void ReplyReader::read_events(std::string_view complete_events) {
+  saw_finish_ = saw_finish_ || has_finish_reason(complete_events);
   if (saw_token() && !may_hold_news(complete_events)) {
     output_events_ += count_data_lines(complete_events);
     return;

@@ -36,6 +36,9 @@ class ReplyReader {
   // The stream's closing `[DONE]`.
   [[nodiscard]] bool saw_end() const { return saw_end_; }
 
+  // A choice has had its finish reason.
+  [[nodiscard]] bool saw_finish() const { return saw_finish_; }
+
   [[nodiscard]] Usage usage() const;
 
  private:
@@ -51,6 +54,7 @@ class ReplyReader {
   std::uint16_t known_counts_ = 0;   // a bit each
   bool saw_error_ = false;
   bool saw_end_ = false;
+  bool saw_finish_ = false;
 };
 
 }  // namespace warmroute::wire

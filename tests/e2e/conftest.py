@@ -1,5 +1,6 @@
 """Fixtures that start processes and stop them, last first, when the test ends."""
 
+import json
 from contextlib import ExitStack, closing
 
 import pytest
@@ -19,6 +20,14 @@ def stack():
 def start_gateway(stack):
     """Takes the arguments of harness.processes.gateway."""
     return lambda *args, **options: stack.enter_context(processes.gateway(*args, **options))
+
+
+@pytest.fixture
+def start_limited(start_gateway):
+    """Takes a fleet, flags, and the keys of the `limits` block. Replicas take turns, starting with the first."""
+    return lambda fleet, *flags, **limits: start_gateway(
+        fleet.urls, "--policy", "round-robin", *flags, config=json.dumps({"limits": limits})
+    )
 
 
 @pytest.fixture

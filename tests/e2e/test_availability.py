@@ -69,7 +69,7 @@ def test_answering_requests_without_a_body_does_not_hide_failures(start_mocks, s
         assert client.call(path="/version").status == 200
         assert client.call(chat_body()).status == 502
 
-    assert gateway.replicas()["default-1"]["state"] == "down"
+    assert gateway.replicas()["default-1"]["state"] == "ejected"
 
 
 class ScrapedEngine(MockEngine):

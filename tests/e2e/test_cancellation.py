@@ -19,9 +19,9 @@ def test_the_engine_sees_the_client_leave_with_no_retry_and_no_blame(start_mocks
     exchange = fleet.next()
     if stage in ("silent-prefill", "mid-stream"):
         exchange.start_stream()
-        client.read_head()
     if stage == "mid-stream":
         exchange.send_chunk(TOKEN_EVENT)
+        client.read_head()
         client.read_through()
 
     client.close()

@@ -7,7 +7,7 @@ import pytest
 
 from harness.chat import chat_body
 from harness.client import CHAT
-from harness.mock_engine import TOKEN_EVENT, Exchange
+from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
 from harness.processes import wait_until
 
 
@@ -51,7 +51,11 @@ def test_a_dash_sends_the_access_log_to_standard_output(start_mocks, start_gatew
 
 
 def test_the_record_says_who_ended_a_request(engine, gateway, connect, log_file):
-    endings = [lambda _, exchange: exchange.end_stream(), lambda client, _: client.close(), lambda _, e: e.reset()]
+    def complete(_, exchange):
+        exchange.send_chunk(DONE_EVENT)
+        exchange.end_stream()
+
+    endings = [complete, lambda client, _: client.close(), lambda _, e: e.reset()]
     for count, end in enumerate(endings, 1):
         client = connect(gateway)
         client.send(chat_body(stream=True))

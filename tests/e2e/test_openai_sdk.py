@@ -6,7 +6,7 @@ import openai
 import pytest
 
 from harness.chat import message, words
-from harness.mock_engine import TOKEN_EVENT
+from harness.mock_engine import TOKEN_EVENT, Exchange
 from harness.processes import PATIENCE_S
 
 MESSAGES = [message("system", words("system", 1000)), message("user", "Hello")]
@@ -62,7 +62,8 @@ def test_an_unknown_model_raises_not_found(sdk):
     assert raised.value.request_id
 
 
-def test_a_broken_stream_raises(open_sdk, engine, gateway):
+@pytest.mark.parametrize("stop", [Exchange.close, Exchange.end_stream])
+def test_a_stream_that_stops_before_its_end_raises(open_sdk, engine, gateway, stop):
     with ThreadPoolExecutor() as pool:
         call = pool.submit(open_sdk(gateway).chat.completions.create, model="mock", messages=MESSAGES, stream=True)
         exchange = engine.next()
@@ -71,7 +72,7 @@ def test_a_broken_stream_raises(open_sdk, engine, gateway):
         stream = call.result()
     assert next(stream).choices[0].delta.content == "ok"
 
-    exchange.close()
+    stop(exchange)
 
     with pytest.raises(openai.APIError):
         next(stream)

@@ -33,7 +33,9 @@ def test_each_event_arrives_before_the_next_is_sent(engine, client, path, header
     client.send(chat_body(prompt="Hello", stream=True), path, headers)
     exchange = engine.next()
     exchange.start_stream("text/event-stream; charset=utf-8")
+    exchange.send_chunk(TOKEN_EVENT)
     assert client.read_head().header("content-encoding") is None
+    assert client.read_through() == TOKEN_EVENT
 
     for event in [*(encode_event({"number": number}) for number in range(5)), DONE_EVENT]:
         exchange.send_chunk(event)
@@ -134,8 +136,9 @@ def test_a_slow_reader_holds_the_engine_back_and_loses_nothing(stream, client):
     with ThreadPoolExecutor() as pool:
         rest = pool.submit(client.read_rest)
         stream.write(chunk[sent % len(chunk) :])
+        stream.send_chunk(DONE_EVENT)
         stream.end_stream()
-        assert rest.result() == events * (sent // len(chunk) + 1)
+        assert rest.result() == events * (sent // len(chunk) + 1) + DONE_EVENT
 
 
 def test_an_error_status_labelled_as_events_arrives_unchanged(engine, client):

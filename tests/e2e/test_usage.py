@@ -55,7 +55,8 @@ def test_usage_repeated_on_every_event_is_counted_once(engine, gateway, client):
 
 
 @pytest.mark.parametrize(
-    ("content_type", "body"), [("text/event-stream", encode_event(USAGE)), ("application/json", encode_body(USAGE))]
+    ("content_type", "body"),
+    [("text/event-stream", encode_event(USAGE) + DONE_EVENT), ("application/json", encode_body(USAGE))],
 )
 def test_usage_split_across_chunks_is_counted(engine, gateway, client, content_type, body):
     relay_in_chunks(engine, client, content_type, [body[start : start + 3] for start in range(0, len(body), 3)])

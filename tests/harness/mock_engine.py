@@ -75,6 +75,7 @@ class MockEngine:
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.metrics: bytes | None = None
+        self.probe_handler: Handler | None = None  # in place of the usual answers
         self.requests: list[Message] = []
         self.probes: list[Message] = []
         self._connections: list[socket.socket] = []
@@ -110,7 +111,7 @@ class MockEngine:
                 request.body = b"".join(read_pieces(stream, request, may_end_by_close=False))
                 exchange = Exchange(self, request, connection, served, closed)
                 if request.method == "GET" and request.target in ("/health", "/v1/models", "/metrics", "/props"):
-                    self._answer_probe(exchange)
+                    (self.probe_handler or self._answer_probe)(exchange)
                 else:
                     served += 1
                     self.requests.append(request)

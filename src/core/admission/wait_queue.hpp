@@ -24,9 +24,13 @@ class WaitQueue {
     Time deadline;
   };
 
+  [[nodiscard]] bool has_room(const Fingerprint& prompt, const QueueLimits& limits) const {
+    return entries_.size() < limits.requests_max && bytes_ + prompt.body_bytes <= limits.bytes_max;
+  }
+
   // False when the queue is full.
   bool push(Ticket ticket, const Fingerprint& prompt, const QueueLimits& limits, Time now) {
-    if (entries_.size() >= limits.requests_max || bytes_ + prompt.body_bytes > limits.bytes_max) return false;
+    if (!has_room(prompt, limits)) return false;
     bytes_ += prompt.body_bytes;
     entries_.emplace(ticket, Entry{.prompt = prompt, .deadline = now + limits.timeout});
     return true;

@@ -1,6 +1,7 @@
 #include "core/fleet/health.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace warmroute::core {
 namespace {
@@ -13,13 +14,17 @@ constexpr std::uint32_t ejection_doublings_max = 5;
 
 }  // namespace
 
-void Health::probed(Probe probe) {
+void Health::probed(Probe probe, Time now) {
+  lifeless_since_ = probe == Probe::passed ? never : std::min(lifeless_since_, now);
+  hung_ = hung_ && probe == Probe::failed;
   probe_passed_ = probe == Probe::passed;
   if (probe == Probe::unreachable) could_not_connect();
 }
 
 void Health::progressed(Time now) {
   alive_until_ = now + progress_counts_for;
+  lifeless_since_ = never;
+  hung_ = false;
   failures_in_a_row_ = 0;
   if (!ejected(now)) ejections_in_a_row_ = 0;
 }
@@ -31,6 +36,15 @@ void Health::could_not_connect() {
 
 void Health::failed(Time now) {
   if (ejected(now) || (++failures_in_a_row_ < failures_to_eject && !on_trial())) return;
+  eject(now);
+}
+
+void Health::hangs(Time now) {
+  if (!std::exchange(hung_, true)) eject(now);
+}
+
+void Health::eject(Time now) {
+  ++ejections_;
   ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));
   failures_in_a_row_ = 0;
 }

@@ -90,6 +90,43 @@ TEST(Router, AFullPoolQueuesInOrderWithinItsBounds) {
   EXPECT_TRUE(admissions[1].ticket == third.ticket && admissions[1].refusal == Refusal::queue_timeout);
 }
 
+TEST(Router, ARequestWhoseReplicaFailsInAFullPoolWaitsFirstInLine) {
+  Bench bench(2, {}, {.in_flight_max = 1});
+  const auto failing = bench.start(small(0));
+  const auto running = bench.start(small(1));
+  const auto later = bench.start(small(2));
+  ASSERT_FALSE(bench.router.retry(failing.ticket, Outcome::unreachable, bench.now));
+  ASSERT_TRUE(bench.router.requeue(failing.ticket, Outcome::unreachable, bench.now));
+
+  bench.finish(running.ticket, small(1));
+  const auto admissions = bench.router.take_admissions();
+  ASSERT_EQ(admissions.size(), 1);
+  EXPECT_EQ(admissions[0].ticket, failing.ticket);
+  EXPECT_EQ(admissions[0].grant->replica, running.grant->replica);
+  bench.router.cancel(later.ticket, bench.now);
+  EXPECT_EQ(bench.router.waiting(), 0);
+}
+
+TEST(Router, AReplicaHasHungOnlyWhenProbesFailAndNothingProgresses) {
+  Bench bench(2, {.kind = PolicyKind::round_robin}, {.hang_timeout = 20s});
+  const Ticket stuck = bench.start(small(0)).ticket;
+  bench.start(small(1));
+  const Ticket lively = bench.start(small(2)).ticket;
+  const Time start = bench.now;
+  EXPECT_FALSE(bench.router.give_up_if_hung(stuck, start + 1min));
+
+  bench.router.observe(0, Probe::failed, start + 60s);
+  bench.router.first_token(lively, start + 70s);
+  bench.router.observe(0, Probe::failed, start + 72s);
+  EXPECT_FALSE(bench.router.give_up_if_hung(stuck, start + 90s));
+
+  bench.router.observe(1, Probe::failed, start + 91s);
+  EXPECT_FALSE(bench.router.give_up_if_hung(stuck, start + 95s));  // there is nowhere better
+  bench.router.observe(1, Probe::passed, start + 96s);
+  EXPECT_TRUE(bench.router.give_up_if_hung(stuck, start + 97s));
+  EXPECT_TRUE(bench.router.fleet()[0].health.ejected(start + 1h));
+}
+
 void act_at_random(Bench& bench, Random& random, std::vector<Ticket>& open) {
   const auto action = random.below(10);
   if (action < 4 || open.empty()) {
@@ -105,7 +142,7 @@ void act_at_random(Bench& bench, Random& random, std::vector<Ticket>& open) {
   if (action == 4) {
     bench.router.first_token(open.back(), bench.now);
   } else if (action == 5) {
-    std::ignore = bench.router.retry(open.back(), outcome, bench.now);
+    if (!bench.router.retry(open.back(), outcome, bench.now)) bench.router.requeue(open.back(), outcome, bench.now);
     bench.router.observe(static_cast<ReplicaId>(random.below(4)), static_cast<Probe>(random.below(3)), bench.now);
   } else {
     const Usage usage{.prompt_tokens = random.below(2000), .cached_tokens = random.below(2000), .output_tokens = 50};
