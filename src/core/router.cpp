@@ -76,6 +76,8 @@ std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
   if (found == placements_.end()) return std::nullopt;
   Placement& placement = found->second;
   placement.tried.push_back(placement.pin.replica);
+  // If this was the last usable replica, those that look down get their chance.
+  if (outcome == Outcome::unreachable) fleet_[placement.pin.replica].health.could_not_connect();
   if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::room) return std::nullopt;
   if (!spend_retry(placement, outcome, now)) return std::nullopt;
   const Grant grant = dispatch(ticket, withdraw(placement, outcome, now), placement, now);
@@ -150,7 +152,10 @@ void Router::tick(Time now) {
 
 Router::Availability Router::gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now) {
   const auto serving = fleet_.serving(model);
-  const auto proven = [&](ReplicaId id) { return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial(); };
+  const auto was_tried = [&](ReplicaId id) { return std::ranges::find(tried, id) != tried.end(); };
+  const auto proven = [&](ReplicaId id) {
+    return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial() && !was_tried(id);
+  };
   // With no healthy replica left, our judgement is as likely to be wrong as all of them: try them anyway.
   const bool any_usable = std::ranges::any_of(serving, [&](ReplicaId id) { return fleet_[id].health.usable(now); });
   const bool any_proven = any_usable && std::ranges::any_of(serving, proven);
@@ -159,7 +164,7 @@ Router::Availability Router::gather_candidates(std::string_view model, std::span
   bool any_full = false;
   for (const ReplicaId id : serving) {
     const Replica& replica = fleet_[id];
-    if ((any_usable && !replica.health.usable(now)) || std::ranges::find(tried, id) != tried.end()) continue;
+    if ((any_usable && !replica.health.usable(now)) || was_tried(id)) continue;
     if (any_proven && replica.health.on_trial() && replica.load.in_flight() > 0) continue;
     const bool full = limits_.in_flight_max > 0 && replica.load.in_flight() >= limits_.in_flight_max;
     any_full = any_full || full;

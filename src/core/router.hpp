@@ -47,7 +47,7 @@ class Router {
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
   void first_token(Ticket ticket, Time now);
-  // Moves a placement to a replica that it has not tried. Without a grant nothing has changed, and the caller finishes.
+  // Moves a placement to a replica that it has not tried. Without a grant it stays where it is.
   std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
   // After a retry without a grant: if the other replicas are merely full, the ticket waits again, in its old place.
   bool requeue(Ticket ticket, Outcome outcome, Time now);

@@ -1,6 +1,7 @@
 """Each limit can be set, and its error names it."""
 
 import select
+import socket
 import time
 from contextlib import suppress
 
@@ -10,6 +11,7 @@ from harness.chat import chat_body, words
 from harness.client import encode_request
 from harness.messages import encode_event
 from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
+from harness.ports import HOST
 from harness.processes import PATIENCE_S, wait_until
 
 COMMENT = b": waiting\n\n"
@@ -109,6 +111,19 @@ def test_a_trickling_sender_cannot_keep_its_memory(start_mocks, start_limited, c
     assert connect(gateway).call(body).status == 200
 
 
+def test_a_replica_that_takes_no_connection_is_given_up(stack, start_gateway, connect):
+    # With its backlog full, a listener leaves further connections unanswered.
+    listener = stack.enter_context(socket.create_server((HOST, 0), backlog=0))
+    stack.enter_context(socket.create_connection(listener.getsockname()))
+    url = f"http://{HOST}:{listener.getsockname()[1]}"
+    gateway = start_gateway([url], config="limits: {connect_timeout: 50ms}", ready=False)
+
+    reply = connect(gateway).call(chat_body())
+
+    assert reply.status == 503
+    assert b"limits.connect_timeout" in reply.body
+
+
 def test_an_idle_connection_to_a_replica_is_closed(engine, start_limited, connect):
     client = connect(start_limited(engine, backend_idle_timeout="1ms"))
     for _ in range(2):
@@ -171,7 +186,7 @@ def test_an_engine_that_wants_a_key_everywhere_is_reported(engine, start_gateway
     assert "401" in warning[0]["message"]
 
 
-@pytest.mark.parametrize("metrics", [None, b"vllm:renamed_gauge 1\n"], ids=["vanished", "renamed"])
+@pytest.mark.parametrize("metrics", [None, b"vllm:renamed_gauge 1\n"], ids=["missing", "renamed"])
 def test_routing_goes_on_without_engine_metrics(start_mocks, start_gateway, connect, metrics):
     fleet = start_mocks(1, Exchange.reply)
     fleet.engines[0].metrics = metrics

@@ -7,7 +7,7 @@ import pytest
 
 from harness.chat import chat_body, words
 from harness.client import call, encode_request
-from harness.mock_engine import TOKEN_EVENT, Exchange
+from harness.mock_engine import TOKEN_EVENT, Exchange, MockEngine
 from harness.processes import wait_until
 
 ONE_EACH = ("--max-in-flight", 1, "--threads", 2)
@@ -76,7 +76,7 @@ def test_a_request_whose_replica_dies_waits_for_a_full_one(start_mocks, start_li
     assert client.read_reply().status == 200
 
 
-def test_counts_return_to_zero_after_1000_cancels_at_random_stages(start_mocks, start_limited, connect):
+def test_counts_return_to_zero_after_1000_cancels_at_random_stages(stack, start_mocks, start_gateway, connect):
     def answer(exchange):
         if b"stay" in exchange.request.body:
             exchange.reply()
@@ -86,7 +86,8 @@ def test_counts_return_to_zero_after_1000_cancels_at_random_stages(start_mocks, 
             exchange.start_stream()
             exchange.send_chunk(TOKEN_EVENT)
 
-    gateway = start_limited(start_mocks(2, answer), "--max-in-flight", 2, "--threads", 2)
+    fleet = start_mocks(2, answer)
+    gateway = start_gateway(fleet.urls, "--max-in-flight", 2, "--threads", 2)
     chance = random.Random(1)
     clients = []
     for _ in range(1000):
@@ -101,7 +102,13 @@ def test_counts_return_to_zero_after_1000_cancels_at_random_stages(start_mocks, 
     wait_for_queue(gateway, 0)
     gateway.wait_until_idle()
     assert [(r["state"], r["failures"]) for r in gateway.replicas().values()] == [("up", 0)] * 2
-    assert call(gateway.port, chat_body("stay")).status == 200
+
+    fleet.engines[0].stop()
+    newcomer = MockEngine(answer, port=fleet.engines[0].port)
+    stack.callback(newcomer.stop)
+    wait_until(lambda: newcomer.probes and gateway.replicas()["default-1"]["state"] == "up", "the restart")
+    assert {call(gateway.port, chat_body(words(seed, 200), "stay")).status for seed in range(40)} == {200}
+    assert 10 <= len(newcomer.requests) <= 30
 
 
 def test_running_out_of_descriptors_is_survived_and_reported(start_mocks, start_limited, connect):

@@ -56,6 +56,26 @@ TEST(Router, ProbesAloneNeverEmptyAPool) {
   EXPECT_TRUE(bench.start(small(0)).grant);
 }
 
+TEST(Router, WhenTheLastUsableReplicaIsGoneThoseThatLookDownAreTried) {
+  Bench bench(2);
+  bench.router.observe(1, Probe::unreachable, bench.now);
+  EXPECT_FALSE(bench.router.retry(bench.start(small(0)).ticket, Outcome::busy, bench.now));
+  EXPECT_EQ(bench.router.retry(bench.start(small(1)).ticket, Outcome::unreachable, bench.now).value().replica, 1);
+}
+
+TEST(Router, AReplicaOnTrialTakesRetriesThatHaveNowhereElseToGo) {
+  Bench bench(2);
+  bench.router.observe(1, Probe::unreachable, bench.now);
+  for (std::uint64_t id = 0; id < 5; ++id) {
+    bench.router.finish(bench.start(small(id)).ticket, Outcome::broken, {}, bench.now);
+  }
+  bench.router.observe(1, Probe::passed, bench.now);
+  const std::array tickets{bench.start(small(5)).ticket, bench.start(small(6)).ticket};
+  bench.now += 1min;
+  ASSERT_TRUE(bench.router.fleet()[0].health.on_trial());
+  for (const Ticket ticket : tickets) EXPECT_TRUE(bench.router.retry(ticket, Outcome::broken, bench.now));
+}
+
 TEST(Router, AReplicaThatKeepsBreakingIsEjectedAndComesBackOnTrial) {
   Bench bench(2, {.kind = PolicyKind::round_robin});
   const Health& health = bench.router.fleet()[0].health;
