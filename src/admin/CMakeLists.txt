@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_runtime PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
+warmroute_library(PUBLIC warmroute_runtime PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto PkgConfig::prometheus)

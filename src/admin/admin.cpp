@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "net/server_connection.hpp"
+#include "admin/guarded_server.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -27,14 +27,14 @@ Page page_for(const net::Head& request, const runtime::Runtime& runtime) {
 
 net::Task<> answer(net::ServerConnection& client, const runtime::Runtime& runtime) {
   const Page page = page_for(client.request(), runtime);
-  std::ignore = co_await client.reply(page.status, page.type, page.body, "cache-control: no-store\r\n");
+  std::ignore = co_await client.reply(page.status, page.type, page.body, reply_fields);
 }
 
 }  // namespace
 
 net::Task<> serve(runtime::Runtime& runtime, net::Listener listener) {
-  return net::serve(std::move(listener),
-                    [&runtime](net::ServerConnection& client, std::string_view) { return answer(client, runtime); });
+  return serve_guarded(runtime, std::move(listener),
+                       [&runtime](net::ServerConnection& client, std::string_view) { return answer(client, runtime); });
 }
 
 bool is_ready(const runtime::Runtime& runtime) {

@@ -13,6 +13,13 @@ Place place_of(const Node& map, std::string_view key) {
   return entry == nullptr ? map.place : entry->place;
 }
 
+// A flag or a variable may override the file's choice.
+void check_one_source(const Node& map, const std::string& secret, Mistakes& mistakes) {
+  const auto* file = map.find(secret + "_file");
+  if (file == nullptr || !file->place.origin.empty() || map.find(secret + "_env") == nullptr) return;
+  mistakes.add(file->place, fmt::format("give either {0}_env or {0}_file, not both", secret));
+}
+
 bool is_wildcard(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
 
 bool is_this_machine(const std::string& host) {
@@ -39,6 +46,7 @@ class Checker {
   // A value that failed to parse is empty, and has been reported already.
   void check_pool(const Pool& pool, const Node& node) {
     if (!pool.name.empty()) claim("pool name", pool.name, place_of(node, "name"));
+    check_one_source(node, "api_key", *mistakes_);
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
     if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
@@ -77,6 +85,7 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
     mistakes.add(place_of(root, root.find("admin") == nullptr ? "listen" : "admin"),
                  fmt::format("listen and admin both use port {}; give one of them another", settings.admin.port));
   }
+  check_one_source(root, "admin_token", mistakes);
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
     checker.check_pool(settings.pools[i], root.find("pools")->children[i]);

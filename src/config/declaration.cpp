@@ -83,6 +83,7 @@ Type<Pool> pool() {
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
+          O("api_key_file", &Pool::api_key, secret_from_file(), "The file that holds the engines' API key"),
       });
 }
 
@@ -94,6 +95,12 @@ Type<Settings> settings() {
           O("version", &Settings::version, integer(1, format_version), "The version of the file's format"),
           O("listen", &Settings::listen, host_port(), "Where applications connect").with_flag(),
           O("admin", &Settings::admin, host_port(), "Where health, metrics and status are served").with_flag(),
+          O("admin_token_env", &Settings::admin_token, secret_from_variable(),
+            "The variable that holds the admin token, if not WARMROUTE_ADMIN_TOKEN"),
+          O("admin_token_file", &Settings::admin_token, secret_from_file(), "The file that holds the admin token")
+              .with_flag(),
+          O("allow_paths", &Settings::allow_paths, list(url_path()), "Engines' control paths that clients may call")
+              .with_flag("allow_path"),
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")
               .with_flag(),
           O("reply_headers", &Settings::reply_headers, boolean(), "Add x-request-id and x-warmroute-* to replies")

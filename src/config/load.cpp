@@ -12,6 +12,7 @@
 #include "config/overrides.hpp"
 #include "config/spelling.hpp"
 #include "config/text_file.hpp"
+#include "config/types.hpp"
 #include "config/yaml.hpp"
 
 namespace warmroute::config {
@@ -47,6 +48,13 @@ std::optional<Node> read_tree(const std::string& file, Mistakes& mistakes) {
   return root;
 }
 
+void read_default_token(Settings& settings, const Reading& reading) {
+  const auto found = reading.environment->find(admin_token_variable);
+  if (!settings.admin_token.empty() || found == reading.environment->end() || found->second.empty()) return;
+  const Node name{.kind = Node::Kind::scalar, .place = {.origin = admin_token_variable}, .text = admin_token_variable};
+  secret_from_variable().read(name, settings.admin_token, reading);
+}
+
 void name_backends(Pool& pool) {
   if (pool.name.empty()) return;
   for (std::size_t i = 0; i < pool.backends.size(); ++i) {
@@ -74,7 +82,9 @@ Result<Settings> load(const Sources& sources) {
   const auto& type = declaration();
   apply_overrides(sources, type.shape, *root);
   Settings settings;
-  type.read(*root, settings, {.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes});
+  const Reading reading{.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes};
+  type.read(*root, settings, reading);
+  read_default_token(settings, reading);
   for (auto& pool : settings.pools) name_backends(pool);
   report_conflicts(settings, *root, mistakes);
 
@@ -88,7 +98,7 @@ Result<Settings> load(const Sources& sources) {
 std::vector<std::string> warnings(const Sources& sources) {
   // The prefix is left out of the comparison, since sharing it does not make two names alike.
   const auto ending = [](std::string_view name) { return std::string(name.substr(variable_prefix.size())); };
-  std::vector<std::string> known{ending(file_variable)};
+  std::vector<std::string> known{ending(file_variable), ending(admin_token_variable)};
   for (const auto* option : flagged_options(declaration().shape)) known.push_back(ending(option->variable));
 
   std::vector<std::string> found;

@@ -14,6 +14,9 @@ using Environment = std::map<std::string, std::string>;
 // Names the file when no flag does.
 inline constexpr const char* file_variable = "WARMROUTE_CONFIG";
 
+// Holds the admin token when no setting names another source.
+inline constexpr const char* admin_token_variable = "WARMROUTE_ADMIN_TOKEN";
+
 // Where settings come from. Keep it to load them again.
 struct Sources {
   std::string file;                                       // empty for none

@@ -48,8 +48,10 @@ struct Settings {
   Duration keep_open_interval{};  // zero for no comments
   Limits limits;
   LogLevel log_level = LogLevel::info;
-  std::string access_log;  // a file's path, "-" for standard output, or empty for none
-  std::string record;      // a file's path, or empty for none
+  std::string access_log;   // a file's path, "-" for standard output, or empty for none
+  std::string record;       // a file's path, or empty for none
+  std::string admin_token;  // the value; empty for none
+  std::vector<std::string> allow_paths;
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

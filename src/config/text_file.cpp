@@ -16,7 +16,7 @@ constexpr std::size_t file_bytes_max = std::size_t{4} << 20U;
 
 Result<std::string> read_bytes(const std::string& path) {
   std::error_code ignored;
-  if (std::filesystem::is_directory(path, ignored)) return Error{"this is a directory; name the YAML file itself"};
+  if (std::filesystem::is_directory(path, ignored)) return Error{"this is a directory; name the file itself"};
 
   std::ifstream file(path, std::ios::binary);
   std::string bytes(file_bytes_max + 1, '\0');

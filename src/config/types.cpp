@@ -8,6 +8,8 @@
 #include <cctype>
 #include <charconv>
 
+#include "config/text_file.hpp"
+
 namespace warmroute::config {
 namespace {
 
@@ -87,6 +89,16 @@ Result<std::string> look_up_secret(const std::string& name, const Environment& e
   return found->second;
 }
 
+Result<std::string> read_secret(const std::string& path, const Environment& /*unused*/) {
+  auto text = read_text_file(path);
+  if (!text) return text;
+  text->erase(text->find_last_not_of(" \t\n") + 1);
+  text->erase(0, text->find_first_not_of(" \t\n"));
+  if (text->empty()) return Error{"the file is empty; put the secret in it"};
+  if (std::ranges::any_of(*text, is_control)) return Error{"the file must hold the secret alone, on one line"};
+  return text;
+}
+
 }  // namespace
 
 Type<bool> boolean() {
@@ -162,6 +174,21 @@ Type<std::string> name() {
 Type<std::string> secret_from_variable() {
   return scalar<std::string>({.expected = "the name of an environment variable", .value_name = "VARIABLE"},
                              look_up_secret, [](const std::string&) { return ""; });
+}
+
+Type<std::string> secret_from_file() {
+  return scalar<std::string>({.expected = "a file's path", .value_name = "FILE"}, read_secret,
+                             [](const std::string&) { return ""; });
+}
+
+Type<std::string> url_path() {
+  return scalar<std::string>(
+      {.expected = "a path that starts with /, without escapes, wildcards or a query", .value_name = "PATH"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        if (!text.starts_with('/') || text.find_first_of("%*?#;\\ ") != std::string::npos) return Error{};
+        return text;
+      },
+      as_written);
 }
 
 Type<std::size_t> index_in(std::span<const std::string_view> names) {

@@ -24,6 +24,10 @@ Type<std::string> name();
 
 // Written as the name of an environment variable, and read as its value.
 Type<std::string> secret_from_variable();
+// Written as a file's path, and read as its one line.
+Type<std::string> secret_from_file();
+
+Type<std::string> url_path();  // /like/this
 
 // The position of one of `names`.
 Type<std::size_t> index_in(std::span<const std::string_view> names);

@@ -12,8 +12,7 @@ bool expects_continue(const Head& request) {
   return request.http11 && equals_ignoring_case(request.fields.find("expect").value_or(""), "100-continue");
 }
 
-Task<> serve_connection(Descriptor descriptor, Handler handler) {
-  static const ServerLimits limits;
+Task<> serve_connection(Descriptor descriptor, Handler handler, ServerLimits limits) {
   ServerConnection client(std::move(descriptor));
   do {
     const auto body = co_await client.read_request(limits);
@@ -119,9 +118,11 @@ unsigned refusal_status(Fault fault) {
   }
 }
 
-Task<> serve(Listener listener, Handler handler) {
+Task<> serve(Listener listener, Handler handler, ServerLimits limits) {
   Socket socket(std::move(listener.descriptor));
-  const std::function accepted = [&handler](Descriptor client) { spawn(serve_connection(std::move(client), handler)); };
+  const std::function accepted = [&](Descriptor client) {
+    spawn(serve_connection(std::move(client), handler, limits));
+  };
   co_await accept_all(socket, accepted);
 }
 

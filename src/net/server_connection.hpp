@@ -73,8 +73,8 @@ class ServerConnection {
 // The status with which to refuse a request that could not be read.
 unsigned refusal_status(Fault fault);
 
-// A plain server on the current loop, with default limits. The handler answers each request through the connection.
+// A plain server on the current loop. The handler answers each request through the connection.
 using Handler = std::function<Task<>(ServerConnection& client, std::string_view body)>;
-Task<> serve(Listener listener, Handler handler);
+Task<> serve(Listener listener, Handler handler, ServerLimits limits = {});
 
 }  // namespace warmroute::net

@@ -1,5 +1,6 @@
 #include "proxy/exchange.hpp"
 
+#include "proxy/control_paths.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/model_routes.hpp"
 #include "proxy/problems.hpp"
@@ -76,6 +77,7 @@ net::Task<bool> Exchange::read() {
 
 bool Exchange::answer_locally() {
   auto answer = answer_about_models(client_.request(), snapshot_->directory);
+  if (!answer) answer = refuse_control_path(client_.request(), snapshot_->settings->allow_paths);
   if (!answer) return false;
   if (*answer) {
     record_.status = 200;

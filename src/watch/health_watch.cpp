@@ -68,8 +68,8 @@ class HealthWatch {
 
   [[nodiscard]] std::string key_advice(const Prober::Answer& answer) const {
     const char* advice = backend_.api_key.empty()
-                             ? "the engine wants a key; name its variable in the pool's api_key_env"
-                             : "the engine refuses the pool's key; check api_key_env";
+                             ? "the engine wants a key; give it in the pool's api_key_env or api_key_file"
+                             : "the engine refuses the pool's key; check api_key_env or api_key_file";
     return fmt::format("probes get {}: {}", describe(answer), advice);
   }
 

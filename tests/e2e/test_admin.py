@@ -1,10 +1,13 @@
 """The admin port's routes."""
 
+from urllib.request import urlopen
+
 import pytest
 
 from harness.chat import chat_body
 from harness.client import call
 from harness.mock_engine import Exchange
+from harness.ports import HOST
 
 
 def test_the_probes_answer_200_when_a_replica_is_up(gateway):
@@ -25,7 +28,8 @@ def test_the_client_port_does_not_serve_the_status(engine, client):
 
 @pytest.mark.parametrize(("path", "content_type"), [("/metrics", "text/plain"), ("/api/status", "application/json")])
 def test_reports_name_their_content_type(gateway, path, content_type):
-    assert call(gateway.admin_port, path=path).header("content-type").startswith(content_type)
+    with urlopen(f"http://{HOST}:{gateway.admin_port}{path}") as reply:
+        assert reply.headers["content-type"].startswith(content_type)
 
 
 def test_status_describes_pools_and_replicas(engine, gateway):

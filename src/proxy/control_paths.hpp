@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "net/head.hpp"
+#include "wire/error_body.hpp"
+
+namespace warmroute::proxy {
+
+// Refuses a request that would change an engine or show its insides, unless `allow_paths` covers it.
+std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths);
+
+}  // namespace warmroute::proxy
