@@ -74,7 +74,7 @@ need_python() {
 }
 
 need_test_tools() {
-  need_build_tools libgtest-dev libgmock-dev "$@"
+  need_build_tools libgtest-dev libgmock-dev openssl:openssl "$@"
   need_python
 }
 

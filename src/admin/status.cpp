@@ -60,6 +60,10 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"queued", status.queued},
                      {"replicas", std::move(replicas)}});
   }
+  if (const auto trouble = runtime.client_port_tls().trouble();
+      !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {
+    warnings.push_back({{"code", "tls_files"}, {"pool", nullptr}, {"replica", nullptr}, {"message", trouble}});
+  }
   const Json status{{"version", version()}, {"ready", is_ready(runtime)}, {"pools", pools}, {"warnings", warnings}};
   return status.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

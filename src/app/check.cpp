@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "app/commands.hpp"
+#include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
 #include "config/reference.hpp"
 
@@ -56,7 +57,7 @@ int check(const Arguments& arguments) {
     fmt::print("{}", config::reference_table());
     return exit_success;
   }
-  const auto settings = config::load(arguments.sources);
+  const auto settings = load_settings(arguments.sources);
   const auto warnings = config::warnings(arguments.sources);
   if (arguments.json) {
     print_json(settings, warnings);

@@ -10,6 +10,7 @@
 #include "proxy/front.hpp"
 #include "telemetry/log.hpp"
 #include "watch/replica_watch.hpp"
+#include "watch/tls_watch.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -70,12 +71,18 @@ Result<Gateway> Gateway::start(config::Settings settings) {
   parts->listen_address = clients->address;
   parts->admin_address = admin->address;
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
+  const TlsSettings tls = runtime.snapshot()->settings->tls;
+  if (!tls.cert_file.empty()) {
+    if (const auto loaded = runtime.client_port_tls().refresh(tls); !loaded) return loaded.error();
+  }
+  parts->control.spawn(watch::watch_tls_files(runtime));
   start_watches(runtime, parts->control);
   parts->front.emplace(runtime, std::move(*clients), threads);
   parts->control.spawn(admin::serve(runtime, std::move(*admin)));
   telemetry::log(telemetry::Level::info,
-                 "serving on http://{}/v1 with {} worker thread{}; status at http://{}/api/status",
-                 to_string(parts->listen_address), threads, threads == 1 ? "" : "s", to_string(parts->admin_address));
+                 "serving on {}://{}/v1 with {} worker thread{}; status at http://{}/api/status",
+                 tls.cert_file.empty() ? "http" : "https", to_string(parts->listen_address), threads,
+                 threads == 1 ? "" : "s", to_string(parts->admin_address));
   return Gateway(std::move(parts));
 }
 

@@ -3,6 +3,7 @@
 #include "app/commands.hpp"
 #include "app/descriptor_limit.hpp"
 #include "app/gateway.hpp"
+#include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
 #include "app/stop_signal.hpp"
 #include "telemetry/log.hpp"
@@ -11,7 +12,7 @@ namespace warmroute::app {
 namespace {
 
 int serve(const config::Sources& sources) {
-  auto settings = config::load(sources);
+  auto settings = load_settings(sources);
   if (!settings) return fail(exit_usage, settings.error());
   raise_descriptor_limit();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // a log's reader may go away

@@ -14,6 +14,7 @@ namespace warmroute {
 namespace {
 
 constexpr std::uint16_t http_port = 80;
+constexpr std::uint16_t https_port = 443;
 constexpr std::size_t host_bytes_max = 253;
 
 std::string lower_case(std::string_view text) {
@@ -72,14 +73,14 @@ std::string_view without_closing_slashes(std::string_view path) {
   return path.substr(0, path.find_last_not_of('/') + 1);
 }
 
-Result<Url> parse_after_scheme(std::string_view text) {
+Result<Url> parse_after_scheme(std::string_view text, bool secure) {
   if (text.find('@') != std::string_view::npos) {
     return Error{"a URL cannot hold a user name or password; give the engine's key through api_key_env"};
   }
   if (text.find_first_of("?#") != std::string_view::npos) return Error{"a URL cannot have a query or a fragment"};
 
   const auto authority = text.substr(0, text.find('/'));
-  auto address = parse_authority(authority, http_port);
+  auto address = parse_authority(authority, secure ? https_port : http_port);
   if (!address) return address.error();
   if (address->port == 0) return Error{"nothing can listen on port 0; give the engine's port"};
 
@@ -88,7 +89,7 @@ Result<Url> parse_after_scheme(std::string_view text) {
     return Error{"a URL's path cannot hold spaces, commas or other special characters; percent-encode them"};
   }
   if (path.ends_with("/v1")) path = without_closing_slashes(path.substr(0, path.size() - 2));
-  return Url{.address = std::move(*address), .base_path = std::string(path)};
+  return Url{.address = std::move(*address), .base_path = std::string(path), .secure = secure};
 }
 
 }  // namespace
@@ -108,9 +109,9 @@ Result<Url> parse_url(std::string_view text) {
         fmt::format("a URL starts with http://, as in http://{}", address ? to_string(*address) : "gpu1:8000")};
   }
   const auto scheme = lower_case(text.substr(0, separator));
-  if (scheme == "https") return Error{"https is not supported yet; use the engine's http:// address"};
-  if (scheme != "http") return Error{"a URL starts with http://, as in http://gpu1:8000"};
-  return parse_after_scheme(text.substr(separator + 3));
+  if (scheme != "http" && scheme != "https")
+    return Error{"a URL starts with http:// or https://, as in http://gpu1:8000"};
+  return parse_after_scheme(text.substr(separator + 3), scheme == "https");
 }
 
 std::string to_string(const HostPort& address) {
@@ -118,6 +119,8 @@ std::string to_string(const HostPort& address) {
   return fmt::format("{}:{}", address.host, address.port);
 }
 
-std::string to_string(const Url& url) { return fmt::format("http://{}{}", to_string(url.address), url.base_path); }
+std::string to_string(const Url& url) {
+  return fmt::format("{}://{}{}", url.secure ? "https" : "http", to_string(url.address), url.base_path);
+}
 
 }  // namespace warmroute

@@ -18,6 +18,7 @@ struct HostPort {
 struct Url {
   HostPort address;
   std::string base_path;  // empty, or "/like/this"; goes before the path of every request
+  bool secure = false;    // https://
 
   bool operator==(const Url&) const = default;
 };

@@ -20,6 +20,13 @@ void check_one_source(const Node& map, const std::string& secret, Mistakes& mist
   mistakes.add(file->place, fmt::format("give either {0}_env or {0}_file, not both", secret));
 }
 
+void check_tls(const TlsSettings& tls, bool needs_identity, const Place& place, Mistakes& mistakes) {
+  if (tls.cert_file.empty() != tls.key_file.empty() || (needs_identity && tls.cert_file.empty())) {
+    mistakes.add(place, "tls needs both cert_file and key_file");
+  }
+  if (!tls.verify && !tls.ca_file.empty()) mistakes.add(place, "ca_file has no effect with verify: false; drop one");
+}
+
 bool is_wildcard(const std::string& host) { return host == "0.0.0.0" || host == "::"; }
 
 bool is_this_machine(const std::string& host) {
@@ -47,6 +54,7 @@ class Checker {
   void check_pool(const Pool& pool, const Node& node) {
     if (!pool.name.empty()) claim("pool name", pool.name, place_of(node, "name"));
     check_one_source(node, "api_key", *mistakes_);
+    check_tls(pool.tls, /*needs_identity=*/false, place_of(node, "tls"), *mistakes_);
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
     if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
@@ -86,6 +94,7 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
                  fmt::format("listen and admin both use port {}; give one of them another", settings.admin.port));
   }
   check_one_source(root, "admin_token", mistakes);
+  check_tls(settings.tls, /*needs_identity=*/root.find("tls") != nullptr, place_of(root, "tls"), mistakes);
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
     checker.check_pool(settings.pools[i], root.find("pools")->children[i]);

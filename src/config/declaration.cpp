@@ -56,6 +56,32 @@ Type<Backend> backend() {
       /*shorthand=*/"url");
 }
 
+Type<TlsSettings> client_port_tls() {
+  using O = Option<TlsSettings>;
+  return block<TlsSettings>(
+      "the client port's tls",
+      {
+          O("cert_file", &TlsSettings::cert_file, path(), "Serve HTTPS with this PEM certificate and its chain")
+              .with_flag("tls_cert_file"),
+          O("key_file", &TlsSettings::key_file, path(), "The certificate's PEM key").with_flag("tls_key_file"),
+          O("client_ca_file", &TlsSettings::ca_file, path(), "Admit only clients with a certificate from these CAs")
+              .with_flag("tls_client_ca_file"),
+      });
+}
+
+Type<TlsSettings> backend_tls() {
+  using O = Option<TlsSettings>;
+  return block<TlsSettings>(
+      "a pool's tls",
+      {
+          O("ca_file", &TlsSettings::ca_file, path(), "Verify https:// backends by these CAs, not the system's")
+              .with_flag("backend_ca_file"),
+          O("cert_file", &TlsSettings::cert_file, path(), "A PEM client certificate to show to backends"),
+          O("key_file", &TlsSettings::key_file, path(), "The client certificate's PEM key"),
+          O("verify", &TlsSettings::verify, boolean(), "If false, anybody on the way can pose as a backend"),
+      });
+}
+
 template <auto member>
 auto& in_policy(Pool& pool) {
   return pool.policy.*member;
@@ -84,6 +110,7 @@ Type<Pool> pool() {
               .with_flag(),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
           O("api_key_file", &Pool::api_key, secret_from_file(), "The file that holds the engines' API key"),
+          O("tls", &Pool::tls, backend_tls(), "How https:// backends are reached"),
       });
 }
 
@@ -94,6 +121,7 @@ Type<Settings> settings() {
       {
           O("version", &Settings::version, integer(1, format_version), "The version of the file's format"),
           O("listen", &Settings::listen, host_port(), "Where applications connect").with_flag(),
+          O("tls", &Settings::tls, client_port_tls(), "HTTPS for applications"),
           O("admin", &Settings::admin, host_port(), "Where health, metrics and status are served").with_flag(),
           O("admin_token_env", &Settings::admin_token, secret_from_variable(),
             "The variable that holds the admin token, if not WARMROUTE_ADMIN_TOKEN"),

@@ -8,6 +8,7 @@
 
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
+#include "base/tls_settings.hpp"
 #include "config/limits.hpp"
 
 namespace warmroute::config {
@@ -26,6 +27,7 @@ struct Pool {
   std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit
   std::string api_key;              // the value, not the variable's name; empty for none
   bool ask_for_usage = false;
+  TlsSettings tls;  // for its https:// backends
 
   bool operator==(const Pool&) const = default;
 };
@@ -52,6 +54,7 @@ struct Settings {
   std::string record;       // a file's path, or empty for none
   std::string admin_token;  // the value; empty for none
   std::vector<std::string> allow_paths;
+  TlsSettings tls;  // of the client port, which is plain without a certificate
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

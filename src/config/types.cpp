@@ -139,7 +139,7 @@ Type<HostPort> host_port() {
 
 Type<Url> url() {
   return scalar<Url>(
-      {.expected = "an http:// URL", .value_name = "URL"},
+      {.expected = "an http:// or https:// URL", .value_name = "URL"},
       [](const std::string& text, const Environment&) { return parse_url(text); },
       [](const Url& value) { return to_string(value); });
 }

@@ -37,18 +37,22 @@ Task<Status> ClientConnection::send(Pieces& pieces, Time deadline) {
     if (!all) co_return all.error();
     sent_whole_ = *all;
     if (sent_whole_) co_return Status{};
-    const auto ready = co_await stream_.socket().wait(Socket::Ready::to_write_or_read, deadline);
-    if (!ready || stream_.socket().has_input()) co_return ready;
+    const auto ready = co_await stream_.wait_to_write_or_read(deadline);
+    if (!ready || stream_.has_input()) co_return ready;
   }
 }
 
 bool ClientConnection::reusable() {
   return answered_ && sent_whole_ && reader_.done() && reader_.head().keep_alive && !reader_.has_unread_input() &&
-         !stream_.socket().interrupted();
+         !stream_.has_buffered_input() && !stream_.socket().interrupted();
 }
 
-Origin::Origin(Url url, OriginLimits limits)
-    : base_path_(std::move(url.base_path)), host_(to_string(url.address)), limits_(limits), dialer_(url.address) {}
+Origin::Origin(const Url& url, OriginLimits limits, std::shared_ptr<TlsContext> tls)
+    : base_path_(url.base_path),
+      host_(to_string(url.address)),
+      limits_(limits),
+      dialer_(url.address),
+      tls_(tls ? std::move(tls) : tls_context_for(url, {})) {}
 
 void Origin::begin_head(std::string& head, std::string_view method, std::string_view target) const {
   head.assign(method).append(" ").append(base_path_).append(target).append(" HTTP/1.1\r\n");
@@ -61,8 +65,7 @@ Origin::Connection Origin::take_idle(Time now) {
     auto connection = std::move(idle_.back());
     idle_.pop_back();
     // Whatever came while it was idle answers no request of ours.
-    if (now - connection->idle_since_ <= unchecked_idle_max || !connection->stream_.socket().has_input())
-      return connection;
+    if (now - connection->idle_since_ <= unchecked_idle_max || !connection->stream_.has_input()) return connection;
   }
   return nullptr;
 }
@@ -70,6 +73,10 @@ Origin::Connection Origin::take_idle(Time now) {
 Task<Result<Origin::Connection, Fault>> Origin::connect() {
   auto stream = co_await dialer_.connect(Clock::now() + limits_.connect_timeout);
   if (!stream) co_return stream.error();
+  if (tls_) {
+    const auto secured = co_await stream->connect_tls(*tls_, dialer_.host(), Clock::now() + limits_.connect_timeout);
+    if (!secured) co_return secured.error();
+  }
   co_return std::make_unique<ClientConnection>(std::move(*stream));
 }
 

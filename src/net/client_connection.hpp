@@ -52,7 +52,8 @@ class Origin {
  public:
   using Connection = std::unique_ptr<ClientConnection>;
 
-  explicit Origin(Url url, OriginLimits limits = {});
+  // Without `tls`, an https:// server is verified by the system's CAs.
+  explicit Origin(const Url& url, OriginLimits limits = {}, std::shared_ptr<TlsContext> tls = nullptr);
 
   // The request line and Host field, to which the caller adds its own fields and the empty line.
   void begin_head(std::string& head, std::string_view method, std::string_view target) const;
@@ -88,7 +89,8 @@ class Origin {
   std::string host_;
   OriginLimits limits_;
   Dialer dialer_;
-  std::deque<Connection> idle_;  // oldest first
+  std::shared_ptr<TlsContext> tls_;  // null for http://
+  std::deque<Connection> idle_;      // oldest first
 };
 
 }  // namespace warmroute::net

@@ -105,6 +105,8 @@ Task<> ServerConnection::close() {
     // An orderly close would pass for the end of this reply, so reset the connection.
     const linger at_once{.l_onoff = 1, .l_linger = 0};
     ::setsockopt(stream_.socket().descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  } else {
+    stream_.say_goodbye();
   }
 }
 

@@ -25,6 +25,9 @@ class ServerConnection {
  public:
   explicit ServerConnection(Descriptor descriptor);
 
+  // Before the first request, whose time-out then covers the handshake.
+  void accept_tls(const TlsContext& context) { stream_.accept_tls(context); }
+
   // Answers "Expect: 100-continue" itself. `limits` must outlive the exchange.
   Task<Result<Body, Fault>> read_request(const ServerLimits& limits);
   [[nodiscard]] const Head& request() const { return reader_.head(); }

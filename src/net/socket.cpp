@@ -67,6 +67,8 @@ class Socket::State : public std::enable_shared_from_this<State> {
     if (on_hangup_) watch_input();
   }
 
+  void hang_up_when(std::function<bool()> has_ended) { has_ended_ = std::move(has_ended); }
+
   void close() {
     on_hangup_ = nullptr;
     deadline_ = never;
@@ -147,7 +149,7 @@ class Socket::State : public std::enable_shared_from_this<State> {
     }
     if (wants_input_too_) end_waits();
     if (!on_hangup_) return;
-    if (poll_now(descriptor(), POLLRDHUP)) {
+    if (poll_now(descriptor(), POLLRDHUP) || (has_ended_ && has_ended_())) {
       std::exchange(on_hangup_, nullptr)();
     } else {
       wake_by(Clock::now() + hangup_poll_interval);
@@ -158,6 +160,7 @@ class Socket::State : public std::enable_shared_from_this<State> {
   Timer timer_;
   std::optional<Continuation> reader_;
   std::function<void()> on_hangup_;
+  std::function<bool()> has_ended_;
   Time deadline_ = never;
   Time wake_at_ = never;
   bool timed_out_ = false;
@@ -182,6 +185,8 @@ void Socket::interrupt() { state_->interrupt(); }
 bool Socket::interrupted() const { return state_->interrupted(); }
 
 void Socket::on_hangup(std::function<void()> callback) { state_->on_hangup(std::move(callback)); }
+
+void Socket::hang_up_when(std::function<bool()> has_ended) { state_->hang_up_when(std::move(has_ended)); }
 
 bool Socket::has_input() const { return poll_now(descriptor(), POLLIN); }
 

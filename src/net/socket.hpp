@@ -33,6 +33,9 @@ class Socket {
   // Calls back once if the peer closes, without consuming input. An empty callback ends the watch.
   void on_hangup(std::function<void()> callback);
 
+  // A layer above may have an end of its own, which the watch then asks about whenever input has come.
+  void hang_up_when(std::function<bool()> has_ended);
+
   [[nodiscard]] bool has_input() const;
 
  private:

@@ -28,6 +28,7 @@ class Dialer {
   ~Dialer();
 
   Task<Result<Stream, Fault>> connect(Time deadline);
+  [[nodiscard]] const std::string& host() const { return address_.host; }
 
  private:
   struct Addresses;

@@ -8,6 +8,7 @@ namespace {
 
 net::Task<> serve_client(std::shared_ptr<Worker> worker, net::Descriptor descriptor) {
   net::ServerConnection client(std::move(descriptor));
+  if (!worker->snapshot()->settings->tls.cert_file.empty()) client.accept_tls(worker->runtime().client_port_tls());
   do {
     Exchange exchange(*worker, client);
     co_await exchange.run();

@@ -41,7 +41,8 @@ const net::ServerLimits& Worker::server_limits() {
 net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backend) {
   Upstream& upstream = upstreams_[backend.get()];
   if (upstream.backend.expired())
-    upstream = {.backend = backend, .origin = std::make_unique<net::Origin>(backend->url)};
+    upstream = {.backend = backend,
+                .origin = std::make_unique<net::Origin>(backend->url, net::OriginLimits{}, backend->tls)};
   return *upstream.origin;
 }
 

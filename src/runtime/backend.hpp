@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "base/address.hpp"
 #include "core/types.hpp"
+#include "net/tls_context.hpp"
 
 namespace warmroute::runtime {
 
@@ -13,6 +15,7 @@ struct Backend {
   Url url;
   std::string api_key;  // empty for none
   core::ReplicaId id = 0;
+  std::shared_ptr<net::TlsContext> tls;  // null for http://
 };
 
 }  // namespace warmroute::runtime

@@ -23,8 +23,12 @@ Pool::Pool(const config::Pool& settings)
       router_(core::make_policy(policy_, std::random_device()())) {
   for (const auto& backend : settings.backends) {
     const auto id = router_.add_replica(to_string(backend.url));
-    members_.push_back({.backend = std::make_shared<const Backend>(
-                            Backend{.name = backend.name, .url = backend.url, .api_key = settings.api_key, .id = id})});
+    members_.push_back(
+        {.backend = std::make_shared<const Backend>(Backend{.name = backend.name,
+                                                            .url = backend.url,
+                                                            .api_key = settings.api_key,
+                                                            .id = id,
+                                                            .tls = net::tls_context_for(backend.url, settings.tls)})});
   }
 }
 

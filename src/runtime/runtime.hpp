@@ -44,6 +44,9 @@ class Runtime {
   net::ByteBudget& body_budget() { return body_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
 
+  net::TlsContext& client_port_tls() { return client_port_tls_; }
+  [[nodiscard]] const net::TlsContext& client_port_tls() const { return client_port_tls_; }
+
   void count_unreadable();
   void count_own_error(const std::string& code);
   [[nodiscard]] GatewayCounts counts() const;
@@ -57,6 +60,7 @@ class Runtime {
   std::atomic<std::uint64_t> version_ = 0;
   std::map<const Backend*, std::vector<wire::ModelEntry>> listings_;
   GatewayCounts counts_;
+  net::TlsContext client_port_tls_{net::TlsRole::server};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};
 };
 

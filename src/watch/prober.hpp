@@ -15,7 +15,7 @@ class Prober {
  public:
   using Answer = Result<net::Origin::Reply, net::Fault>;
 
-  explicit Prober(const runtime::Backend& backend) : origin_(backend.url) {
+  explicit Prober(const runtime::Backend& backend) : origin_(backend.url, {}, backend.tls) {
     if (!backend.api_key.empty()) net::append_field(fields_, "Authorization", "Bearer " + backend.api_key);
   }
 

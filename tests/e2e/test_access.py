@@ -132,7 +132,9 @@ def test_mistakes_are_named_and_secrets_are_not(tmp_path, top, pool, message):
         (tmp_path / name).write_text(text)
 
     env = environment({"A_KEY": "hunter2"})
-    result = subprocess.run([binary(), "check", "f"], cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [binary(), "check", "f"], cwd=tmp_path, env=env, capture_output=True, text=True, check=False
+    )
 
     assert result.returncode == 2
     assert message in result.stderr

@@ -5,7 +5,6 @@ from urllib.request import urlopen
 import pytest
 
 from harness.chat import chat_body
-from harness.client import call
 from harness.mock_engine import Exchange
 from harness.ports import HOST
 

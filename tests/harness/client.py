@@ -1,6 +1,7 @@
 """A client on one raw connection, which a test steps through sending and reading."""
 
 import socket
+import ssl
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -23,9 +24,11 @@ def encode_request(body: object = None, path: str = CHAT, headers: Headers = (),
 
 
 class Client:
-    def __init__(self, port: int, timeout_s: float = PATIENCE_S) -> None:
+    def __init__(self, port: int, timeout_s: float = PATIENCE_S, tls: ssl.SSLContext | None = None) -> None:
         self.socket = socket.create_connection((HOST, port), timeout_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=HOST, suppress_ragged_eofs=False)
         self._stream = self.socket.makefile("rb")
         self._pieces: Iterator[bytes] = iter(())
         self._unread = b""

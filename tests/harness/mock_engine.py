@@ -1,6 +1,7 @@
 """Engines that answer probes by themselves and leave every other byte to the test."""
 
 import socket
+import ssl
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -76,6 +77,7 @@ class MockEngine:
         self.url = f"http://{HOST}:{self.port}"
         self.metrics: bytes | None = None
         self.probe_handler: Handler | None = None  # in place of the usual answers
+        self.tls: ssl.SSLContext | None = None  # for connections from now on
         self.requests: list[Message] = []
         self.probes: list[Message] = []
         self._connections: list[socket.socket] = []
@@ -98,6 +100,8 @@ class MockEngine:
             while True:
                 connection, _ = self._listener.accept()
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if self.tls:  # the handshake happens in the first read
+                    connection = self.tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
                 self._connections.append(connection)
                 threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 

@@ -32,6 +32,8 @@ TEST(Url, SpellingsOfOneEngineAreEqual) {
   }
 }
 
+TEST(Url, HttpsHasItsOwnPort) { EXPECT_EQ(outcome(parse_url("HTTPS://gpu1/v1")), "https://gpu1:443"); }
+
 TEST(Url, KeepsABasePath) {
   EXPECT_EQ(outcome(parse_url("http://[::1]:8000/Llama/v1")), "http://[::1]:8000/Llama");
   EXPECT_EQ(parse_url("http://gpu1/apiv1")->base_path, "/apiv1");
@@ -39,7 +41,7 @@ TEST(Url, KeepsABasePath) {
 
 TEST(Url, MistakesNameTheFix) {
   EXPECT_THAT(outcome(parse_url("gpu7:9000")), HasSubstr("as in http://gpu7:9000"));
-  EXPECT_THAT(outcome(parse_url("https://gpu1")), HasSubstr("not supported yet"));
+  EXPECT_THAT(outcome(parse_url("ftp://gpu1")), HasSubstr("http:// or https://"));
   EXPECT_THAT(outcome(parse_url("http://gpu1:0")), HasSubstr("port 0"));
   EXPECT_THAT(outcome(parse_url("http://gpu1/a\r\nb")), HasSubstr("percent-encode"));
 }

@@ -19,7 +19,7 @@ Task<> echo_in_two_chunks(ServerConnection& client, std::string_view body) {
 }
 
 Task<> fetch_twice(Url url, Origin::Call call, std::promise<Fetched> result) {
-  Origin origin(std::move(url));
+  Origin origin(url);
   std::ignore = co_await origin.fetch(call);
   auto second = co_await origin.fetch(call);
   result.set_value(std::move(second));
