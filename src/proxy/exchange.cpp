@@ -235,22 +235,37 @@ std::string_view Exchange::expired_limit() const {
   return prompt_.stream ? "stream_first_byte_timeout" : "plain_first_byte_timeout";
 }
 
+// False if the client has our own head for a stream, and this reply is none.
+bool Exchange::begin_relay() {
+  relay_.emplace(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
+  if (unask_for_usage_) relay_->hide_usage_event();
+  if (client_.reply_began()) return relay_->carries_events();
+  begin_reply();
+  return true;
+}
+
+Time Exchange::hold_deadline() const {
+  const bool may_yet_fail_over = upstream_->reply().head().status < 300 && !client_.reply_began();
+  return may_yet_fail_over ? Clock::now() + limits().hold_timeout : Time();
+}
+
+void Exchange::record_reply(bool whole) {
+  if (whole || client_.reply_began()) record_.status = upstream_->reply().head().status;
+  record_.usage = relay_->seen().usage();
+  if (const auto time = relay_->first_token_at()) record_.time_to_first_token = *time - started_at_;
+}
+
 // True if the reply failed before the client had a byte, and the lease has moved on.
 net::Task<bool> Exchange::relay() {
   record_.phase = Phase::relay;
-  const unsigned status = upstream_->reply().head().status;
-  Relay& relay = relay_.emplace(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
-  if (unask_for_usage_) relay.hide_usage_event();
-  if (!client_.reply_began()) {
-    begin_reply();
-  } else if (!relay.carries_events()) {
-    outcome_ = outcome_of(status);
+  if (!begin_relay()) {
     co_await fail_opened_stream();
     co_return false;
   }
 
+  Relay& relay = *relay_;
   Relay::Timing timing = reply_timing();
-  if (status < 300 && !client_.reply_began()) timing.hold_until = Clock::now() + limits().hold_timeout;
+  timing.hold_until = hold_deadline();
   auto last_piece = co_await relay.run(timing, body_);
   if (!last_piece && last_piece.error().opening_error) {
     if (retry(*last_piece.error().opening_error)) co_return true;
@@ -261,9 +276,7 @@ net::Task<bool> Exchange::relay() {
   }
   unlink();
   body_ = {};
-  if (last_piece || client_.reply_began()) record_.status = status;
-  record_.usage = relay.seen().usage();
-  if (const auto time = relay.first_token_at()) record_.time_to_first_token = *time - started_at_;
+  record_reply(static_cast<bool>(last_piece));
 
   // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
   const bool whole = last_piece || relay.seen().saw_end();

@@ -51,6 +51,9 @@ class Exchange final : public Watched {
   bool recover(Miss miss);
   bool move_to_next_pool();
   void begin_reply();
+  bool begin_relay();
+  [[nodiscard]] Time hold_deadline() const;
+  void record_reply(bool whole);
   [[nodiscard]] Relay::Timing reply_timing() const;
   [[nodiscard]] Time head_deadline() const { return std::min(first_byte_by_, reply_timing().end_by); }
   [[nodiscard]] std::string_view expired_limit() const;

@@ -65,6 +65,7 @@ void Exchange::keep_open() {
 // The client was promised a stream, and the replica has sent something else.
 net::Task<> Exchange::fail_opened_stream() {
   unlink();
+  outcome_ = relay_->outcome();
   const net::BodyLimits bounds{.bytes_max = std::size_t{16} << 10U, .patience = 1s};
   const auto body = co_await upstream_->reply().read_whole_body(bounds);
   fail(no_stream(lease_->backend()->name, upstream_->reply().head().status, body ? body->bytes.view() : ""),

@@ -42,21 +42,11 @@ def test_an_error_names_its_limit(engine, start_limited, connect, key, value, se
     assert f"limits.{key}" in reply.json()["error"]["message"]
 
 
-def open_stream(engine, client):
-    client.send(chat_body(stream=True))
-    exchange = engine.next()
-    exchange.start_stream()
-    exchange.send_chunk(TOKEN_EVENT)
-    client.read_head()
-    assert client.read_through() == TOKEN_EVENT
-    return exchange
-
-
 @pytest.mark.parametrize(("key", "failures"), [("silence_timeout", 1), ("stream_timeout", 0)])
 def test_a_stalled_stream_fails_visibly(engine, start_limited, connect, key, failures):
     gateway = start_limited(engine, **{key: "1s"})
     client = connect(gateway)
-    exchange = open_stream(engine, client)
+    exchange = engine.open_stream(client)
 
     assert f"limits.{key}".encode() in client.read_until_broken()
     assert exchange.closed.wait(PATIENCE_S)
@@ -68,7 +58,7 @@ def test_a_long_stream_and_a_long_silent_call_both_finish(engine, start_limited,
     caller, streamer = connect(gateway), connect(gateway)
     caller.send(chat_body())
     silent = engine.next()
-    stream = open_stream(engine, streamer)
+    stream = engine.open_stream(streamer)
 
     for _ in range(30):
         time.sleep(0.05)
@@ -83,7 +73,7 @@ def test_a_long_stream_and_a_long_silent_call_both_finish(engine, start_limited,
 
 def test_a_client_that_does_not_read_is_dropped_without_blame(engine, start_limited, connect):
     gateway = start_limited(engine, silence_timeout="1s")
-    exchange = open_stream(engine, connect(gateway))
+    exchange = engine.open_stream(connect(gateway))
     events = encode_event({"text": "x" * 1000}) * 64
 
     with suppress(OSError):

@@ -17,14 +17,7 @@ HALF_EVENT = b'data: {"choices":[{"delta":{"content":"unfinished'
 
 @pytest.fixture
 def stream(engine, client):
-    """The engine's end of a stream whose first event the client has read."""
-    client.send(chat_body(stream=True))
-    exchange = engine.next()
-    exchange.start_stream()
-    exchange.send_chunk(TOKEN_EVENT)
-    client.read_head()
-    assert client.read_through() == TOKEN_EVENT
-    return exchange
+    return engine.open_stream(client)
 
 
 @pytest.mark.parametrize("headers", [[], [("Accept-Encoding", "gzip")]], ids=["identity", "accepts-gzip"])

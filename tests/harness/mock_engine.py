@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from queue import Queue
 
+from harness.chat import chat_body
+from harness.client import Client
 from harness.messages import (
     LAST_CHUNK,
     Headers,
@@ -142,6 +144,17 @@ class MockFleet:
         self._held: Queue[Exchange] = Queue()
         self.engines = [MockEngine(handler or self._held.put, names) for names in models]
         self.urls = [engine.url for engine in self.engines]
+
+    def open_stream(self, client: Client) -> Exchange:
+        """Returns the engine's end of a new stream, whose first event the client has read."""
+        client.send(chat_body(stream=True))
+        exchange = self.next()
+        exchange.start_stream()
+        exchange.send_chunk(TOKEN_EVENT)
+        client.read_head()
+        if (event := client.read_through()) != TOKEN_EVENT:
+            raise AssertionError(f"the stream began with {event!r}")
+        return exchange
 
     def next(self) -> Exchange:
         return self._held.get(timeout=PATIENCE_S)
