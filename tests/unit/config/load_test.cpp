@@ -103,7 +103,7 @@ TEST_F(Load, PolicyFlagAppliesToEveryPoolAndBackendFlagToOne) {
 TEST_F(Load, BackendFlagReplacesOnlyTheBackendsOfTheFilesDefaultPool) {
   sources.flags = {{"--backend", {"http://new"}}};
   EXPECT_THAT(from("pools: [{name: default, backends: [http://old], api_key_env: ENGINE_KEY}]")->pools,
-              ElementsAre(Pool{"default", {{"default-1", {{"new", 80}}}}, {}, "hunter2"}));
+              ElementsAre(Pool{.name = "default", .backends = {{"default-1", {{"new", 80}}}}, .api_key = "hunter2"}));
 }
 
 TEST_F(Load, ReportsEveryMistakeOnceInTheOrderOfTheFile) {
