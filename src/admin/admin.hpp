@@ -3,15 +3,16 @@
 #include <string>
 
 #include "net/tcp.hpp"
-#include "runtime/runtime.hpp"
+#include "runtime/roster.hpp"
 
 namespace warmroute::admin {
 
 // Serves the admin port on the current loop.
-net::Task<> serve(runtime::Runtime& runtime, net::Listener listener);
+net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener);
 
 bool is_ready(const runtime::Runtime& runtime);
 std::string status_json(const runtime::Runtime& runtime);
+std::string status_json(const std::string& pool, const runtime::ReplicaStatus& replica);
 std::string metrics_text(const runtime::Runtime& runtime);
 
 }  // namespace warmroute::admin

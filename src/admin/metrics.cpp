@@ -73,6 +73,10 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   for (const auto& [code, count] : counts.own_errors) {
     page.counter("warmroute_errors_total", "Errors that the gateway itself sent to clients.", {{"code", code}}, count);
   }
+  const auto reloads = runtime.reloads();
+  for (const auto& [outcome, count] : {std::pair("applied", reloads.applied), std::pair("refused", reloads.refused)}) {
+    page.counter("warmroute_reloads_total", "Times that the settings were read again.", {{"outcome", outcome}}, count);
+  }
   if (snapshot->access_log) {
     page.counter("warmroute_access_log_dropped_total", "Lines dropped because the access log could not keep up.", {},
                  snapshot->access_log->dropped_lines());

@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -8,6 +9,10 @@ namespace warmroute::admin {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr std::array membership_names{"active", "draining", "removed"};
+
+std::string to_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 Json capacity_json(const runtime::ReplicaStatus& replica) {
   if (replica.capacity_source == core::CapacitySource::assumed) return nullptr;
@@ -28,6 +33,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"state", replica.usable    ? "up"
                     : replica.ejected ? "ejected"
                                       : "down"},
+          {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
           {"models", replica.models},
           {"in_flight", replica.in_flight},
           {"requests", requests},
@@ -44,6 +50,9 @@ std::string status_json(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   Json pools = Json::array();
   Json warnings = Json::array();
+  for (const auto& [code, message] : runtime.reloads().warnings) {
+    warnings.push_back({{"code", code}, {"pool", nullptr}, {"replica", nullptr}, {"message", message}});
+  }
   for (const auto& pool : snapshot->directory.pools()) {
     const auto status = pool->status();
     Json replicas = Json::array();
@@ -65,7 +74,13 @@ std::string status_json(const runtime::Runtime& runtime) {
     warnings.push_back({{"code", "tls_files"}, {"pool", nullptr}, {"replica", nullptr}, {"message", trouble}});
   }
   const Json status{{"version", version()}, {"ready", is_ready(runtime)}, {"pools", pools}, {"warnings", warnings}};
-  return status.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return to_text(status);
+}
+
+std::string status_json(const std::string& pool, const runtime::ReplicaStatus& replica) {
+  Json status = replica_json(replica);
+  status["pool"] = pool;
+  return to_text(status);
 }
 
 }  // namespace warmroute::admin

@@ -7,6 +7,7 @@ namespace warmroute::app {
 // Each is defined in the file of its name, and listed in main.cpp.
 Command serve_command();
 Command check_command();
+Command drain_command();
 Command replay_command();
 Command demo_command();
 Command emulate_command();

@@ -1,13 +1,15 @@
 #include "app/gateway.hpp"
 
+#include <fmt/format.h>
 #include <sched.h>
 
 #include <algorithm>
 #include <future>
 #include <optional>
+#include <sstream>
 
 #include "admin/admin.hpp"
-#include "proxy/front.hpp"
+#include "config/carry_over.hpp"
 #include "telemetry/log.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/tls_watch.hpp"
@@ -25,21 +27,41 @@ std::uint32_t default_threads() {
   return static_cast<std::uint32_t>(std::clamp(CPU_COUNT(&cores), 1, default_threads_max));
 }
 
-void start_watches(runtime::Runtime& runtime, net::Loop& loop) {
+void await_first_look(runtime::Roster& roster) {
   std::future<void> all_looked;
   {
     // The future becomes ready as the last watch drops its share of the promise.
     const auto first_look = std::make_shared<std::promise<void>>();
     all_looked = first_look->get_future();
-    const auto snapshot = runtime.snapshot();
-    for (const auto& pool : snapshot->directory.pools()) {
-      for (const auto& backend : pool->backends()) {
-        loop.spawn(watch::watch_health(runtime, pool, backend, first_look));
-        loop.spawn(watch::watch_metrics(pool, backend, first_look));
-      }
-    }
+    roster.watch_newcomers(first_look);
   }
   all_looked.wait_for(first_look_time);
+}
+
+runtime::Roster::StartWatches watches_on(net::Loop& loop, runtime::Runtime& runtime) {
+  return [&loop, &runtime](const auto& pool, const auto& backend, const auto& first_look) {
+    loop.spawn(watch::watch_health(runtime, pool, backend, first_look));
+    loop.spawn(watch::watch_metrics(runtime, pool, backend, first_look));
+  };
+}
+
+Result<std::shared_ptr<telemetry::AccessLog>> reopened(std::shared_ptr<telemetry::AccessLog> log,
+                                                       const std::string& path) {
+  if (path.empty()) return std::shared_ptr<telemetry::AccessLog>();
+  if (!log) return telemetry::AccessLog::open(path);
+  if (const auto opened = log->reopen(path); !opened) return opened.error();
+  return log;
+}
+
+Result<> load_certificate(runtime::Runtime& runtime, const TlsSettings& tls) {
+  return tls.cert_file.empty() ? Result<>() : runtime.client_port_tls().refresh(tls);
+}
+
+void log_refusal(const Error& error) {
+  std::istringstream lines(error.message);
+  for (std::string line; std::getline(lines, line);) {
+    telemetry::log(telemetry::Level::error, "reload refused, so nothing has changed: {}", line);
+  }
 }
 
 }  // namespace
@@ -48,19 +70,22 @@ void start_watches(runtime::Runtime& runtime, net::Loop& loop) {
 struct Gateway::Parts {
   HostPort listen_address;
   HostPort admin_address;
+  std::shared_ptr<net::Shutter> admin_shutter;
   std::optional<runtime::Runtime> runtime;
+  std::optional<runtime::Roster> roster;
   net::Loop control{"control"};
   std::optional<proxy::Front> front;
 };
 
 Result<Gateway> Gateway::start(config::Settings settings) {
+  auto ports = open_ports(settings);
+  if (!ports) return ports.error();
+  return start(std::move(settings), std::move(*ports));
+}
+
+Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
-  auto clients = net::listen(settings.listen);
-  if (!clients) return Error{clients.error().message + " (--listen)"};
-  auto admin = net::listen(settings.admin);
-  if (!admin) return Error{admin.error().message + " (--admin)"};
-  Result<std::shared_ptr<telemetry::AccessLog>> access_log;
-  if (!settings.access_log.empty()) access_log = telemetry::AccessLog::open(settings.access_log);
+  auto access_log = reopened(nullptr, settings.access_log);
   if (!access_log) return access_log.error();
   Result<std::unique_ptr<telemetry::Recorder>> recorder;
   if (!settings.record.empty()) recorder = telemetry::Recorder::open(settings.record);
@@ -68,22 +93,65 @@ Result<Gateway> Gateway::start(config::Settings settings) {
 
   const std::uint32_t threads = settings.threads == 0 ? default_threads() : settings.threads;
   auto parts = std::make_unique<Parts>();
-  parts->listen_address = clients->address;
-  parts->admin_address = admin->address;
+  parts->listen_address = ports.clients.address;
+  parts->admin_address = ports.admin.address;
+  parts->admin_shutter = ports.admin.shutter;
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   const TlsSettings tls = runtime.snapshot()->settings->tls;
-  if (!tls.cert_file.empty()) {
-    if (const auto loaded = runtime.client_port_tls().refresh(tls); !loaded) return loaded.error();
-  }
+  if (const auto loaded = load_certificate(runtime, tls); !loaded) return loaded.error();
   parts->control.spawn(watch::watch_tls_files(runtime));
-  start_watches(runtime, parts->control);
-  parts->front.emplace(runtime, std::move(*clients), threads);
-  parts->control.spawn(admin::serve(runtime, std::move(*admin)));
+  runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
+  await_first_look(roster);
+  parts->front.emplace(runtime, std::move(ports.clients), threads);
+  parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
   telemetry::log(telemetry::Level::info,
                  "serving on {}://{}/v1 with {} worker thread{}; status at http://{}/api/status",
                  tls.cert_file.empty() ? "http" : "https", to_string(parts->listen_address), threads,
                  threads == 1 ? "" : "s", to_string(parts->admin_address));
   return Gateway(std::move(parts));
+}
+
+void Gateway::reload(Result<config::Settings> loaded) {
+  runtime::Runtime& runtime = *parts_->runtime;
+  const auto before = runtime.snapshot();
+  const auto pending = loaded ? config::keep_until_restart(*before->settings, *loaded) : std::vector<std::string>();
+  const auto applied = loaded ? apply(std::move(*loaded)) : Result<>(loaded.error());
+
+  auto reloads = runtime.reloads();
+  if (applied) {
+    ++reloads.applied;
+    reloads.warnings.clear();
+    telemetry::log_line(telemetry::Level::info, "reloaded the settings");
+  } else {
+    ++reloads.refused;
+    reloads.warnings["reload_refused"] = applied.error().message;
+    log_refusal(applied.error());
+    std::ignore = reopened(before->access_log, before->settings->access_log);  // it may have been rotated all the same
+  }
+  if (applied && !pending.empty()) {
+    const auto message = fmt::format("these settings change only with a restart: {}", fmt::join(pending, ", "));
+    reloads.warnings["restart_needed"] = message;
+    telemetry::log_line(telemetry::Level::warning, message);
+  }
+  runtime.set_reloads(std::move(reloads));
+}
+
+// Whatever can fail comes before anything that changes.
+Result<> Gateway::apply(config::Settings settings) {
+  auto access_log = reopened(parts_->runtime->snapshot()->access_log, settings.access_log);
+  if (!access_log) return access_log.error();
+  if (const auto loaded = load_certificate(*parts_->runtime, settings.tls); !loaded) return loaded.error();
+  telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
+  parts_->roster->reload(std::move(settings), std::move(*access_log));
+  await_first_look(*parts_->roster);
+  parts_->roster->let_go();
+  return {};
+}
+
+void Gateway::begin_stopping(bool replaced) {
+  parts_->front->end_keep_alive();
+  parts_->runtime->set_stage(replaced ? runtime::Stage::replaced : runtime::Stage::stopping);
+  if (replaced) parts_->control.post([shutter = parts_->admin_shutter] { shutter->close(); });
 }
 
 Gateway::Gateway(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -93,5 +161,7 @@ Gateway::~Gateway() = default;
 
 const HostPort& Gateway::listen_address() const { return parts_->listen_address; }
 const HostPort& Gateway::admin_address() const { return parts_->admin_address; }
+std::shared_ptr<const config::Settings> Gateway::settings() const { return parts_->runtime->snapshot()->settings; }
+proxy::Front& Gateway::front() { return *parts_->front; }
 
 }  // namespace warmroute::app

@@ -2,9 +2,11 @@
 
 #include <memory>
 
+#include "app/ports.hpp"
 #include "base/address.hpp"
 #include "base/result.hpp"
 #include "config/settings.hpp"
+#include "proxy/front.hpp"
 
 namespace warmroute::app {
 
@@ -13,6 +15,7 @@ class Gateway {
  public:
   // Returns once the replicas have had their first probe, or a second has passed.
   static Result<Gateway> start(config::Settings settings);
+  static Result<Gateway> start(config::Settings settings, Ports ports);
 
   Gateway(Gateway&&) noexcept;
   Gateway& operator=(Gateway&&) noexcept;
@@ -21,10 +24,19 @@ class Gateway {
   // With the real ports, where 0 was asked for.
   [[nodiscard]] const HostPort& listen_address() const;
   [[nodiscard]] const HostPort& admin_address() const;
+  [[nodiscard]] std::shared_ptr<const config::Settings> settings() const;
+
+  // Applies all of the settings or none, and reports which in the log and the status.
+  void reload(Result<config::Settings> loaded);
+
+  // Clients are asked to leave. Unless another process has `replaced` this one, it also becomes unready.
+  void begin_stopping(bool replaced);
+  proxy::Front& front();
 
  private:
   struct Parts;
   explicit Gateway(std::unique_ptr<Parts> parts);
+  Result<> apply(config::Settings settings);
 
   std::unique_ptr<Parts> parts_;
 };

@@ -5,24 +5,28 @@
 #include "app/gateway.hpp"
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
-#include "app/stop_signal.hpp"
+#include "app/supervisor.hpp"
 #include "telemetry/log.hpp"
 
 namespace warmroute::app {
 namespace {
 
 int serve(const config::Sources& sources) {
+  SettingsWatch watch(sources.file);
   auto settings = load_settings(sources);
   if (!settings) return fail(exit_usage, settings.error());
   raise_descriptor_limit();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // a log's reader may go away
 
-  const StopSignal stop;
-  const auto gateway = Gateway::start(std::move(*settings));
+  StopSignal signals;
+  signals.add(SIGHUP);
+  Takeover takeover;
+  auto ports = takeover.acquire_ports(*settings);
+  if (!ports) return fail(exit_failure, ports.error());
+  auto gateway = Gateway::start(std::move(*settings), std::move(*ports));
   if (!gateway) return fail(exit_failure, gateway.error());
   for (const auto& warning : config::warnings(sources)) telemetry::log_line(telemetry::Level::warning, warning);
-  stop.wait();
-  telemetry::log_line(telemetry::Level::info, "stopping");
+  Supervisor(*gateway, sources, signals, std::move(watch), std::move(takeover)).run();
   return exit_success;
 }
 

@@ -4,6 +4,8 @@
 
 #include <csignal>
 
+#include "base/time.hpp"
+
 namespace warmroute::app {
 
 // Holds back SIGINT and SIGTERM. Threads inherit that, so make it before starting any.
@@ -16,6 +18,12 @@ class StopSignal {
     hold();
   }
 
+  // Holds back one more, which is then reported like them.
+  void add(int signal) {
+    sigaddset(&signals_, signal);
+    hold();
+  }
+
   void hold() const { pthread_sigmask(SIG_BLOCK, &signals_, nullptr); }
   // Until the next `hold`, they end the process at once.
   void let_through() const { pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr); }
@@ -25,11 +33,14 @@ class StopSignal {
     sigwait(&signals_, &received);
   }
 
-  // Like `wait`, but returns at once.
-  [[nodiscard]] bool arrived() const {
-    const timespec no_time{};
-    return sigtimedwait(&signals_, nullptr, &no_time) > 0;
+  // The signal's number, or a negative one if none comes in time.
+  [[nodiscard]] int next(Duration patience) const {
+    const timespec time{.tv_sec = patience / 1s, .tv_nsec = patience % 1s / 1ns};
+    return sigtimedwait(&signals_, nullptr, &time);
   }
+
+  // Like `wait`, but returns at once.
+  [[nodiscard]] bool arrived() const { return next({}) > 0; }
 
  private:
   sigset_t signals_{};

@@ -42,10 +42,6 @@ bool compete(const HostPort& a, const HostPort& b) {
          (is_same_host(a.host, b.host) || is_wildcard(a.host) || is_wildcard(b.host));
 }
 
-bool reaches(const HostPort& target, const HostPort& listener) {
-  return compete(target, listener) && (is_this_machine(target.host) || target.host == listener.host);
-}
-
 class Checker {
  public:
   Checker(const Settings& settings, Mistakes& mistakes) : settings_(&settings), mistakes_(&mistakes) {}
@@ -87,6 +83,10 @@ class Checker {
 };
 
 }  // namespace
+
+bool reaches(const HostPort& target, const HostPort& listener) {
+  return compete(target, listener) && (is_this_machine(target.host) || target.host == listener.host);
+}
 
 void report_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {
   if (compete(settings.listen, settings.admin)) {

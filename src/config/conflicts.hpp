@@ -9,4 +9,7 @@ namespace warmroute::config {
 // Reports values that are right alone but wrong together. `settings` was read from `root`.
 void report_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes);
 
+// Whether a connection to `target` would arrive at `listener`, as far as can be told without a look-up.
+bool reaches(const HostPort& target, const HostPort& listener);
+
 }  // namespace warmroute::config

@@ -147,6 +147,16 @@ Type<Settings> settings() {
               .with_flag(),
           O("record", &Settings::record, path(), "Write a trace for simulate and replay: hashes and lengths, no text")
               .with_flag(),
+          O("probe_interval", &Settings::probe_interval, duration(50ms, 1h), "How often each replica is probed")
+              .with_flag(),
+          O("shutdown_delay", &Settings::shutdown_delay, duration(0s, 1h),
+            "How long connections are still accepted after SIGTERM")
+              .with_flag(),
+          O("drain_timeout", &Settings::drain_timeout, duration(0s, 24h), "How long open requests then have to end")
+              .with_flag(),
+          O("takeover_socket", &Settings::takeover_socket, path(),
+            "A Unix socket through which a new process takes over the ports")
+              .with_flag(),
           O("pools", &Settings::pools, list(pool()), "Groups of engines, each with its own policy and key"),
       });
 }

@@ -58,7 +58,9 @@ void read_default_token(Settings& settings, const Reading& reading) {
 void name_backends(Pool& pool) {
   if (pool.name.empty()) return;
   for (std::size_t i = 0; i < pool.backends.size(); ++i) {
-    if (pool.backends[i].name.empty()) pool.backends[i].name = fmt::format("{}-{}", pool.name, i + 1);
+    Backend& backend = pool.backends[i];
+    backend.name_is_generated = backend.name.empty();
+    if (backend.name_is_generated) backend.name = fmt::format("{}-{}", pool.name, i + 1);
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
+#include "base/time.hpp"
 #include "base/tls_settings.hpp"
 #include "config/limits.hpp"
 
@@ -16,8 +17,9 @@ namespace warmroute::config {
 struct Backend {
   std::string name;  // unique among all pools; POOL-1, POOL-2, ... unless given
   Url url;
+  bool name_is_generated = false;
 
-  bool operator==(const Backend&) const = default;
+  bool operator==(const Backend& other) const { return name == other.name && url == other.url; }
 };
 
 struct Pool {
@@ -55,6 +57,10 @@ struct Settings {
   std::string admin_token;  // the value; empty for none
   std::vector<std::string> allow_paths;
   TlsSettings tls;  // of the client port, which is plain without a certificate
+  Duration probe_interval = 2s;
+  Duration shutdown_delay = 5s;
+  Duration drain_timeout = 5min;
+  std::string takeover_socket;  // a path, or empty for none
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

@@ -13,6 +13,8 @@
 namespace warmroute::config {
 namespace {
 
+constexpr std::size_t name_bytes_max = 63;
+
 // `parse` fails with an empty message where the shape's own words say enough.
 template <class T>
 Type<T> scalar(Shape shape, std::function<Result<T>(const std::string&, const Environment&)> parse,
@@ -154,18 +156,19 @@ Type<std::string> path() {
       as_written);
 }
 
+bool is_name(std::string_view text) {
+  const auto is_allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+  const bool starts_well = !text.empty() && std::isalnum(static_cast<unsigned char>(text.front())) != 0;
+  return starts_well && text.size() <= name_bytes_max && std::ranges::all_of(text, is_allowed);
+}
+
 Type<std::string> name() {
-  constexpr std::size_t bytes_max = 63;
   return scalar<std::string>(
-      {.expected =
-           fmt::format("up to {} ASCII letters, digits, '-', '_' and '.', starting with a letter or digit", bytes_max),
+      {.expected = fmt::format("up to {} ASCII letters, digits, '-', '_' and '.', starting with a letter or digit",
+                               name_bytes_max),
        .value_name = "NAME"},
       [](const std::string& text, const Environment&) -> Result<std::string> {
-        const auto is_allowed = [](unsigned char c) {
-          return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.';
-        };
-        const bool starts_well = !text.empty() && std::isalnum(static_cast<unsigned char>(text.front())) != 0;
-        if (!starts_well || text.size() > bytes_max || !std::ranges::all_of(text, is_allowed)) return Error{};
+        if (!is_name(text)) return Error{};
         return text;
       },
       as_written);

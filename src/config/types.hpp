@@ -21,6 +21,7 @@ Type<std::string> path();
 
 // Safe in a header, a metric's label and a URL's path.
 Type<std::string> name();
+bool is_name(std::string_view text);
 
 // Written as the name of an environment variable, and read as its value.
 Type<std::string> secret_from_variable();

@@ -65,7 +65,7 @@ void ServerConnection::begin_reply(unsigned status, std::string_view reason, std
   framing_ = has_body ? Framing::as_is : Framing::no_body;
   if (chunked) framing_ = Framing::chunked;
   ends_by_closing_ = has_body && !length && !chunked;
-  keep_alive_ = keep_alive_ && !ends_by_closing_;
+  keep_alive_ = keep_alive_ && !ends_by_closing_ && !winding_down_;
 
   head_sent_ = false;
   reply_head_.assign("HTTP/1.1 ").append(fmt::format_int(status).c_str()).append(" ").append(reason).append("\r\n");
@@ -97,6 +97,10 @@ Pieces ServerConnection::frame(std::string_view piece, bool last) {
   return {head, std::string_view(chunk_header_.data(), end), piece, last ? "\r\n0\r\n\r\n" : "\r\n"};
 }
 
+void ServerConnection::stop_waiting() {
+  if (!stream_.socket().has_input()) stream_.socket().interrupt();
+}
+
 Task<> ServerConnection::close() {
   on_hangup(nullptr);
   if (reply_complete_) {
@@ -121,11 +125,10 @@ unsigned refusal_status(Fault fault) {
 }
 
 Task<> serve(Listener listener, Handler handler, ServerLimits limits) {
-  Socket socket(std::move(listener.descriptor));
   const std::function accepted = [&](Descriptor client) {
     spawn(serve_connection(std::move(client), handler, limits));
   };
-  co_await accept_all(socket, accepted);
+  co_await accept_all(std::move(listener), accepted);
 }
 
 }  // namespace warmroute::net

@@ -55,6 +55,11 @@ class ServerConnection {
   [[nodiscard]] bool reusable() const { return keep_alive_ && reply_complete_; }
   Task<> close();
 
+  // The next reply to begin says "Connection: close".
+  void end_keep_alive() { winding_down_ = true; }
+  // Fails the read_request of an idle connection, unless bytes have just come.
+  void stop_waiting();
+
  private:
   enum class Framing : std::uint8_t { no_body, as_is, chunked };
 
@@ -71,6 +76,7 @@ class ServerConnection {
   bool reply_complete_ = false;
   bool ends_by_closing_ = false;
   bool first_request_ = true;
+  bool winding_down_ = false;
 };
 
 // The status with which to refuse a request that could not be read.

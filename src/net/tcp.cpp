@@ -83,6 +83,13 @@ Task<> accept_all(Socket& socket, const std::function<void(Descriptor)>& accepte
   }
 }
 
+Task<> accept_all(Listener listener, const std::function<void(Descriptor)>& accepted) {
+  Socket socket(std::move(listener.descriptor));
+  listener.shutter->socket = &socket;
+  co_await accept_all(socket, accepted);
+  listener.shutter->socket = nullptr;
+}
+
 struct Dialer::Addresses {
   std::vector<tcp::endpoint> endpoints;
   Time fresh_until;

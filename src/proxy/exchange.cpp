@@ -113,8 +113,8 @@ bool Exchange::admit() {
 }
 
 std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
-  if (pool.policy().kind == PolicyKind::prefix_hash && api_ != prompt::Api::other) {
-    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), pool.policy().prefix_length);
+  if (const auto head_bytes = pool.hashed_head_bytes(); head_bytes > 0 && api_ != prompt::Api::other) {
+    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), head_bytes);
   }
   auto lease = pool.admit(prompt_, route_name(api_));
   if (!lease) return lease.error();
@@ -159,6 +159,7 @@ bool Exchange::retry(Outcome outcome) {
 
 // After an attempt that gave no reply: true if there will be another, and otherwise the request has failed.
 bool Exchange::recover(Miss miss) {
+  if (cut_off_) return fail(shutting_down(), End::gateway);
   const bool hung = std::exchange(replica_hangs_, false);
   if (hung) miss.outcome = Outcome::unreachable;
   const bool late = miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out;
@@ -290,11 +291,12 @@ net::Task<bool> Exchange::relay() {
     outcome_ = Outcome::cancelled;
     record_.end = End::client;
   } else {
-    const bool too_long = Clock::now() >= timing.end_by;  // which says nothing of the replica
+    const bool too_long = cut_off_ || Clock::now() >= timing.end_by;  // which says nothing of the replica
     const net::Fault fault = last_piece.error().fault;
     const std::string& replica = lease_->backend()->name;
-    const auto problem =
+    auto problem =
         fault == net::Fault::timed_out ? out_of_time(replica, expired_limit()) : broken_reply(replica, fault);
+    if (cut_off_) problem = shutting_down();
     outcome_ = too_long ? Outcome::cancelled : Outcome::broken;
     record_.end = too_long ? End::gateway : End::replica;
     error_code_ = problem.code;
@@ -333,6 +335,12 @@ void Exchange::client_left() {
   record_.end = End::client;
   if (upstream_) upstream_->interrupt();
   if (turn_) turn_->set();
+}
+
+void Exchange::cut_off() {
+  cut_off_ = true;
+  if (turn_) turn_->set();
+  if (upstream_) upstream_->interrupt();
 }
 
 bool Exchange::fail(wire::Problem problem, End end) {

@@ -26,6 +26,8 @@ class Exchange final : public Watched {
 
   net::Task<> run();
   void look(Time now) override;
+  // Ends the request with an error, because the gateway is stopping.
+  void cut_off();
 
  private:
   net::Task<bool> read();
@@ -87,6 +89,7 @@ class Exchange final : public Watched {
   bool replica_hangs_ = false;
   core::Outcome outcome_ = core::Outcome::cancelled;
   bool client_left_ = false;
+  bool cut_off_ = false;
   std::optional<std::string> own_reply_;  // with record_.status
   std::string request_id_;
   std::string error_code_;

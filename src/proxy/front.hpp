@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -10,6 +11,7 @@
 
 namespace warmroute::proxy {
 
+class Clients;
 class Worker;
 
 // The client port: worker threads, and the connections dealt out to them in turn. It serves until it is destroyed.
@@ -20,10 +22,18 @@ class Front {
   Front& operator=(const Front&) = delete;
   ~Front();
 
+  // The steps of a drain. Each returns once the workers have taken it, the last two with the connections still open.
+  void end_keep_alive();
+  void stop_accepting();
+  std::size_t close_idle(Duration grace);
+  std::size_t cut_off();
+
  private:
   struct Thread;
   net::Task<> accept(net::Listener listener);
+  std::size_t on_every_worker(const std::function<void(Clients&)>& step);
 
+  std::shared_ptr<net::Shutter> shutter_;
   std::vector<std::unique_ptr<Thread>> threads_;
 };
 

@@ -40,6 +40,10 @@ wire::Problem bad_target() {
           "The request's target must be a path. Use the gateway as a base URL, not as a proxy."};
 }
 
+wire::Problem shutting_down() {
+  return {503, "shutting_down", "The gateway stopped before this request had ended (drain_timeout). Send it again."};
+}
+
 wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory) {
   const auto& models = directory.models();
   if (models.empty()) return {503, "no_replica", "No replica has listed its models yet. Try again shortly."};

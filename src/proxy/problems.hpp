@@ -12,6 +12,7 @@ namespace warmroute::proxy {
 
 wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits);
 wire::Problem bad_target();
+wire::Problem shutting_down();
 wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory);
 wire::Problem refused(core::Refusal refusal, std::string_view pool);
 wire::Problem no_connection(std::string_view replica, net::Fault fault);

@@ -17,6 +17,7 @@ net::Task<bool> Exchange::wait_in_queue() {
   if (!refusal && lease_->waiting()) {
     co_await turn_->wait(Clock::now() + limits().queue_timeout);
     if (client_left_) co_return false;
+    if (cut_off_) co_return fail(shutting_down(), telemetry::End::gateway);
     refusal = lease_->take_turn(nullptr);
   }
   if (lease_->waiting()) {

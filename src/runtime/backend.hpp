@@ -16,6 +16,8 @@ struct Backend {
   std::string api_key;  // empty for none
   core::ReplicaId id = 0;
   std::shared_ptr<net::TlsContext> tls;  // null for http://
+
+  bool operator==(const Backend&) const = default;
 };
 
 }  // namespace warmroute::runtime

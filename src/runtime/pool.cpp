@@ -17,26 +17,8 @@ std::optional<double> prefill_tokens_per_second(const core::Replica& replica) {
 }  // namespace
 
 Pool::Pool(const config::Pool& settings)
-    : name_(settings.name),
-      policy_(settings.policy),
-      asks_for_usage_(settings.ask_for_usage),
-      router_(core::make_policy(policy_, std::random_device()())) {
-  for (const auto& backend : settings.backends) {
-    const auto id = router_.add_replica(to_string(backend.url));
-    members_.push_back(
-        {.backend = std::make_shared<const Backend>(Backend{.name = backend.name,
-                                                            .url = backend.url,
-                                                            .api_key = settings.api_key,
-                                                            .id = id,
-                                                            .tls = net::tls_context_for(backend.url, settings.tls)})});
-  }
-}
-
-std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
-  const std::scoped_lock lock(mutex_);
-  std::vector<std::shared_ptr<const Backend>> backends(members_.size());
-  std::ranges::transform(members_, backends.begin(), &Member::backend);
-  return backends;
+    : name_(settings.name), policy_(settings.policy), router_(core::make_policy(policy_, std::random_device()())) {
+  configure(settings);
 }
 
 Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, std::string_view route) {
@@ -81,6 +63,7 @@ void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage)
 void Pool::observe(const Backend& backend, core::Probe probe) {
   {
     const std::scoped_lock lock(mutex_);
+    if (!is_current(backend)) return;
     router_.observe(backend.id, probe, Clock::now());
     wake_waiters();
   }
@@ -90,7 +73,7 @@ void Pool::observe(const Backend& backend, core::Probe probe) {
 void Pool::observe(const Backend& backend, const EngineReport& report) {
   {
     const std::scoped_lock lock(mutex_);
-    router_.observe(backend.id, report, Clock::now());
+    if (is_current(backend)) router_.observe(backend.id, report, Clock::now());
   }
   set_warning(backend, "prefix_caching_off",
               report.prefix_caching.value_or(true) ? ""
@@ -98,14 +81,23 @@ void Pool::observe(const Backend& backend, const EngineReport& report) {
                                                      "reused; start vLLM with --enable-prefix-caching");
 }
 
-void Pool::observe_models(const Backend& backend, std::vector<std::string> models, std::vector<std::string> aliases) {
+void Pool::observe_models(const Backend& backend, std::vector<wire::ModelEntry> models) {
+  std::vector<std::string> names;
+  std::vector<std::string> aliases;
+  for (const auto& model : models) {
+    names.push_back(model.id);
+    aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
+  }
   const std::scoped_lock lock(mutex_);
-  router_.observe_models(backend.id, std::move(models), std::move(aliases));
+  if (!is_current(backend)) return;
+  members_[backend.id].models = std::move(models);
+  router_.observe_models(backend.id, std::move(names), std::move(aliases));
 }
 
 void Pool::set_warning(const Backend& backend, const std::string& code, const std::string& message) {
   {
     const std::scoped_lock lock(mutex_);
+    if (!is_current(backend)) return;
     auto& warnings = members_[backend.id].warnings;
     if (message.empty()) {
       warnings.erase(code);
@@ -142,10 +134,12 @@ PoolStatus Pool::status() const {
   PoolStatus status{.name = name_, .policy = policy_.kind, .index_bytes = router_.index().size_bytes()};
   status.queued = router_.waiting();
   for (const Member& member : members_) {
+    if (!is_shown(member)) continue;
     const core::Replica& replica = router_.fleet()[member.backend->id];
     status.replicas.push_back({.backend = member.backend,
                                .usable = replica.health.usable(now),
                                .ejected = replica.health.ejected(now),
+                               .membership = replica.membership,
                                .in_flight = replica.load.in_flight(),
                                .models = replica.names,
                                .tally = member.tally,

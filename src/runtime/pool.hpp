@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 #include "runtime/lease.hpp"
 #include "runtime/tally.hpp"
 #include "runtime/usage_gaps.hpp"
+#include "wire/model_list.hpp"
 
 namespace warmroute::runtime {
 
@@ -19,6 +21,7 @@ struct ReplicaStatus {
   std::shared_ptr<const Backend> backend;
   bool usable = false;
   bool ejected = false;
+  core::Replica::Membership membership = core::Replica::Membership::active;
   std::uint32_t in_flight = 0;
   std::vector<std::string> models;
   Tally tally;
@@ -42,18 +45,37 @@ class Pool : public std::enable_shared_from_this<Pool> {
   explicit Pool(const config::Pool& settings);
 
   [[nodiscard]] const std::string& name() const { return name_; }
-  [[nodiscard]] const PolicySettings& policy() const { return policy_; }
+  // How much of a request's start the policy wants hashed, or 0.
+  [[nodiscard]] std::uint32_t hashed_head_bytes() const { return hashed_head_bytes_; }
   [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
+
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
 
   void set_limits(const config::Settings& settings);
+
+  // One thread at a time. Replicas that the settings have dropped serve on until let_go().
+  void configure(const config::Pool& settings);
+  void let_go();
+  // Ends the watches of a pool that is no longer listed. The requests that it has, or has queued, are still served.
+  void close();
+  // False if the replica has been removed.
+  bool set_draining(const Backend& backend, bool draining);
+  std::vector<std::shared_ptr<const Backend>> take_unwatched();
+  // Once this is false, what is observed of the backend is ignored.
+  [[nodiscard]] bool has(const Backend& backend) const;
+
+  struct Listing {
+    std::vector<wire::ModelEntry> models;
+    bool complete = true;
+  };
+  [[nodiscard]] Listing listing() const;
 
   // `route` is a literal that names the kind of request in metrics. The lease may be waiting.
   Result<Lease, core::Refusal> admit(const Fingerprint& prompt, std::string_view route);
 
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
-  void observe_models(const Backend& backend, std::vector<std::string> models, std::vector<std::string> aliases);
+  void observe_models(const Backend& backend, std::vector<wire::ModelEntry> models);
   // An empty message withdraws the warning. Changes are logged.
   void set_warning(const Backend& backend, const std::string& code, const std::string& message);
 
@@ -72,6 +94,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::uint32_t ejections_logged = 0;
     bool return_unlogged = false;
     std::map<std::string, std::string> warnings;
+    std::vector<wire::ModelEntry> models;
+    bool leaving = false;
+    bool watched = false;
   };
 
   struct Waiter {
@@ -85,6 +110,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool requeue(Lease& lease, core::Outcome outcome);
   bool give_up_if_hung(const Lease& lease);
   void log_ejection(const Backend& backend);
+  std::vector<Backend> backends_for(const config::Pool& settings);
+  void enlist(Backend backend);
+  [[nodiscard]] bool is_removed(const Member& member) const;
+  [[nodiscard]] bool is_current(const Backend& backend) const;
+  [[nodiscard]] bool is_shown(const Member& member) const;
 
   void first_token(const Lease& lease);
   bool retry(Lease& lease, core::Outcome outcome);
@@ -92,9 +122,12 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool any_usable_of(std::span<const core::ReplicaId> replicas) const;
 
   const std::string name_;
-  const PolicySettings policy_;
-  const bool asks_for_usage_;
+  std::atomic<std::uint32_t> hashed_head_bytes_ = 0;
+  std::atomic<bool> asks_for_usage_ = false;
+  TlsSettings tls_;  // only for configure()
   mutable std::mutex mutex_;
+  PolicySettings policy_;
+  bool closed_ = false;
   core::Router router_;
   std::map<core::Ticket, Waiter> waiters_;
   std::vector<Member> members_;  // by replica id

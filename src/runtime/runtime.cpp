@@ -6,13 +6,46 @@ namespace warmroute::runtime {
 
 Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log,
                  std::unique_ptr<telemetry::Recorder> recorder)
-    : recorder_(std::move(recorder)) {
+    : recorder_(std::move(recorder)), snapshot_(std::make_shared<const Snapshot>()) {
+  configure(std::move(settings), std::move(access_log));
+}
+
+void Runtime::configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log) {
+  auto others = snapshot()->directory.pools();
   std::vector<std::shared_ptr<Pool>> pools;
-  pools.reserve(settings.pools.size());
-  for (const auto& pool : settings.pools) pools.push_back(std::make_shared<Pool>(pool));
+  for (const auto& pool : settings.pools) {
+    const auto known = std::ranges::find(others, pool.name, &Pool::name);
+    if (known == others.end()) {
+      pools.push_back(std::make_shared<Pool>(pool));
+    } else {
+      pools.emplace_back(*known)->configure(pool);
+      others.erase(known);
+    }
+  }
+  pools.insert(pools.end(), others.begin(), others.end());
+  const std::scoped_lock lock(mutex_);
   publish(
       {.settings = std::make_shared<const config::Settings>(std::move(settings)), .access_log = std::move(access_log)},
       pools);
+}
+
+// The pools of the settings come first in the directory.
+void Runtime::let_go() {
+  const std::scoped_lock lock(mutex_);
+  auto pools = snapshot_->directory.pools();
+  for (; pools.size() > snapshot_->settings->pools.size(); pools.pop_back()) pools.back()->close();
+  for (const auto& pool : pools) pool->let_go();
+  publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, pools);
+}
+
+void Runtime::set_reloads(Reloads reloads) {
+  const std::scoped_lock lock(mutex_);
+  reloads_ = std::move(reloads);
+}
+
+Reloads Runtime::reloads() const {
+  const std::scoped_lock lock(mutex_);
+  return reloads_;
 }
 
 std::shared_ptr<const Snapshot> Runtime::snapshot() const {
@@ -21,16 +54,8 @@ std::shared_ptr<const Snapshot> Runtime::snapshot() const {
 }
 
 void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models) {
-  std::vector<std::string> names;
-  std::vector<std::string> aliases;
-  for (const auto& model : models) {
-    names.push_back(model.id);
-    aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
-  }
-  pool.observe_models(backend, std::move(names), std::move(aliases));
-
+  pool.observe_models(backend, std::move(models));
   const std::scoped_lock lock(mutex_);
-  listings_[&backend] = std::move(models);
   publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, snapshot_->directory.pools());
 }
 
@@ -38,14 +63,8 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
   body_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max);
   for (const auto& pool : pools) {
     pool->set_limits(*next.settings);
-    std::vector<wire::ModelEntry> models;
-    bool complete = true;
-    for (const auto& backend : pool->backends()) {
-      const auto& listing = listings_[backend.get()];
-      complete = complete && !listing.empty();
-      std::ranges::copy(listing, std::back_inserter(models));
-    }
-    next.directory.add(pool, models, complete);
+    const auto listing = pool->listing();
+    next.directory.add(pool, listing.models, listing.complete);
   }
   snapshot_ = std::make_shared<const Snapshot>(std::move(next));
   version_.fetch_add(1, std::memory_order_release);

@@ -29,6 +29,16 @@ struct GatewayCounts {
   std::map<std::string, std::uint64_t> own_errors;  // by our own code, so bounded
 };
 
+// What reloads have come to.
+struct Reloads {
+  std::uint64_t applied = 0;
+  std::uint64_t refused = 0;
+  std::map<std::string, std::string> warnings;  // messages by code
+};
+
+// A gateway that is replaced stays ready, since its ports are served on.
+enum class Stage : std::uint8_t { serving, stopping, replaced };
+
 // All state that the gateway's threads share.
 class Runtime {
  public:
@@ -40,6 +50,15 @@ class Runtime {
   [[nodiscard]] std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
   void set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models);
+
+  // For the Roster, one call at a time. Pools and replicas that the settings have dropped serve on until let_go().
+  void configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
+  void let_go();
+
+  void set_reloads(Reloads reloads);
+  [[nodiscard]] Reloads reloads() const;
+  void set_stage(Stage stage) { stage_ = stage; }
+  [[nodiscard]] Stage stage() const { return stage_; }
 
   net::ByteBudget& body_budget() { return body_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
@@ -58,7 +77,8 @@ class Runtime {
   mutable std::mutex mutex_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::atomic<std::uint64_t> version_ = 0;
-  std::map<const Backend*, std::vector<wire::ModelEntry>> listings_;
+  std::atomic<Stage> stage_ = Stage::serving;
+  Reloads reloads_;
   GatewayCounts counts_;
   net::TlsContext client_port_tls_{net::TlsRole::server};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};

@@ -1,8 +1,12 @@
 #include "telemetry/access_log.hpp"
 
 #include <spdlog/async.h>
+#include <spdlog/pattern_formatter.h>
 #include <spdlog/sinks/basic_file_sink.h>
+#include <spdlog/sinks/dist_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
+
+#include <filesystem>
 
 #include "wire/json_text.hpp"
 
@@ -26,27 +30,47 @@ void add_milliseconds(std::string& line, std::string_view key, std::optional<Dur
   if (value) fmt::format_to(std::back_inserter(line), ",\"{}\":{:.3f}", key, to_seconds(*value) * 1000);
 }
 
+Result<spdlog::sink_ptr> open_sink(const std::string& path) {
+  try {
+    spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stdout_sink_mt>();
+    if (path != "-") sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(path);
+    sink->set_formatter(std::make_unique<spdlog::pattern_formatter>(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ"%v})",
+                                                                    spdlog::pattern_time_type::utc));
+    return sink;
+  } catch (const spdlog::spdlog_ex& error) {
+    return Error{fmt::format("access_log: {}; name a file that can be written, or \"-\"", error.what())};
+  }
+}
+
 }  // namespace
 
 struct AccessLog::Writer {
+  std::string path;
+  std::shared_ptr<spdlog::sinks::dist_sink_mt> outlet = std::make_shared<spdlog::sinks::dist_sink_mt>();
   std::shared_ptr<spdlog::details::thread_pool> thread;
   std::shared_ptr<spdlog::async_logger> logger;
 };
 
 Result<std::shared_ptr<AccessLog>> AccessLog::open(const std::string& path) {
-  try {
-    spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stdout_sink_mt>();
-    if (path != "-") sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(path);
-    auto writer = std::make_unique<Writer>();
-    writer->thread = std::make_shared<spdlog::details::thread_pool>(waiting_lines_max, 1);
-    writer->logger = std::make_shared<spdlog::async_logger>("access", std::move(sink), writer->thread,
-                                                            spdlog::async_overflow_policy::overrun_oldest);
-    writer->logger->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ"%v})", spdlog::pattern_time_type::utc);
-    writer->logger->flush_on(spdlog::level::info);
-    return std::make_shared<AccessLog>(std::move(writer));
-  } catch (const spdlog::spdlog_ex& error) {
-    return Error{fmt::format("access_log: {}; name a file that can be written, or \"-\"", error.what())};
-  }
+  auto writer = std::make_unique<Writer>();
+  writer->thread = std::make_shared<spdlog::details::thread_pool>(waiting_lines_max, 1);
+  writer->logger = std::make_shared<spdlog::async_logger>("access", writer->outlet, writer->thread,
+                                                          spdlog::async_overflow_policy::overrun_oldest);
+  writer->logger->flush_on(spdlog::level::info);
+  auto log = std::make_shared<AccessLog>(std::move(writer));
+  if (const auto opened = log->reopen(path); !opened) return opened.error();
+  return log;
+}
+
+Result<> AccessLog::reopen(const std::string& path) {
+  // A pipe is never rotated, and opening or changing one may wait for its reader.
+  std::error_code ignored;
+  if (path == writer_->path && (path == "-" || std::filesystem::is_fifo(path, ignored))) return {};
+  const auto sink = open_sink(path);
+  if (!sink) return sink.error();
+  writer_->outlet->set_sinks({*sink});
+  writer_->path = path;
+  return {};
 }
 
 AccessLog::AccessLog(std::unique_ptr<Writer> writer) : writer_(std::move(writer)) {}

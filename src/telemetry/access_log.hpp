@@ -20,6 +20,9 @@ class AccessLog {
   AccessLog& operator=(const AccessLog&) = delete;
   ~AccessLog();
 
+  // Lines go to the file that now has this path. After a failure they go where they went.
+  Result<> reopen(const std::string& path);
+
   void write(const RequestRecord& record) const;
   [[nodiscard]] std::size_t dropped_lines() const;
 

@@ -92,8 +92,8 @@ class HealthWatch {
 net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
   HealthWatch watch(runtime, *pool, *backend);
-  for (;;) {
-    const Time next = Clock::now() + probe_interval;
+  while (pool->has(*backend)) {
+    const Time next = Clock::now() + runtime.snapshot()->settings->probe_interval;
     co_await watch.look();
     first_look.reset();
     co_await net::sleep_until(next);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "net/loop.hpp"
 #include "watch/prober.hpp"
 #include "watch/replica_watch.hpp"
@@ -17,10 +19,10 @@ std::string trouble_with(const Prober::Answer& metrics, const EngineReport& repo
 
 }  // namespace
 
-net::Task<> watch_metrics(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend,
-                          FirstLook first_look) {
+net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
+                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
   Prober prober(*backend);
-  for (bool ever_reported = false;;) {
+  for (bool ever_reported = false; pool->has(*backend);) {
     const auto metrics = co_await prober.get("/metrics");
     EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body) : EngineReport{};
     if (metrics && !report.cache_tokens) {
@@ -35,7 +37,8 @@ net::Task<> watch_metrics(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<c
     pool->set_warning(*backend, "no_engine_metrics", down ? "" : trouble_with(metrics, report));
     first_look.reset();
     ever_reported = ever_reported || report != EngineReport{};
-    const Duration pause = down || ever_reported ? probe_interval : silent_engine_interval;
+    const Duration interval = runtime.snapshot()->settings->probe_interval;
+    const Duration pause = down || ever_reported ? interval : std::max(interval, silent_engine_interval);
     co_await net::sleep_for(pause);
   }
 }

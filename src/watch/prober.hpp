@@ -8,8 +8,6 @@
 
 namespace warmroute::watch {
 
-inline constexpr Duration probe_interval = 2s;
-
 // Asks one replica small questions, with its key.
 class Prober {
  public:

@@ -10,12 +10,13 @@ namespace warmroute::watch {
 // Dropped once a watch has had its first look.
 using FirstLook = std::shared_ptr<void>;
 
-// Probes a replica's health and lists its models, again and again, also while it is down.
+// Probes a replica's health and lists its models, again and again, also while it is down. Both watches end
+// once the pool no longer has the backend.
 net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
 
 // Reads what the engine says of its cache and load. It runs apart, so that slow metrics never delay a probe.
-net::Task<> watch_metrics(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend,
-                          FirstLook first_look);
+net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
+                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
 
 }  // namespace warmroute::watch

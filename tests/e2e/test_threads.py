@@ -43,7 +43,7 @@ def test_what_one_worker_learns_the_others_know(start_emulator, start_gateway):
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_every_worker_and_the_exit_code_is_0(engine, start_gateway, connect, stop):
-    gateway = start_gateway(engine.urls, "--threads", 4)
+    gateway = start_gateway(engine.urls, "--threads", 4, "--shutdown-delay", "0s")
     for client in [connect(gateway) for _ in range(4)]:
         client.send(chat_body())
         engine.next().reply()

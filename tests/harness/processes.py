@@ -7,12 +7,13 @@ import http.client
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -66,6 +67,7 @@ def http_get(port: int, path: str) -> tuple[int, str]:
 class Process:
     popen: "subprocess.Popen[bytes]"
     folder: Path
+    interrupt: bool = False
 
     def log(self) -> str:
         return (self.folder / "stderr").read_text(errors="replace")
@@ -80,7 +82,12 @@ class Process:
             raise ProcessError(f"the process exited with {self.popen.returncode} before {what}")
 
     def stop(self) -> int:
-        self.popen.terminate()
+        if self.interrupt:
+            # A gateway skips its wait at the first Ctrl-C, and ends the requests that are still open at the second.
+            self.popen.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                self.popen.wait(0.2)
+        self.popen.send_signal(signal.SIGINT if self.interrupt else signal.SIGTERM)
         try:
             return self.popen.wait(PATIENCE_S)
         except subprocess.TimeoutExpired:
@@ -90,7 +97,7 @@ class Process:
 
 @contextmanager
 def process(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Process]:
-    """Runs a server that exits with 0 on SIGTERM. Its log is printed when anything fails."""
+    """Runs a server that exits with 0 on SIGTERM (a gateway gets SIGINT). Its log is printed on any failure."""
     arguments = [str(part) for part in command]
     with tempfile.TemporaryDirectory(prefix="warmroute-") as name:
         folder = Path(name)
@@ -98,7 +105,7 @@ def process(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
             popen = subprocess.Popen(
                 arguments, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, env=environment(env)
             )
-        running = Process(popen, folder)
+        running = Process(popen, folder, interrupt=arguments[1:2] == ["serve"])
         failed = True
         try:
             yield running

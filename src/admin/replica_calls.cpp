@@ -1,0 +1,134 @@
+#include "admin/replica_calls.hpp"
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "admin/admin.hpp"
+#include "config/types.hpp"
+#include "telemetry/log.hpp"
+#include "wire/error_body.hpp"
+
+namespace warmroute::admin {
+namespace {
+
+constexpr std::string_view root = "/api/replicas";
+constexpr std::size_t body_bytes_max = 8192;
+
+struct Found {
+  std::shared_ptr<runtime::Pool> pool;
+  runtime::ReplicaStatus replica;
+};
+
+JsonReply refuse(unsigned status, const char* code, const std::string& message) {
+  return {.status = status, .body = wire::openai_error_body({status, code, message})};
+}
+
+JsonReply unknown_replica() {
+  return refuse(404, "replica_not_found", "No replica has that name. /api/status lists them.");
+}
+
+JsonReply unknown_call() {
+  return refuse(405, "unknown_call",
+                "The calls are POST /api/replicas, GET and DELETE /api/replicas/NAME, and POST "
+                "/api/replicas/NAME/drain or /resume.");
+}
+
+std::optional<Found> find(const runtime::Runtime& runtime, std::string_view name) {
+  std::optional<Found> found;
+  const auto snapshot = runtime.snapshot();
+  for (const auto& pool : snapshot->directory.pools()) {
+    auto status = pool->status();
+    for (auto& replica : status.replicas) {
+      if (replica.backend->name != name) continue;
+      // A replica that is on its way out of one pool may have passed its name to one in another.
+      if (!found || found->replica.membership == core::Replica::Membership::removed) {
+        found = Found{.pool = pool, .replica = std::move(replica)};
+      }
+    }
+  }
+  return found;
+}
+
+JsonReply show(const runtime::Runtime& runtime, std::string_view name, unsigned status = 200) {
+  const auto found = find(runtime, name);
+  if (!found) return unknown_replica();
+  return {.status = status, .body = status_json(found->pool->name(), found->replica)};
+}
+
+struct Newcomer {
+  std::string pool;
+  std::string name;
+  Url url;
+};
+
+Result<Newcomer> read_newcomer(std::string_view body) {
+  const Error usage{R"(Send {"url": "http://HOST:PORT"}, with a "pool" and a "name" if you wish, all as strings.)"};
+  if (body.size() > body_bytes_max) return usage;
+  const auto json = nlohmann::json::parse(body, nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object() || !json.contains("url")) return usage;
+  for (const auto& entry : json.items()) {
+    const bool known = entry.key() == "url" || entry.key() == "pool" || entry.key() == "name";
+    if (!known || !entry.value().is_string()) return usage;
+  }
+  const auto url = parse_url(json.value("url", ""));
+  if (!url) return Error{"url: " + url.error().message};
+  const std::string name = json.value("name", "");
+  if (!name.empty() && !config::is_name(name)) return Error{"name must be " + config::name().shape.expected};
+  return Newcomer{.pool = json.value("pool", ""), .name = name, .url = *url};
+}
+
+JsonReply add(std::string_view body, const runtime::Runtime& runtime, runtime::Roster& roster) {
+  const auto newcomer = read_newcomer(body);
+  if (!newcomer) return refuse(400, "invalid_replica", newcomer.error().message);
+  const auto name = roster.add(newcomer->pool, newcomer->name, newcomer->url);
+  if (!name) return refuse(409, "conflict", name.error().message);
+  telemetry::log(telemetry::Level::info, "{} ({}) was added through the admin port", *name, to_string(newcomer->url));
+  return show(runtime, *name, 201);
+}
+
+JsonReply remove(const runtime::Runtime& runtime, runtime::Roster& roster, std::string_view name) {
+  auto found = find(runtime, name);
+  if (!found) return unknown_replica();
+  const auto removed = roster.remove(std::string(name));
+  if (!removed) return refuse(409, "conflict", removed.error().message);
+  telemetry::log(telemetry::Level::info, "{} was removed through the admin port", name);
+  found->replica.membership = core::Replica::Membership::removed;
+  return {.body = status_json(found->pool->name(), found->replica)};
+}
+
+JsonReply set_draining(const runtime::Runtime& runtime, std::string_view name, bool draining) {
+  const auto found = find(runtime, name);
+  if (!found) return unknown_replica();
+  if (!found->pool->set_draining(*found->replica.backend, draining)) {
+    return refuse(409, "conflict", "That replica has been removed.");
+  }
+  telemetry::log(telemetry::Level::info, "{} was {} through the admin port", name, draining ? "drained" : "resumed");
+  return show(runtime, name);
+}
+
+}  // namespace
+
+bool is_replica_call(std::string_view path) {
+  return path.starts_with(root) && (path.size() == root.size() || path[root.size()] == '/');
+}
+
+JsonReply replica_call(const net::Head& request, std::string_view body, runtime::Runtime& runtime,
+                       runtime::Roster& roster) {
+  auto rest = request.path().substr(root.size());
+  if (!rest.empty()) rest.remove_prefix(1);
+  const auto name = rest.substr(0, rest.find('/'));
+  const auto action = rest.substr(name.size());
+  const std::string& method = request.method;
+
+  if (method == "GET" || method == "HEAD")
+    return action.empty() && !name.empty() ? show(runtime, name) : unknown_call();
+  if (runtime.stage() == runtime::Stage::replaced) {
+    return refuse(503, "shutting_down", "Another process has taken over. Call again, on a new connection.");
+  }
+  if (name.empty()) return method == "POST" && action.empty() ? add(body, runtime, roster) : unknown_call();
+  if (method == "DELETE" && action.empty()) return remove(runtime, roster, name);
+  if (method != "POST" || (action != "/drain" && action != "/resume")) return unknown_call();
+  return set_draining(runtime, name, action == "/drain");
+}
+
+}  // namespace warmroute::admin

@@ -1,0 +1,96 @@
+#include "app/supervisor.hpp"
+
+#include "app/load_settings.hpp"
+#include "telemetry/log.hpp"
+
+namespace warmroute::app {
+namespace {
+
+using telemetry::Level;
+
+constexpr Duration serving_tick = 100ms;
+constexpr Duration draining_tick = 20ms;
+// A client that has just had a reply may be about to send again, and would lose that request to our close.
+constexpr Duration idle_grace = 1s;
+constexpr Duration last_words_time = 1s;
+
+}  // namespace
+
+Supervisor::Supervisor(Gateway& gateway, const config::Sources& sources, const StopSignal& signals, SettingsWatch watch,
+                       Takeover takeover)
+    : gateway_(gateway),
+      sources_(sources),
+      signals_(signals),
+      watch_(std::move(watch)),
+      takeover_(std::move(takeover)) {}
+
+void Supervisor::run() {
+  takeover_.release_predecessor();
+  serve();
+  gateway_.begin_stopping(replaced_);
+  accept_a_while();
+  takeover_ = {};  // it holds the ports open
+  gateway_.front().stop_accepting();
+  drain();
+  cut_off();
+}
+
+void Supervisor::serve() {
+  while (!notice_successor()) {
+    const int signal = next_signal(serving_tick);
+    if (signal == SIGTERM || signal == SIGINT) return;
+    if (signal == SIGHUP || watch_.has_settled_change()) reload(signal == SIGHUP);
+  }
+}
+
+void Supervisor::reload(bool asked) {
+  if (!watch_.can_be_read_again()) {
+    gateway_.reload(Error{"the settings came through a pipe, which cannot be read again; give --config a file"});
+    return;
+  }
+  watch_.mark_read();
+  auto settings = load_settings(sources_);
+  if (asked || !watch_.changed_since_read()) gateway_.reload(std::move(settings));
+}
+
+void Supervisor::accept_a_while() {
+  if (replaced_ || interrupts_ > 0) return;
+  const Duration delay = gateway_.settings()->shutdown_delay;
+  telemetry::log(Level::info, "stopping: unready, and accepting for {:g} s more", to_seconds(delay));
+  const Time end = Clock::now() + delay;
+  while (Clock::now() < end && interrupts_ == 0 && !notice_successor()) next_signal(draining_tick);
+  if (replaced_) gateway_.begin_stopping(replaced_);
+}
+
+void Supervisor::drain() {
+  const Duration timeout = gateway_.settings()->drain_timeout;
+  telemetry::log(Level::info, "stopping: open requests have {:g} s to end{}", to_seconds(timeout),
+                 interrupts_ == 1 ? "; Ctrl-C again ends them now" : "");
+  const Time end = Clock::now() + timeout;
+  while (gateway_.front().close_idle(interrupts_ > 0 ? Duration() : idle_grace) > 0) {
+    if (Clock::now() >= end || interrupts_ > 1) return;
+    next_signal(draining_tick);
+  }
+}
+
+void Supervisor::cut_off() {
+  const auto open = gateway_.front().close_idle({});
+  if (open == 0) return;
+  telemetry::log(Level::warning, "stopping: ending the connections that are still open: {}", open);
+  const Time end = Clock::now() + last_words_time;
+  while (Clock::now() < end && gateway_.front().cut_off() > 0) next_signal(draining_tick);
+}
+
+int Supervisor::next_signal(Duration patience) {
+  const int signal = signals_.next(patience);
+  if (signal == SIGINT) ++interrupts_;
+  return signal;
+}
+
+bool Supervisor::notice_successor() {
+  replaced_ = takeover_.has_successor();
+  if (replaced_) telemetry::log_line(Level::info, "a new gateway has taken over the ports");
+  return replaced_;
+}
+
+}  // namespace warmroute::app

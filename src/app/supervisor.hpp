@@ -1,0 +1,39 @@
+#pragma once
+
+#include "app/gateway.hpp"
+#include "app/settings_watch.hpp"
+#include "app/stop_signal.hpp"
+#include "app/takeover.hpp"
+#include "config/load.hpp"
+
+namespace warmroute::app {
+
+// The main thread's work once the gateway is up: it answers signals, a changed file and a successor.
+class Supervisor {
+ public:
+  Supervisor(Gateway& gateway, const config::Sources& sources, const StopSignal& signals, SettingsWatch watch,
+             Takeover takeover);
+
+  // Returns when the gateway has stopped and drained.
+  void run();
+
+ private:
+  void serve();
+  void reload(bool asked);
+  void accept_a_while();
+  void drain();
+  void cut_off();
+  // Waits for a moment, or for a signal, which it returns.
+  int next_signal(Duration patience);
+  bool notice_successor();
+
+  Gateway& gateway_;
+  const config::Sources& sources_;
+  const StopSignal& signals_;
+  SettingsWatch watch_;
+  Takeover takeover_;
+  int interrupts_ = 0;
+  bool replaced_ = false;
+};
+
+}  // namespace warmroute::app

@@ -1,0 +1,150 @@
+#include "app/takeover.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <system_error>
+
+#include "telemetry/log.hpp"
+
+namespace warmroute::app {
+namespace {
+
+constexpr int answer_timeout_ms = 30'000;
+
+using Passed = std::array<int, 3>;  // the client port, the admin port and the takeover socket
+
+// One message with descriptors, to send or to receive.
+struct Envelope {
+  explicit Envelope(std::string& text) : content{.iov_base = text.data(), .iov_len = text.size()} {}
+  Envelope(const Envelope&) = delete;
+  Envelope& operator=(const Envelope&) = delete;
+  ~Envelope() = default;
+
+  iovec content;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Passed))> control{};
+  msghdr message{.msg_iov = &content, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+};
+
+Error problem(std::string_view text) { return Error{fmt::format("takeover_socket: {}", text)}; }
+
+std::string last_error() { return std::generic_category().message(errno); }
+
+net::Descriptor local_socket() { return net::Descriptor(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0)); }
+
+// `call` is connect or bind.
+bool call_at(decltype(::connect) call, const net::Descriptor& socket, const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+  path.copy(address.sun_path, sizeof address.sun_path - 1);
+  return call(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+bool is_trusted(const net::Descriptor& peer) {
+  ucred who{};
+  socklen_t size = sizeof who;
+  return ::getsockopt(peer.get(), SOL_SOCKET, SO_PEERCRED, &who, &size) == 0 &&
+         (who.uid == ::geteuid() || who.uid == 0);
+}
+
+}  // namespace
+
+Result<Ports> Takeover::acquire_ports(const config::Settings& settings) {
+  const std::string& path = settings.takeover_socket;
+  if (path.empty()) return open_ports(settings);
+  if (path.size() >= sizeof(sockaddr_un::sun_path)) return problem("the path is over 107 bytes; choose a shorter one");
+  addresses_ = fmt::format("listen {} and admin {}", to_string(settings.listen), to_string(settings.admin));
+
+  auto socket = local_socket();
+  if (call_at(::connect, socket, path)) {
+    predecessor_ = std::move(socket);
+  } else if (errno != ENOENT && errno != ECONNREFUSED) {
+    return problem(fmt::format("cannot connect to {}: {}", path, last_error()));
+  }
+  auto ports = predecessor_.is_open() ? receive_ports() : open_ports(settings);
+  if (!ports) return ports;
+  if (!predecessor_.is_open()) {
+    if (const auto listening = listen(path); !listening) return listening.error();
+  }
+  clients_ = net::Descriptor(::dup(ports->clients.descriptor.get()));
+  admin_ = net::Descriptor(::dup(ports->admin.descriptor.get()));
+  return ports;
+}
+
+Result<Ports> Takeover::receive_ports() {
+  if (!is_trusted(predecessor_)) return problem("another user's process listens there; choose another path");
+  pollfd answer{.fd = predecessor_.get(), .events = POLLIN, .revents = 0};
+  ::poll(&answer, 1, answer_timeout_ms);
+  std::string addresses(1024, '\0');
+  Envelope envelope(addresses);
+  const auto size = ::recvmsg(predecessor_.get(), &envelope.message, 0);
+  const cmsghdr* header = size > 0 ? CMSG_FIRSTHDR(&envelope.message) : nullptr;
+  if (header == nullptr || header->cmsg_len != CMSG_LEN(sizeof(Passed))) {
+    return problem("the process that listens there did not hand over its ports; see its log, and try again");
+  }
+  Passed passed{};
+  std::memcpy(passed.data(), CMSG_DATA(header), sizeof passed);
+  auto clients = adopt_listener(net::Descriptor(passed[0]));
+  auto admin = adopt_listener(net::Descriptor(passed[1]));
+  listener_ = net::Descriptor(passed[2]);
+  addresses.resize(static_cast<std::size_t>(size));
+  if (addresses != addresses_) {
+    return problem(fmt::format("the gateway there has {}; give this one the same, or a path of its own", addresses));
+  }
+  if (!clients || !admin) return problem("what was handed over is not a pair of ports");
+  return Ports{.clients = std::move(*clients), .admin = std::move(*admin)};
+}
+
+Result<> Takeover::listen(const std::string& path) {
+  if (struct stat facts{}; ::lstat(path.c_str(), &facts) == 0) {
+    if (!S_ISSOCK(facts.st_mode)) return problem(path + " exists and is not a socket; choose another path");
+    ::unlink(path.c_str());  // nobody answered there
+  }
+  listener_ = local_socket();
+  if (call_at(::bind, listener_, path) && ::chmod(path.c_str(), S_IRUSR | S_IWUSR) == 0 &&
+      ::listen(listener_.get(), SOMAXCONN) == 0) {
+    return {};
+  }
+  return problem(fmt::format("cannot listen on {}: {}; name a path in a folder of this user's", path, last_error()));
+}
+
+void Takeover::release_predecessor() {
+  if (!predecessor_.is_open()) return;
+  ::send(predecessor_.get(), "!", 1, MSG_NOSIGNAL);
+  predecessor_ = net::Descriptor();
+  telemetry::log_line(telemetry::Level::info, "took over the ports of the running gateway");
+}
+
+bool Takeover::has_successor() {
+  if (listener_.is_open() && !successor_.is_open()) send_ports();
+  if (!successor_.is_open()) return false;
+  char answer = 0;
+  const auto size = ::recv(successor_.get(), &answer, 1, 0);
+  if (size > 0) return true;
+  if (size < 0 && errno == EAGAIN) return false;
+  telemetry::log_line(telemetry::Level::warning, "a new gateway gave up taking over, so this one serves on");
+  successor_ = net::Descriptor();
+  return false;
+}
+
+void Takeover::send_ports() {
+  net::Descriptor peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK));
+  if (!peer.is_open()) return;
+  if (!is_trusted(peer)) {
+    telemetry::log_line(telemetry::Level::warning, "refused a takeover by another user's process");
+    return;
+  }
+  const Passed passed{clients_.get(), admin_.get(), listener_.get()};
+  Envelope envelope(addresses_);
+  const cmsghdr header{.cmsg_len = CMSG_LEN(sizeof passed), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  std::memcpy(envelope.control.data(), &header, sizeof header);
+  std::memcpy(&envelope.control.at(CMSG_LEN(0)), passed.data(), sizeof passed);
+  if (::sendmsg(peer.get(), &envelope.message, MSG_NOSIGNAL) > 0) successor_ = std::move(peer);
+}
+
+}  // namespace warmroute::app

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+
+#include "app/ports.hpp"
+
+namespace warmroute::app {
+
+// Passes the listening sockets from one gateway to the next through `takeover_socket`. Both then accept from the same
+// kernel queues, so no connection is refused or lost, as those queued for a closing SO_REUSEPORT socket would be.
+//
+// The new process connects and is sent the sockets. Once it serves it answers with a byte, and the old one lets go.
+// If it fails before that, the old one serves on.
+class Takeover {
+ public:
+  // Takes the ports of the gateway at the takeover socket, or opens them if there is none.
+  Result<Ports> acquire_ports(const config::Settings& settings);
+  void release_predecessor();
+
+  // Offers the ports to whoever has connected, without waiting. True once a successor serves on them.
+  bool has_successor();
+
+ private:
+  Result<Ports> receive_ports();
+  Result<> listen(const std::string& path);
+  void send_ports();
+
+  std::string addresses_;  // as the settings give them
+  net::Descriptor listener_;
+  net::Descriptor clients_;
+  net::Descriptor admin_;
+  net::Descriptor predecessor_;
+  net::Descriptor successor_;
+};
+
+}  // namespace warmroute::app
