@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "admin/admin.hpp"
+#include "app/state_file.hpp"
 #include "config/carry_over.hpp"
 #include "telemetry/log.hpp"
 #include "watch/replica_watch.hpp"
@@ -99,6 +100,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   const TlsSettings tls = runtime.snapshot()->settings->tls;
   if (const auto loaded = load_certificate(runtime, tls); !loaded) return loaded.error();
+  restore_state(runtime);
   parts->control.spawn(watch::watch_tls_files(runtime));
   runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
   await_first_look(roster);
@@ -147,6 +149,8 @@ Result<> Gateway::apply(config::Settings settings) {
   parts_->roster->let_go();
   return {};
 }
+
+void Gateway::save_beliefs() const { save_state(*parts_->runtime); }
 
 void Gateway::begin_stopping(bool replaced) {
   parts_->front->end_keep_alive();

@@ -29,6 +29,9 @@ class Gateway {
   // Applies all of the settings or none, and reports which in the log and the status.
   void reload(Result<config::Settings> loaded);
 
+  // To `state_file`, if it is set.
+  void save_beliefs() const;
+
   // Clients are asked to leave. Unless another process has `replaced` this one, it also becomes unready.
   void begin_stopping(bool replaced);
   proxy::Front& front();

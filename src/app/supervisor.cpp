@@ -12,6 +12,7 @@ constexpr Duration serving_tick = 100ms;
 constexpr Duration draining_tick = 20ms;
 // A client that has just had a reply may be about to send again, and would lose that request to our close.
 constexpr Duration idle_grace = 1s;
+constexpr Duration save_interval = 1min;
 constexpr Duration last_words_time = 1s;
 
 }  // namespace
@@ -33,10 +34,15 @@ void Supervisor::run() {
   gateway_.front().stop_accepting();
   drain();
   cut_off();
+  if (!replaced_) gateway_.save_beliefs();
 }
 
 void Supervisor::serve() {
-  while (!notice_successor()) {
+  for (Time next_save = Clock::now(); !notice_successor();) {
+    if (Clock::now() >= next_save) {
+      gateway_.save_beliefs();
+      next_save = Clock::now() + save_interval;
+    }
     const int signal = next_signal(serving_tick);
     if (signal == SIGTERM || signal == SIGINT) return;
     if (signal == SIGHUP || watch_.has_settled_change()) reload(signal == SIGHUP);
@@ -88,7 +94,7 @@ int Supervisor::next_signal(Duration patience) {
 }
 
 bool Supervisor::notice_successor() {
-  replaced_ = takeover_.has_successor();
+  replaced_ = takeover_.has_successor([this] { gateway_.save_beliefs(); });
   if (replaced_) telemetry::log_line(Level::info, "a new gateway has taken over the ports");
   return replaced_;
 }

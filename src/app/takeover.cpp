@@ -120,8 +120,8 @@ void Takeover::release_predecessor() {
   telemetry::log_line(telemetry::Level::info, "took over the ports of the running gateway");
 }
 
-bool Takeover::has_successor() {
-  if (listener_.is_open() && !successor_.is_open()) send_ports();
+bool Takeover::has_successor(const std::function<void()>& before_handing_over) {
+  if (listener_.is_open() && !successor_.is_open()) send_ports(before_handing_over);
   if (!successor_.is_open()) return false;
   char answer = 0;
   const auto size = ::recv(successor_.get(), &answer, 1, 0);
@@ -132,13 +132,14 @@ bool Takeover::has_successor() {
   return false;
 }
 
-void Takeover::send_ports() {
+void Takeover::send_ports(const std::function<void()>& before) {
   net::Descriptor peer(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK));
   if (!peer.is_open()) return;
   if (!is_trusted(peer)) {
     telemetry::log_line(telemetry::Level::warning, "refused a takeover by another user's process");
     return;
   }
+  before();
   const Passed passed{clients_.get(), admin_.get(), listener_.get()};
   Envelope envelope(addresses_);
   const cmsghdr header{.cmsg_len = CMSG_LEN(sizeof passed), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "app/ports.hpp"
@@ -18,12 +19,12 @@ class Takeover {
   void release_predecessor();
 
   // Offers the ports to whoever has connected, without waiting. True once a successor serves on them.
-  bool has_successor();
+  bool has_successor(const std::function<void()>& before_handing_over);
 
  private:
   Result<Ports> receive_ports();
   Result<> listen(const std::string& path);
-  void send_ports();
+  void send_ports(const std::function<void()>& before);
 
   std::string addresses_;  // as the settings give them
   net::Descriptor listener_;

@@ -92,6 +92,7 @@ std::vector<std::string> keep_until_restart(const Settings& running, Settings& l
   keep("admin", &Settings::admin);
   keep("threads", &Settings::threads);
   keep("record", &Settings::record);
+  keep("state_file", &Settings::state_file);
   keep("takeover_socket", &Settings::takeover_socket);
   return keys;
 }

@@ -60,6 +60,7 @@ struct Settings {
   Duration probe_interval = 2s;
   Duration shutdown_delay = 5s;
   Duration drain_timeout = 5min;
+  std::string state_file;       // a path, or empty for none
   std::string takeover_socket;  // a path, or empty for none
   std::vector<Pool> pools;
 

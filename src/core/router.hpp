@@ -10,6 +10,7 @@
 #include "base/usage.hpp"
 #include "core/admission/retry_budget.hpp"
 #include "core/admission/wait_queue.hpp"
+#include "core/beliefs.hpp"
 #include "core/fleet/fleet.hpp"
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
@@ -62,6 +63,11 @@ class Router {
 
   // What has become of waiting tickets since the last call.
   std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
+
+  // Adds one of Beliefs::parts.
+  void export_beliefs(std::size_t part, Beliefs& beliefs) const;
+  // Before any request or report. Replicas are matched by their identity.
+  void import_beliefs(const Beliefs& beliefs, Time now);
 
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const PrefixIndex& index() const { return index_; }

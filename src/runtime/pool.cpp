@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <thread>
 
 #include "telemetry/log.hpp"
 
@@ -126,6 +127,21 @@ bool Pool::any_usable_of(std::span<const core::ReplicaId> replicas) const {
 bool Pool::lists_several_models() const {
   const std::scoped_lock lock(mutex_);
   return router_.fleet().model_count() > 1;
+}
+
+core::Beliefs Pool::export_beliefs() const {
+  core::Beliefs beliefs;
+  for (std::size_t part = 0; part < core::Beliefs::parts; ++part) {
+    std::this_thread::sleep_for(50us);  // the lock is not fair, so taking it again at once would starve the workers
+    const std::scoped_lock lock(mutex_);
+    router_.export_beliefs(part, beliefs);
+  }
+  return beliefs;
+}
+
+void Pool::import_beliefs(const core::Beliefs& beliefs) {
+  const std::scoped_lock lock(mutex_);
+  router_.import_beliefs(beliefs, Clock::now());
 }
 
 PoolStatus Pool::status() const {

@@ -84,6 +84,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool lists_several_models() const;
   [[nodiscard]] PoolStatus status() const;
 
+  // Takes the lock for one small part at a time.
+  [[nodiscard]] core::Beliefs export_beliefs() const;
+  void import_beliefs(const core::Beliefs& beliefs);
+
  private:
   friend class Lease;
 

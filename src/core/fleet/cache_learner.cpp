@@ -52,6 +52,24 @@ void CacheLearner::forget(ShadowCache& cache) {
   cache.forget();
 }
 
+Beliefs::Cache CacheLearner::save() const {
+  return {.learned_capacity_tokens = source_ == CapacitySource::learned ? capacity_tokens_ : 0,
+          .bytes_per_token = bytes_per_token(),
+          .engine_started_at = last_report_.started_at,
+          .reported_tokens = last_report_.cache_tokens};
+}
+
+// The engine's next report is compared with the saved one, so a restart in between is noticed.
+void CacheLearner::restore(const Beliefs::Cache& saved, ShadowCache& cache) {
+  seen_bytes_ = seen_tokens_ * std::clamp(saved.bytes_per_token, bytes_per_token_min, bytes_per_token_max);
+  last_report_.started_at = saved.engine_started_at;
+  if (saved.learned_capacity_tokens > 0) {
+    last_report_.cache_tokens = saved.reported_tokens;  // or the same report again would undo what was learned
+    learn_capacity(saved.learned_capacity_tokens * bytes_per_token());
+  }
+  apply(cache);
+}
+
 void CacheLearner::note_sent(const Prediction& prediction, const ShadowCache& cache) {
   ledger_.note_sent(prediction.prompt_bytes, prediction.held_bytes);
   sent_bytes_ = (sent_bytes_ * crowding_memory) + prediction.prompt_bytes;

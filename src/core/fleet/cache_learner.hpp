@@ -6,6 +6,7 @@
 #include "base/engine_report.hpp"
 #include "base/fingerprint.hpp"
 #include "base/usage.hpp"
+#include "core/beliefs.hpp"
 #include "core/fleet/ledger.hpp"
 #include "core/index/match.hpp"
 #include "core/index/shadow_cache.hpp"
@@ -33,6 +34,9 @@ class CacheLearner {
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
   void doubt(ShadowCache& cache);
   void forget(ShadowCache& cache);
+
+  [[nodiscard]] Beliefs::Cache save() const;
+  void restore(const Beliefs::Cache& saved, ShadowCache& cache);
 
   // Replies to requests that were sent before the belief was last overturned say nothing new.
   [[nodiscard]] std::uint32_t era() const { return era_; }

@@ -120,6 +120,23 @@ class PrefixIndex::State {
            (holding_count_ * 2 * sizeof(Holding));
   }
 
+  void export_part(std::size_t part, std::vector<Beliefs::Run>& runs) const {
+    static_assert(Beliefs::parts == PrefixTree::table_count);
+    tree_.for_each_in_table(part, [&](const Node& node) {
+      std::vector<Beliefs::Copy> copies;
+      for (const Holding& holding : node.holdings) {
+        const bool pinned = holding.pins > 0;
+        if (!pinned && caches[holding.replica].held_bytes(holding.top, node.size_bytes()) == 0) continue;
+        copies.push_back({.replica = holding.replica,
+                          .recency = pinned ? ~Stamp{0} : holding.top,
+                          .output_bytes = holding.output_bytes});
+      }
+      if (copies.empty()) return;
+      const Hash follows = node.parent == nullptr ? 0 : node.parent->blocks.back().hash;
+      runs.push_back({.follows = follows, .blocks = node.blocks, .copies = std::move(copies)});
+    });
+  }
+
   std::vector<ShadowCache> caches;
   std::size_t bytes_max;
 
@@ -237,6 +254,10 @@ void PrefixIndex::release(const Pin& pin, bool computed, std::uint32_t output_by
 
 std::vector<Block> PrefixIndex::blocks_of(const Pin& pin) {
   return pin.last == nullptr ? std::vector<Block>() : PrefixTree::blocks_to(*pin.last);
+}
+
+void PrefixIndex::export_part(std::size_t part, std::vector<Beliefs::Run>& runs) const {
+  state_->export_part(part, runs);
 }
 
 void PrefixIndex::set_bytes_max(std::size_t bytes_max) { state_->bytes_max = bytes_max; }

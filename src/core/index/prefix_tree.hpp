@@ -66,13 +66,18 @@ class PrefixTree {
 
   static std::vector<Block> blocks_to(const Node& last);
 
+  static constexpr std::size_t table_count = 256;
+  template <class Visit>
+  void for_each_in_table(std::size_t table, Visit visit) const {
+    for (const auto& entry : tables_.at(table)) visit(*entry.second);
+  }
+
   [[nodiscard]] std::size_t node_count() const { return node_count_; }
   [[nodiscard]] std::size_t block_count() const { return block_count_; }
 
  private:
   // Hashes are chained, so a node's first one is enough to find it. One table would stall for long as it grew.
   using Table = boost::unordered_flat_map<Hash, std::unique_ptr<Node>>;
-  static constexpr std::size_t table_count = 256;
 
   Table& table_for(const Node& node) { return tables_.at(node.key % table_count); }
   Node& add(std::unique_ptr<Node> node);

@@ -1,0 +1,90 @@
+#include "app/state_file.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+#include <system_error>
+
+#include "app/state_format.hpp"
+#include "net/descriptor.hpp"
+#include "telemetry/log.hpp"
+
+namespace warmroute::app {
+namespace {
+
+namespace fs = std::filesystem;
+using telemetry::Level;
+
+Error last_error() { return Error{std::generic_category().message(errno)}; }
+
+bool is_other_than_a_file(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored) && !fs::is_regular_file(path, ignored);
+}
+
+Result<std::vector<core::Beliefs>> read_state(const std::string& path) {
+  const std::ifstream file(path, std::ios::binary);
+  if (!file) return last_error();
+  std::ostringstream bytes;
+  bytes << file.rdbuf();
+  return decode_state(bytes.view());
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const auto count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count < 0) return false;
+    bytes.remove_prefix(static_cast<std::size_t>(count));
+  }
+  return ::fsync(descriptor) == 0;
+}
+
+Result<> replace_file(const std::string& path, std::string_view bytes) {
+  if (is_other_than_a_file(path)) return Error{"it is not a regular file"};
+  std::string draft = path + ".XXXXXX";
+  const net::Descriptor file(::mkstemp(draft.data()));  // for its owner alone
+  if (!file.is_open()) return last_error();
+  if (write_all(file.get(), bytes) && ::rename(draft.c_str(), path.c_str()) == 0) return {};
+  const Error error = last_error();
+  ::unlink(draft.c_str());
+  return error;
+}
+
+}  // namespace
+
+void restore_state(const runtime::Runtime& runtime) {
+  const auto snapshot = runtime.snapshot();
+  const std::string& path = snapshot->settings->state_file;
+  std::error_code ignored;
+  if (!fs::is_regular_file(path, ignored)) return;
+  const auto saved = read_state(path);
+  if (!saved) {
+    // The path may be a slip that names something precious.
+    fs::rename(path, path + ".ignored", ignored);
+    telemetry::log(Level::warning, "state_file: passing over {0}, which is kept as {0}.ignored: {1}", path,
+                   saved.error().message);
+    return;
+  }
+  for (const auto& pool : snapshot->directory.pools()) {
+    for (const auto& beliefs : *saved) pool->import_beliefs(beliefs);
+  }
+  telemetry::log(Level::info, "read the beliefs in {}", path);
+}
+
+void save_state(const runtime::Runtime& runtime) {
+  const auto snapshot = runtime.snapshot();
+  const std::string& path = snapshot->settings->state_file;
+  if (path.empty()) return;
+  std::vector<core::Beliefs> beliefs;
+  for (const auto& pool : snapshot->directory.pools()) beliefs.push_back(pool->export_beliefs());
+  if (const auto written = replace_file(path, encode_state(beliefs)); !written) {
+    telemetry::log(Level::warning, "state_file: cannot write {}: {}; name a file in a folder that can be written", path,
+                   written.error().message);
+  }
+}
+
+}  // namespace warmroute::app
