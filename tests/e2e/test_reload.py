@@ -4,7 +4,9 @@ import http.client
 import json
 import signal
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -97,6 +99,32 @@ def test_a_removed_replica_finishes_its_stream_and_is_probed_no_more(engine, sta
     assert probes_of_the_removed_one_a_while_later() == probes_of_the_removed_one_a_while_later()
     assert ends_whole(client, stream)
     assert list(names_by_url(gateway)) == successor.urls
+
+
+def test_no_request_fails_while_reloads_replace_every_replica(start_mocks, serve, reload):
+    fleet = start_mocks([["a"], ["b"]] * 2, lambda exchange: exchange.reply(exchange.engine.models))
+    gateway = serve(settings(fleet.urls[:2], threads=2))
+    done = threading.Event()
+
+    def send_until_done(model):
+        replies = set()
+        while not done.wait(0.001):
+            replies.add(call(gateway.port, chat_body(model=model)).body)
+        return [json.loads(body) for body in replies]
+
+    with ThreadPoolExecutor(2) as pool:
+        senders = [pool.submit(send_until_done, model) for model in "ab"]
+        try:
+            for urls in [fleet.urls[2:], fleet.urls[:2]] * 10:
+                sent = sum(fleet.request_counts())
+                reload(gateway, settings(urls, threads=2))
+                wait_until(lambda sent=sent: sum(fleet.request_counts()) > sent + 10, "more requests")
+        finally:
+            done.set()
+
+    assert [sender.result() for sender in senders] == [[["a"]], [["b"]]]
+    gateway.wait_until_idle()
+    assert set(names_by_url(gateway)) == set(fleet.urls[:2])
 
 
 def test_the_policy_and_the_key_change(start_mocks, serve, reload):
