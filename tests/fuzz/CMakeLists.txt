@@ -1,0 +1,26 @@
+# Each file is one libFuzzer target. Other builds only compile them, so that they cannot rot.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+set(libraries warmroute_config warmroute_prompt warmroute_sim warmroute_wire nlohmann_json::nlohmann_json Boost::headers)
+
+if(NOT WARMROUTE_SANITIZE MATCHES fuzzer)
+  add_library(fuzz_targets OBJECT ${sources})
+  target_link_libraries(fuzz_targets PRIVATE ${libraries})
+  return()
+endif()
+
+# Only these files of their folders parse, and the rest are slow to compile.
+set(src ${PROJECT_SOURCE_DIR}/src)
+file(GLOB trace_sources ${src}/sim/trace*.cpp)
+add_library(fuzz_parts STATIC ${src}/net/head.cpp ${src}/net/parser.cpp ${src}/proxy/event_gate.cpp ${src}/sim/workload.cpp
+                              ${trace_sources})
+list(REMOVE_ITEM libraries warmroute_sim)
+target_link_libraries(fuzz_parts PUBLIC ${libraries} simdjson::simdjson)
+
+add_custom_target(fuzzers)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(fuzz_${name} ${source})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_parts)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()

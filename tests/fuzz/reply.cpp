@@ -1,0 +1,28 @@
+#include "proxy/event_gate.hpp"
+#include "target.hpp"
+#include "wire/reply_reader.hpp"
+#include "wire/usage_filter.hpp"
+
+using namespace warmroute;
+
+void fuzz(std::string_view input) {
+  wire::ReplyReader whole_body;
+  whole_body.read_body(input);
+
+  wire::ReplyReader cut_body;
+  wire::ReplyReader stream;
+  wire::UsageFilter filter;
+  proxy::EventGate gate;
+  std::string passed;
+  const std::size_t piece_bytes = 1 + (input.size() % 29);
+  for (std::size_t at = 0; at < input.size(); at += piece_bytes) {
+    const auto piece = input.substr(at, piece_bytes);
+    cut_body.read_body(piece);
+    const auto events = gate.pass(piece);
+    stream.read_events(events);
+    filter.pass(events, at + piece_bytes >= input.size());
+    passed += events;
+  }
+  require(cut_body.usage() == whole_body.usage());
+  require(passed.append(gate.held()) == input);
+}

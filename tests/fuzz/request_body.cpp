@@ -1,0 +1,44 @@
+#include <algorithm>
+#include <vector>
+
+#include "prompt/reader.hpp"
+#include "prompt/usage_option.hpp"
+#include "target.hpp"
+
+using namespace warmroute;
+
+namespace {
+
+// Exactly as much padding as is promised, so that AddressSanitizer sees a read beyond it.
+std::vector<char> padded(std::string_view body, char filler) {
+  std::vector<char> bytes(body.size() + prompt::padding_bytes, filler);
+  std::ranges::copy(body, bytes.begin());
+  return bytes;
+}
+
+}  // namespace
+
+void fuzz(std::string_view input) {
+  static prompt::Reader reader;
+  const auto quotes = padded(input, '"');
+  const auto backslashes = padded(input, '\\');
+  const std::string_view body(quotes.data(), input.size());
+  for (const auto api : {prompt::Api::chat, prompt::Api::completions, prompt::Api::other}) {
+    const Fingerprint fingerprint = reader.read(api, body);
+    std::uint32_t end_bytes = 0;
+    for (const Block& block : fingerprint.blocks) {
+      require(block.end_bytes > end_bytes && block.end_bytes <= fingerprint.size_bytes);
+      end_bytes = block.end_bytes;
+    }
+    require(reader.read(api, {backslashes.data(), input.size()}).blocks == fingerprint.blocks);
+    reader.head_hash(api, body, 7);
+  }
+
+  if (const auto splice = prompt::splice_to_ask_for_usage(body)) {
+    const std::string edited = std::string(input).replace(splice->offset, splice->replaced_bytes, splice->text);
+    const auto edited_bytes = padded(edited, ' ');
+    const std::string_view edited_body(edited_bytes.data(), edited.size());
+    require(!prompt::splice_to_ask_for_usage(edited_body));
+    require(reader.read(prompt::Api::chat, edited_body).blocks == reader.read(prompt::Api::chat, body).blocks);
+  }
+}
