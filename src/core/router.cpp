@@ -131,7 +131,7 @@ bool Router::give_up_if_hung(Ticket ticket, Time now) {
 
 void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
   if (queue_.erase(ticket)) {
-    requeued_.erase(ticket);
+    if (requeued_.erase(ticket) > 0) admit_waiting(now);
     return;
   }
   const auto found = placements_.find(ticket);
@@ -146,7 +146,7 @@ void Router::tick(Time now) {
   while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
     admissions_.push_back({.ticket = queue_.entries().begin()->first, .refusal = Refusal::queue_timeout});
     queue_.erase(admissions_.back().ticket);
-    requeued_.erase(admissions_.back().ticket);
+    if (requeued_.erase(admissions_.back().ticket) > 0) admit_waiting(now);
   }
 }
 
@@ -166,12 +166,22 @@ Router::Availability Router::gather_candidates(std::string_view model, std::span
     const Replica& replica = fleet_[id];
     if ((any_usable && !replica.health.usable(now)) || was_tried(id)) continue;
     if (any_proven && replica.health.on_trial() && replica.load.in_flight() > 0) continue;
-    const bool full = limits_.in_flight_max > 0 && replica.load.in_flight() >= limits_.in_flight_max;
+    const bool full = is_full(id, /*for_retry=*/!tried.empty());
     any_full = any_full || full;
     if (!full) candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
   }
   if (!candidates_.empty()) return Availability::room;
   return any_full ? Availability::full : Availability::nobody;
+}
+
+// A request that waits for its retry keeps its place on the replica that failed it. Otherwise a replica that fails
+// quickly would always have room, and swallow the queue. Retries ignore such places, or two could wait for each other.
+bool Router::is_full(ReplicaId replica, bool for_retry) const {
+  if (limits_.in_flight_max == 0) return false;
+  const std::uint32_t in_flight = fleet_[replica].load.in_flight();
+  if (in_flight >= limits_.in_flight_max) return true;
+  const auto keeps_place = [replica](const auto& entry) { return entry.second.tried.back() == replica; };
+  return !for_retry && in_flight + std::ranges::count_if(requeued_, keeps_place) >= limits_.in_flight_max;
 }
 
 Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
@@ -230,7 +240,7 @@ void Router::judge(Placement& placement, Outcome outcome, Time now) {
   switch (outcome) {
     case Outcome::served:
       // An engine that can no longer generate may still answer GET /version.
-      if (placement.prompt.size_bytes > 0) replica.health.progressed(now);
+      if (placement.prompt.size_bytes > 0) replica.health.served(now);
       for (const ReplicaId suspect : placement.suspects) fleet_[suspect].health.failed(now);
       break;
     case Outcome::errored: placement.suspects.push_back(id); break;

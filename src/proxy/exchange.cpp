@@ -148,10 +148,10 @@ net::Task<bool> Exchange::connect() {
   }
 }
 
-// Moves the lease to another replica, if this outcome calls for that and it may.
+// Moves the lease to another replica or back to the queue, if this outcome calls for that and it may.
 bool Exchange::retry(Outcome outcome) {
   if (outcome != Outcome::busy && outcome != Outcome::errored) return false;
-  if (client_.reply_began() || !lease_->retry(outcome)) return false;
+  if (client_.reply_began() || !(lease_->retry(outcome) || lease_->requeue(outcome))) return false;
   relay_.reset();
   upstream_ = nullptr;
   return true;

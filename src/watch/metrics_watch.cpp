@@ -11,10 +11,24 @@ namespace {
 // An engine that has told us nothing is asked seldom, to keep its log clean.
 constexpr Duration silent_engine_interval = 20s;
 
-std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report) {
-  if (report.cache_tokens) return "";
+std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report, bool once_had_load) {
+  const bool lost_load = once_had_load && !report.running;
+  if (lost_load && !is_ok(metrics)) {
+    return "GET /metrics failed: " + describe(metrics) +
+           ", so the cache's size and others' running requests are unseen";
+  }
+  if (report.cache_tokens) {
+    return lost_load ? "GET /metrics no longer counts running requests under a name that we know, so traffic that "
+                       "passes this gateway by is unseen"
+                     : "";
+  }
   const std::string cause = is_ok(metrics) ? "has no cache size that we know" : "failed: " + describe(metrics);
   return "GET /metrics " + cause + ", so the cache's size is learned from replies alone; SGLang needs --enable-metrics";
+}
+
+// The replica took the connection, so its probes may well pass.
+bool concerns_metrics_alone(net::Fault fault) {
+  return fault == net::Fault::closed || fault == net::Fault::body_too_large;
 }
 
 }  // namespace
@@ -22,6 +36,7 @@ std::string trouble_with(const Prober::Answer& metrics, const EngineReport& repo
 net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                           std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
   Prober prober(*backend);
+  bool once_had_load = false;
   for (bool ever_reported = false; pool->has(*backend);) {
     const auto metrics = co_await prober.get("/metrics");
     EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body) : EngineReport{};
@@ -34,7 +49,9 @@ net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runti
     // A replica that is down or loading has a warning of its own.
     const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
     if (!down) pool->observe(*backend, report);
-    pool->set_warning(*backend, "no_engine_metrics", down ? "" : trouble_with(metrics, report));
+    const bool explained = down && (metrics || !concerns_metrics_alone(metrics.error()));
+    pool->set_warning(*backend, "no_engine_metrics", explained ? "" : trouble_with(metrics, report, once_had_load));
+    once_had_load = once_had_load || report.running.has_value();
     first_look.reset();
     ever_reported = ever_reported || report != EngineReport{};
     const Duration interval = runtime.snapshot()->settings->probe_interval;

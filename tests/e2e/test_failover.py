@@ -174,3 +174,32 @@ def test_failing_probes_never_empty_a_pool(start_mocks, start_limited, connect):
 
     assert client.call(chat_body()).status == 200
     assert "up" in states(gateway)
+
+
+def test_a_replica_that_breaks_every_stream_after_a_token_is_ejected(start_mocks, start_limited, connect):
+    fleet = start_mocks(1)
+    gateway = start_limited(fleet)
+
+    for _ in range(5):
+        client = connect(gateway)
+        fleet.open_stream(client).close()
+        client.read_until_broken()
+
+    wait_until(lambda: "is ejected" in gateway.process.log(), "the ejection")
+
+
+@pytest.mark.parametrize("answer", [lambda _: None, answering(503)], ids=["silent", "503"])
+def test_progress_counts_as_life_while_one_replicas_probes_fail(start_mocks, start_limited, connect, answer):
+    fleet = start_mocks(2, Exchange.reply)
+    gateway = start_limited(fleet, "--probe-interval", "50ms")
+    client = connect(gateway)
+
+    def served_by():
+        return {client.call(chat_body()).header("x-warmroute-replica") for _ in range(2)}
+
+    served_by()
+    fleet.engines[0].probe_handler = lambda e: answer(e) if e.request.target == "/health" else e.reply(b"", 404)
+    wait_until(lambda: served_by() and "GET /health failed" in gateway.process.log(), "the probe")
+
+    assert served_by() == {"default-1", "default-2"}
+    assert states(gateway) == ["up", "up"]

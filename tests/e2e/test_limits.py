@@ -184,3 +184,28 @@ def test_routing_goes_on_without_engine_metrics(start_mocks, start_gateway, conn
 
     wait_until(lambda: any(w["code"] == "no_engine_metrics" for w in gateway.status()["warnings"]), "a warning")
     assert connect(gateway).call(chat_body()).status == 200
+
+
+def test_status_names_each_signal_that_an_engine_stops_giving(start_mocks, start_gateway, connect):
+    fleet = start_mocks(1, Exchange.reply)
+    engine = fleet.engines[0]
+    whole = b'vllm:cache_config_info{block_size="16",num_gpu_blocks="1000"} 1\nvllm:num_requests_running 0\n'
+    engine.metrics = whole
+    gateway = start_gateway(fleet.urls, "--probe-interval", "50ms")
+
+    def warning():
+        return "".join(w["message"] for w in gateway.status()["warnings"] if w["code"] == "no_engine_metrics")
+
+    for answer, words_of_warning in [
+        (lambda _: None, "timed out"),
+        (lambda exchange: exchange.reply(b"", 404), "status 404"),
+        (Exchange.close, "closed"),
+        (lambda exchange: exchange.reply(whole.replace(b"running", b"active")), "running requests"),
+    ]:
+        engine.metrics_handler = answer
+        wait_until(lambda expected=words_of_warning: expected in warning(), words_of_warning)
+        assert connect(gateway).call(chat_body()).status == 200
+        assert gateway.replicas()["default-1"]["state"] == "up"
+
+    engine.metrics_handler = None
+    wait_until(lambda: not warning(), "the warning's end")

@@ -76,6 +76,21 @@ def test_a_request_whose_replica_dies_waits_for_a_full_one(start_mocks, start_li
     assert client.read_reply().status == 200
 
 
+def test_two_requests_that_swap_replicas_do_not_wait_for_each_other(start_mocks, start_limited, connect):
+    fleet = start_mocks(2)
+    gateway = start_limited(fleet, *ONE_EACH)
+    clients = [connect(gateway) for _ in range(2)]
+    for client in clients:
+        client.send(b"request")
+    for exchange in [fleet.next(), fleet.next()]:
+        exchange.reply(b"no", 500)
+
+    for _ in clients:
+        fleet.next().reply()
+
+    assert [client.read_reply().status for client in clients] == [200, 200]
+
+
 def test_counts_return_to_zero_after_1000_cancels_at_random_stages(stack, start_mocks, start_gateway, connect):
     def answer(exchange):
         if b"stay" in exchange.request.body:
@@ -130,3 +145,25 @@ def test_running_out_of_descriptors_is_survived_and_reported(start_mocks, start_
     assert b"ulimit -n" in refusal.body
     assert late.read_reply().status == 200
     assert [(r["state"], r["failures"]) for r in gateway.replicas().values()] == [("up", 0)]
+
+
+@pytest.mark.parametrize("status", [500, 503])
+def test_a_replica_that_fails_at_once_does_not_swallow_the_queue(start_mocks, start_limited, connect, hold, status):
+    fleet = start_mocks(2)
+    gateway = start_limited(fleet, *ONE_EACH)
+    running = [hold(gateway, fleet, b"first") for _ in range(2)]
+    clients = [connect(gateway) for _ in range(8)]
+    for client in clients:
+        client.send(b"queued")
+    wait_for_queue(gateway, 8)
+
+    failing, sound = running[0].engine, running[1].engine
+    failing.handler = lambda exchange: exchange.reply(b"no", status)
+    running[0].reply()
+    wait_until(lambda: len(failing.requests) > 1, "a failure")
+    wait_for_queue(gateway, 8)
+    assert len(failing.requests) == 2
+    sound.handler = Exchange.reply
+    running[1].reply()
+
+    assert [client.read_reply().status for client in clients] == [200] * 8

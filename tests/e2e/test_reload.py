@@ -263,6 +263,43 @@ def test_replicas_are_added_drained_resumed_and_removed(start_mocks, serve):
     assert admin(gateway, "GET", "/chat-2")[0] == 404
 
 
+@pytest.mark.parametrize("change", ["added", "resumed", "reloaded"])
+def test_a_replica_that_joins_takes_a_queued_request(start_mocks, serve, reload, hold, connect, change):
+    fleet = start_mocks(2)
+    pool = {"max_in_flight": 1}
+    gateway = serve(settings(fleet.urls if change == "resumed" else fleet.urls[:1], pool, probe_interval="1h"))
+    if change == "resumed":
+        wait_until(lambda: gateway.replicas()["chat-2"]["state"] == "up", "its probe")
+        admin(gateway, "POST", "/chat-2/drain")
+    hold(gateway, fleet, chat_body())
+    connect(gateway).send(chat_body())
+    wait_until(lambda: gateway.status()["pools"][0]["queued"], "the request waited")
+
+    if change == "added":
+        admin(gateway, "POST", body={"url": fleet.urls[1]})
+    elif change == "resumed":
+        admin(gateway, "POST", "/chat-2/resume")
+    else:
+        reload(gateway, settings(fleet.urls, pool, probe_interval="1h"))
+
+    assert fleet.next().engine is fleet.engines[1]
+
+
+def test_the_index_stays_within_a_lowered_limit_while_replicas_come_and_go(start_mocks, serve, reload, connect):
+    urls = start_mocks(3, Exchange.reply).urls
+    gateway = serve(settings(urls))
+    client = connect(gateway)
+    sizes = []
+
+    for turn in range(5):
+        for seed in range(60):
+            assert client.call(chat_body(words(turn * 60 + seed, 4000))).status == 200
+        sizes.append(gateway.metrics().total("warmroute_index_bytes"))
+        reload(gateway, settings([urls[turn % 3], urls[(turn + 1) % 3]], limits={"index_size": "16KiB"}))
+
+    assert sizes[0] > 16 * 1024 >= max(sizes[1:]) > 0
+
+
 def test_changes_by_hand_outlast_a_reload(start_mocks, serve, reload):
     drained, removed, added, new = start_mocks(4).urls
     gateway = serve(settings([drained, removed]))

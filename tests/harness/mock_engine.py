@@ -78,6 +78,7 @@ class MockEngine:
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.metrics: bytes | None = None
+        self.metrics_handler: Handler | None = None  # in place of `metrics`
         self.probe_handler: Handler | None = None  # in place of the usual answers
         self.tls: ssl.SSLContext | None = None  # for connections from now on
         self.requests: list[Message] = []
@@ -126,6 +127,9 @@ class MockEngine:
 
     def _answer_probe(self, exchange: Exchange) -> None:
         self.probes.append(exchange.request)
+        if exchange.request.target == "/metrics" and (handler := self.metrics_handler):
+            handler(exchange)
+            return
         if exchange.request.target == "/v1/models":
             cards = [{"id": name, "object": "model", "owned_by": "mock", "max_model_len": 4096} for name in self.models]
             exchange.reply({"object": "list", "data": cards})

@@ -25,6 +25,11 @@ void Health::progressed(Time now) {
   alive_until_ = now + progress_counts_for;
   lifeless_since_ = never;
   hung_ = false;
+  if (!ejected(now)) on_trial_ = false;
+}
+
+void Health::served(Time now) {
+  progressed(now);
   failures_in_a_row_ = 0;
   if (!ejected(now)) ejections_in_a_row_ = 0;
 }
@@ -35,7 +40,7 @@ void Health::could_not_connect() {
 }
 
 void Health::failed(Time now) {
-  if (ejected(now) || (++failures_in_a_row_ < failures_to_eject && !on_trial())) return;
+  if (ejected(now) || (++failures_in_a_row_ < failures_to_eject && ejections_in_a_row_ == 0)) return;
   eject(now);
 }
 
@@ -45,6 +50,7 @@ void Health::hangs(Time now) {
 
 void Health::eject(Time now) {
   ++ejections_;
+  on_trial_ = true;
   ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));
   failures_in_a_row_ = 0;
 }

@@ -12,8 +12,9 @@ enum class Probe : std::uint8_t { passed, failed, unreachable };
 class Health {
  public:
   void probed(Probe probe, Time now);
-  // The replica produced a token or a whole reply.
+  // A first token is a sign of life and ends a trial. Only a whole reply clears the record of failures.
   void progressed(Time now);
+  void served(Time now);
   void could_not_connect();
   void failed(Time now);
   // Ejects the replica until it shows a sign of life.
@@ -23,7 +24,7 @@ class Health {
   [[nodiscard]] bool ejected(Time now) const { return hung_ || now < ejected_until_; }
   [[nodiscard]] bool usable(Time now) const { return alive(now) && !ejected(now); }
   // Back from an ejection and not yet proven: it gets one request at a time.
-  [[nodiscard]] bool on_trial() const { return ejections_in_a_row_ > 0; }
+  [[nodiscard]] bool on_trial() const { return on_trial_; }
   [[nodiscard]] bool hung() const { return hung_; }
   [[nodiscard]] std::uint32_t ejections() const { return ejections_; }
   // For how long probes have failed with no progress on any request.
@@ -35,6 +36,7 @@ class Health {
   void eject(Time now);
 
   bool hung_ = false;
+  bool on_trial_ = false;
   Time lifeless_since_ = never;
   std::uint32_t ejections_ = 0;
   bool probe_passed_ = false;
