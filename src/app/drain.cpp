@@ -46,6 +46,7 @@ class AdminClient {
                       {.method = method, .target = path, .fields = fields_, .deadline = Clock::now() + call_timeout},
                       std::move(promise)));
     const Answer answer = future.get();
+    last_status_ = answer ? answer->status : 0;
     if (!answer) {
       return Error{fmt::format("no answer from {}: {}; give the gateway's admin port with --admin", to_string(address_),
                                to_string(answer.error()))};
@@ -54,6 +55,8 @@ class AdminClient {
     if (answer->status == 200 && body.contains("membership") && body.contains("in_flight")) return {body};
     return explain(answer->status, body);
   }
+
+  [[nodiscard]] unsigned last_status() const { return last_status_; }
 
  private:
   [[nodiscard]] Error explain(unsigned status, const Json& body) const {
@@ -67,6 +70,7 @@ class AdminClient {
 
   HostPort address_;
   std::string fields_;
+  unsigned last_status_ = 0;
   net::Loop loop_{"drain"};
 };
 
@@ -83,7 +87,13 @@ int drain(const Arguments& arguments) {
   auto replica = gateway.call("POST", path + "/drain");
   while (replica && arguments.wait && replica->value("in_flight", 0) > 0) {
     std::this_thread::sleep_for(poll_interval);
-    replica = gateway.call("GET", path);
+    auto latest = gateway.call("GET", path);
+    // A removed replica is forgotten with its last request. Any other may only have been renamed, and still be busy.
+    if (!latest && gateway.last_status() == 404 && replica->value("membership", "") == "removed") {
+      (*replica)["in_flight"] = 0;
+      break;
+    }
+    replica = std::move(latest);
     if (replica && replica->value("membership", "") == "active") {
       return fail(exit_failure, {arguments.name + " takes requests again: it was resumed, or the gateway replaced"});
     }

@@ -55,6 +55,13 @@ Result<Ports> open_ports(const config::Settings& settings) {
   if (!clients) return clients.error();
   auto admin = open_port(passed->admin, settings.admin, "--admin");
   if (!admin) return admin.error();
+  // A unit that lists one port for both IPv4 and IPv6 would send half of its clients to the admin port.
+  if (passed->clients >= 0 && passed->admin >= 0 && clients->address.port == admin->address.port) {
+    return Error{
+        fmt::format("both sockets in LISTEN_FDS have port {}, but one of them is for admin; pass one for "
+                    "clients (ListenStream={} takes IPv4 and IPv6)",
+                    admin->address.port, admin->address.port)};
+  }
   return Ports{.clients = std::move(*clients), .admin = std::move(*admin)};
 }
 

@@ -1,5 +1,7 @@
 #include "app/supervisor.hpp"
 
+#include <csignal>
+
 #include "app/load_settings.hpp"
 #include "telemetry/log.hpp"
 
@@ -15,6 +17,12 @@ constexpr Duration idle_grace = 1s;
 constexpr Duration save_interval = 1min;
 constexpr Duration last_words_time = 1s;
 
+bool is_stop_pending() {
+  sigset_t pending{};
+  sigpending(&pending);
+  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
+}
+
 }  // namespace
 
 Supervisor::Supervisor(Gateway& gateway, const config::Sources& sources, const StopSignal& signals, SettingsWatch watch,
@@ -26,15 +34,25 @@ Supervisor::Supervisor(Gateway& gateway, const config::Sources& sources, const S
       takeover_(std::move(takeover)) {}
 
 void Supervisor::run() {
-  takeover_.release_predecessor();
-  serve();
-  gateway_.begin_stopping(replaced_);
+  if (!calls_off_takeover()) {
+    takeover_.release_predecessor();
+    serve();
+  }
+  if (!replaced_) gateway_.begin_stopping(/*replaced=*/false);
   accept_a_while();
-  takeover_ = {};  // it holds the ports open
   gateway_.front().stop_accepting();
+  takeover_.close_client_port();
   drain();
   cut_off();
   if (!replaced_) gateway_.save_beliefs();
+}
+
+// To release the old process and then stop would leave nobody serving.
+bool Supervisor::calls_off_takeover() {
+  if (!takeover_.has_predecessor() || !is_stop_pending()) return false;
+  telemetry::log_line(Level::info, "stopped while starting, so the running gateway keeps the ports");
+  step_aside();
+  return true;
 }
 
 void Supervisor::serve() {
@@ -65,7 +83,6 @@ void Supervisor::accept_a_while() {
   telemetry::log(Level::info, "stopping: unready, and accepting for {:g} s more", to_seconds(delay));
   const Time end = Clock::now() + delay;
   while (Clock::now() < end && interrupts_ == 0 && !notice_successor()) next_signal(draining_tick);
-  if (replaced_) gateway_.begin_stopping(replaced_);
 }
 
 void Supervisor::drain() {
@@ -75,6 +92,7 @@ void Supervisor::drain() {
   const Time end = Clock::now() + timeout;
   while (gateway_.front().close_idle(interrupts_ > 0 ? Duration() : idle_grace) > 0) {
     if (Clock::now() >= end || interrupts_ > 1) return;
+    notice_successor();
     next_signal(draining_tick);
   }
 }
@@ -94,9 +112,16 @@ int Supervisor::next_signal(Duration patience) {
 }
 
 bool Supervisor::notice_successor() {
-  replaced_ = takeover_.has_successor([this] { gateway_.save_beliefs(); });
-  if (replaced_) telemetry::log_line(Level::info, "a new gateway has taken over the ports");
-  return replaced_;
+  if (!takeover_.has_successor([this] { gateway_.save_beliefs(); })) return false;
+  telemetry::log_line(Level::info, "a new gateway has taken over the ports");
+  step_aside();
+  return true;
+}
+
+void Supervisor::step_aside() {
+  replaced_ = true;
+  gateway_.begin_stopping(/*replaced=*/true);
+  takeover_ = {};
 }
 
 }  // namespace warmroute::app

@@ -18,6 +18,7 @@ class Supervisor {
   void run();
 
  private:
+  bool calls_off_takeover();
   void serve();
   void reload(bool asked);
   void accept_a_while();
@@ -26,6 +27,7 @@ class Supervisor {
   // Waits for a moment, or for a signal, which it returns.
   int next_signal(Duration patience);
   bool notice_successor();
+  void step_aside();
 
   Gateway& gateway_;
   const config::Sources& sources_;

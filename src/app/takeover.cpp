@@ -18,7 +18,8 @@ namespace {
 
 constexpr int answer_timeout_ms = 30'000;
 
-using Passed = std::array<int, 3>;  // the client port, the admin port and the takeover socket
+using Passed = std::array<int, 3>;  // the takeover socket, the admin port and, while it is open, the client port
+constexpr std::size_t without_client_port = sizeof(Passed) - sizeof(int);
 
 // One message with descriptors, to send or to receive.
 struct Envelope {
@@ -66,7 +67,7 @@ Result<Ports> Takeover::acquire_ports(const config::Settings& settings) {
   } else if (errno != ENOENT && errno != ECONNREFUSED) {
     return problem(fmt::format("cannot connect to {}: {}", path, last_error()));
   }
-  auto ports = predecessor_.is_open() ? receive_ports() : open_ports(settings);
+  auto ports = predecessor_.is_open() ? receive_ports(settings) : open_ports(settings);
   if (!ports) return ports;
   if (!predecessor_.is_open()) {
     if (const auto listening = listen(path); !listening) return listening.error();
@@ -76,7 +77,7 @@ Result<Ports> Takeover::acquire_ports(const config::Settings& settings) {
   return ports;
 }
 
-Result<Ports> Takeover::receive_ports() {
+Result<Ports> Takeover::receive_ports(const config::Settings& settings) {
   if (!is_trusted(predecessor_)) return problem("another user's process listens there; choose another path");
   pollfd answer{.fd = predecessor_.get(), .events = POLLIN, .revents = 0};
   ::poll(&answer, 1, answer_timeout_ms);
@@ -84,19 +85,22 @@ Result<Ports> Takeover::receive_ports() {
   Envelope envelope(addresses);
   const auto size = ::recvmsg(predecessor_.get(), &envelope.message, 0);
   const cmsghdr* header = size > 0 ? CMSG_FIRSTHDR(&envelope.message) : nullptr;
-  if (header == nullptr || header->cmsg_len != CMSG_LEN(sizeof(Passed))) {
+  const std::size_t passed_bytes = header == nullptr ? 0 : header->cmsg_len - CMSG_LEN(0);
+  if (passed_bytes != sizeof(Passed) && passed_bytes != without_client_port) {
     return problem("the process that listens there did not hand over its ports; see its log, and try again");
   }
-  Passed passed{};
-  std::memcpy(passed.data(), CMSG_DATA(header), sizeof passed);
-  auto clients = adopt_listener(net::Descriptor(passed[0]));
+  Passed passed{-1, -1, -1};
+  std::memcpy(passed.data(), CMSG_DATA(header), passed_bytes);
+  listener_ = net::Descriptor(passed[0]);
   auto admin = adopt_listener(net::Descriptor(passed[1]));
-  listener_ = net::Descriptor(passed[2]);
+  net::Descriptor client_port(passed[2]);
   addresses.resize(static_cast<std::size_t>(size));
   if (addresses != addresses_) {
     return problem(fmt::format("the gateway there has {}; give this one the same, or a path of its own", addresses));
   }
-  if (!clients || !admin) return problem("what was handed over is not a pair of ports");
+  auto clients = client_port.is_open() ? adopt_listener(std::move(client_port)) : net::listen(settings.listen);
+  if (!clients) return clients.error();
+  if (!admin) return admin.error();
   return Ports{.clients = std::move(*clients), .admin = std::move(*admin)};
 }
 
@@ -140,11 +144,13 @@ void Takeover::send_ports(const std::function<void()>& before) {
     return;
   }
   before();
-  const Passed passed{clients_.get(), admin_.get(), listener_.get()};
+  const Passed passed{listener_.get(), admin_.get(), clients_.get()};
+  const std::size_t passed_bytes = clients_.is_open() ? sizeof passed : without_client_port;
   Envelope envelope(addresses_);
-  const cmsghdr header{.cmsg_len = CMSG_LEN(sizeof passed), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+  envelope.message.msg_controllen = CMSG_SPACE(passed_bytes);
+  const cmsghdr header{.cmsg_len = CMSG_LEN(passed_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
   std::memcpy(envelope.control.data(), &header, sizeof header);
-  std::memcpy(&envelope.control.at(CMSG_LEN(0)), passed.data(), sizeof passed);
+  std::memcpy(&envelope.control.at(CMSG_LEN(0)), passed.data(), passed_bytes);
   if (::sendmsg(peer.get(), &envelope.message, MSG_NOSIGNAL) > 0) successor_ = std::move(peer);
 }
 

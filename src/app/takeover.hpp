@@ -16,13 +16,17 @@ class Takeover {
  public:
   // Takes the ports of the gateway at the takeover socket, or opens them if there is none.
   Result<Ports> acquire_ports(const config::Settings& settings);
+  [[nodiscard]] bool has_predecessor() const { return predecessor_.is_open(); }
   void release_predecessor();
+
+  // From now on a successor is handed the admin port alone, and opens the client port itself.
+  void close_client_port() { clients_ = net::Descriptor(); }
 
   // Offers the ports to whoever has connected, without waiting. True once a successor serves on them.
   bool has_successor(const std::function<void()>& before_handing_over);
 
  private:
-  Result<Ports> receive_ports();
+  Result<Ports> receive_ports(const config::Settings& settings);
   Result<> listen(const std::string& path);
   void send_ports(const std::function<void()>& before);
 

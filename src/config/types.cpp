@@ -79,23 +79,28 @@ std::string describe_variable(const std::string& name) {
   return conventional ? "the variable " + name : "the variable of that name";
 }
 
+// HTTP drops the white space around a header's value, so a secret that kept it would match nothing.
+std::string trimmed(std::string text) {
+  text.erase(text.find_last_not_of(" \t\n") + 1);
+  return text.erase(0, text.find_first_not_of(" \t\n"));
+}
+
 Result<std::string> look_up_secret(const std::string& name, const Environment& environment) {
   const auto found = environment.find(name);
   const auto variable = describe_variable(name);
-  if (found == environment.end() || found->second.empty()) {
+  if (found == environment.end() || trimmed(found->second).empty()) {
     return Error{variable + " is not set; export the key in a variable, and give only its name here"};
   }
   if (std::ranges::any_of(found->second, is_control)) {
     return Error{variable + " holds a control character, such as a closing line break; remove it"};
   }
-  return found->second;
+  return trimmed(found->second);
 }
 
 Result<std::string> read_secret(const std::string& path, const Environment& /*unused*/) {
   auto text = read_text_file(path);
   if (!text) return text;
-  text->erase(text->find_last_not_of(" \t\n") + 1);
-  text->erase(0, text->find_first_not_of(" \t\n"));
+  *text = trimmed(std::move(*text));
   if (text->empty()) return Error{"the file is empty; put the secret in it"};
   if (std::ranges::any_of(*text, is_control)) return Error{"the file must hold the secret alone, on one line"};
   return text;

@@ -35,7 +35,7 @@ def test_without_a_token_changes_are_refused_with_the_way_to_set_one(gateway):
 def test_changes_need_the_token_and_reading_on_loopback_does_not(start_gateway, engine, tmp_path, source):
     (tmp_path / "token").write_text(TOKEN + "\n")
     settings = {"variable": {"admin_token_env": "MY_TOKEN"}, "file": {"admin_token_file": str(tmp_path / "token")}}
-    env = {"WARMROUTE_ADMIN_TOKEN": TOKEN if source == "default" else "other", "MY_TOKEN": TOKEN}
+    env = {"WARMROUTE_ADMIN_TOKEN": TOKEN if source == "default" else "other", "MY_TOKEN": TOKEN + " "}
     gateway = start_gateway(engine.urls, config=json.dumps(settings.get(source, {"version": 1})), env=env)
 
     status, _, headers = admin(gateway, "POST", headers={"Authorization": "Bearer other"})

@@ -360,6 +360,17 @@ def test_drain_waits_for_the_replicas_requests(engine, serve, connect):
     assert drain.returncode == 0
 
 
+@pytest.mark.parametrize(("membership", "code"), [("removed", 0), ("draining", 1)])
+def test_drain_takes_a_vanished_replica_for_idle_only_if_it_was_removed(start_mocks, membership, code):
+    answers = [({"membership": each, "in_flight": 1}, 200) for each in ("draining", membership)] + [({}, 404)]
+    (gateway,) = start_mocks(1, lambda exchange: exchange.reply(*answers.pop(0))).engines
+
+    drain = start_drain(gateway.port, "chat-1", "--wait")
+
+    assert ("has 0 in flight" in drain.communicate(timeout=PATIENCE_S)[0]) == (code == 0)
+    assert (drain.returncode, answers) == (code, [])
+
+
 def test_drain_says_why_it_cannot(engine, serve):
     port = serve(settings(engine.urls)).admin_port
 

@@ -161,6 +161,22 @@ def test_a_replaced_gateway_finishes_its_streams(engine, start_gateway, connect,
     assert exit_code(old) == 0
 
 
+def test_a_gateway_that_is_already_draining_can_be_replaced(engine, start_gateway, connect, replace, tmp_path):
+    old = start_gateway(engine.urls, "--takeover-socket", tmp_path / "s", "--shutdown-delay", "0s")
+    client = connect(old)
+    stream = open_stream(client, engine)
+    old.process.popen.terminate()
+    wait_until(lambda: "open requests have" in old.process.log(), "the old one drained")
+
+    new = replace(old)
+
+    wait_until(lambda: all(new.is_ready() for _ in range(20)), "the new one alone had the admin port")
+    assert call(new.port, path="/v1/models").status == 200
+    assert replace(new).is_ready()
+    assert ends_whole(client, stream)
+    assert exit_code(old) == 0
+
+
 def run(command):
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, env=environment(), check=False)
 
@@ -188,6 +204,24 @@ def test_a_successor_that_fails_leaves_the_old_gateway_serving(engine, start_gat
     old.process.wait_for(lambda: "gave up" in old.process.log(), "it noticed")
     assert call(old.port, path="/v1/models").status == 200
     assert replace(old).is_ready()
+
+
+STOP_WHILE_STARTING = """
+import os, signal, sys
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+os.kill(os.getpid(), signal.SIGINT)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_a_successor_that_is_stopped_while_starting_leaves_the_old_gateway_serving(engine, start_gateway, tmp_path):
+    old = start_gateway(engine.urls, "--takeover-socket", tmp_path / "s")
+
+    assert run([sys.executable, "-c", STOP_WHILE_STARTING, *old.process.popen.args]).returncode == 0
+
+    old.process.wait_for(lambda: "gave up" in old.process.log(), "it noticed")
+    assert call(old.port, path="/v1/models").status == 200
+    assert old.is_ready()
 
 
 def test_a_stale_takeover_socket_is_replaced_and_another_file_is_left_alone(engine, start_gateway, tmp_path):
@@ -248,6 +282,15 @@ def test_a_passed_socket_that_does_not_listen_is_named(stack, activate):
     gateway = activate([stack.enter_context(socket.socket())], "")
 
     assert "descriptor 3 is not a listening TCP socket" in gateway.communicate(timeout=PATIENCE_S)[1]
+    assert gateway.returncode == 1
+
+
+def test_one_port_on_two_addresses_is_not_taken_for_the_admin_port(stack, activate):
+    first = stack.enter_context(socket.create_server((HOST, 0)))
+    second = stack.enter_context(socket.create_server(("127.0.0.2", first.getsockname()[1])))
+    gateway = activate([first, second], "a.socket:a.socket")
+
+    assert "one of them is for admin" in gateway.communicate(timeout=PATIENCE_S)[1]
     assert gateway.returncode == 1
 
 

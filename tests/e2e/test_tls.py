@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import socket
 import ssl
 import subprocess
@@ -20,6 +21,7 @@ from harness.client import Client, call, encode_request
 from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
 from harness.ports import HOST, free_ports
 from harness.processes import PATIENCE_S, binary, environment, process, wait_until
+from harness.streams import ends_whole, open_stream
 
 
 @pytest.fixture
@@ -272,6 +274,80 @@ def test_a_renewed_certificate_is_served_and_a_bad_one_is_not(start, engine, ca,
     exchange.send_chunk(TOKEN_EVENT + DONE_EVENT)
     exchange.end_stream()
     assert streaming.read_reply().body == TOKEN_EVENT + DONE_EVENT
+
+
+def test_reloads_turn_tls_on_and_off_under_open_streams(start_gateway, engine, ca, connect, dial, tmp_path):
+    file = tmp_path / "gateway.yaml"
+    file.write_text("version: 1")
+    gateway = start_gateway(engine.urls, "--config", file)
+
+    def reload(**settings):
+        before = gateway.metrics().total("warmroute_reloads_total")
+        file.write_text(json.dumps({"version": 1, **settings}))
+        gateway.process.popen.send_signal(signal.SIGHUP)
+        wait_until(lambda: gateway.metrics().total("warmroute_reloads_total") > before, "the reload")
+
+    own = asdict(ca.issue("own"))
+    plain = connect(gateway)
+    plain_stream = open_stream(plain, engine)
+    reload(tls=own)
+    secure = dial(gateway)
+    secure_stream = open_stream(secure, engine)
+
+    reload(tls={**own, "key_file": ca.issue("other").key_file})
+    assert "other.key must hold" in warning(gateway, "reload_refused")
+    assert dial(gateway).call(path="/v1/models").status == 200
+
+    reload(tls={**own, "client_ca_file": ca.file})
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        dial(gateway).call(path="/v1/models")
+
+    reload()
+    assert call(gateway.port, path="/v1/models").status == 200
+    assert ends_whole(plain, plain_stream)
+    assert ends_whole(secure, secure_stream)
+
+
+def test_a_reload_changes_the_certificate_shown_to_backends(start_gateway, secure_engine, ca, tmp_path):
+    shown = []
+
+    def note_certificate(exchange):
+        shown.append(exchange.connection.getpeercert()["subject"][0][0][1])
+        exchange.reply()
+
+    engine = secure_engine(tls.server_context(ca.issue("engine"), ca.file), note_certificate)
+    file = tmp_path / "gateway.yaml"
+
+    def write(name):
+        pool = {"name": "chat", "backends": [engine.url], "tls": {"ca_file": ca.file, **asdict(ca.issue(name))}}
+        file.write_text(json.dumps({"pools": [pool]}))
+
+    write("first")
+    gateway = start_gateway([], "--config", file, "--threads", 1)
+    assert call(gateway.port, chat_body()).status == 200
+    write("second")
+    gateway.process.popen.send_signal(signal.SIGHUP)
+    gateway.process.wait_for(lambda: "reloaded the settings" in gateway.process.log(), "the reload")
+
+    assert call(gateway.port, chat_body()).status == 200
+    assert shown == ["first", "second"]
+
+
+def test_a_drain_finishes_streams_and_closes_the_rest(start, engine, ca, connect, dial):
+    gateway = start(engine.urls[0], port_tls=asdict(ca.issue("own")), env={"WARMROUTE_SHUTDOWN_DELAY": "0s"})
+    stalled = connect(gateway)
+    stalled.write(b"\x16\x03\x01")
+    idle, finished, unfinished = dial(gateway), dial(gateway), dial(gateway)
+    stream = open_stream(finished, engine)
+    open_stream(unfinished, engine)
+
+    gateway.process.popen.terminate()
+
+    assert idle.was_closed()
+    assert stalled.was_closed()
+    assert ends_whole(finished, stream)
+    assert gateway.process.stop() == 0
+    assert b"shutting_down" in unfinished.read_until_broken()
 
 
 def test_check_names_each_unusable_file(ca):
