@@ -53,6 +53,8 @@ need_build_tools() {
     prometheus-cpp-dev libssl-dev "$@"
 }
 
+need_clang() { need_build_tools clang-22:clang++-22 libclang-rt-22-dev; }
+
 # Leaves the virtual environment first on PATH, and the shared test code importable.
 need_python() {
   mkdir -p .cache

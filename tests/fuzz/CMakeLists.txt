@@ -1,6 +1,7 @@
 # Each file is one libFuzzer target. Other builds only compile them, so that they cannot rot.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-set(libraries warmroute_config warmroute_prompt warmroute_sim warmroute_wire nlohmann_json::nlohmann_json Boost::headers)
+set(libraries warmroute_config warmroute_core warmroute_prompt warmroute_sim warmroute_wire
+              nlohmann_json::nlohmann_json Boost::headers)
 
 if(NOT WARMROUTE_SANITIZE MATCHES fuzzer)
   add_library(fuzz_targets OBJECT ${sources})
@@ -12,7 +13,7 @@ endif()
 set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB trace_sources ${src}/sim/trace*.cpp)
 add_library(fuzz_parts STATIC ${src}/net/head.cpp ${src}/net/parser.cpp ${src}/proxy/event_gate.cpp ${src}/sim/workload.cpp
-                              ${trace_sources})
+                              ${src}/app/state_format.cpp ${trace_sources})
 list(REMOVE_ITEM libraries warmroute_sim)
 target_link_libraries(fuzz_parts PUBLIC ${libraries} simdjson::simdjson)
 
