@@ -24,11 +24,14 @@ class ByteBudget {
       if (bytes_ > 0) budget_->used_bytes_ -= bytes_;
     }
 
-    // False when the budget is spent. With no budget there is no bound.
+    // False when the budget is spent. Its last eighth is kept for small claims. With no budget there is no bound.
     [[nodiscard]] bool grow_to(std::size_t bytes) {
       if (budget_ == nullptr || bytes <= bytes_) return true;
       const auto more = bytes - std::exchange(bytes_, bytes);
-      return (budget_->used_bytes_ += more) <= budget_->bytes_max_;
+      const std::size_t used = budget_->used_bytes_ += more;
+      const std::size_t all = budget_->bytes_max_;
+      const bool crowds_others = bytes > all / 1024 && used > bytes;
+      return used <= (crowds_others ? all - (all / 8) : all);
     }
 
    private:

@@ -101,6 +101,15 @@ def test_a_trickling_sender_cannot_keep_its_memory(start_mocks, start_limited, c
     assert connect(gateway).call(body).status == 200
 
 
+def test_large_bodies_leave_room_for_small_ones(engine, start_limited, connect, hold):
+    gateway = start_limited(engine, all_bodies_size="1MiB")
+    held = [hold(gateway, engine, b"x" * size) for size in (500_000, 417_000)]
+
+    assert connect(gateway).call(b"x" * 50_000).status == 503
+    held.append(hold(gateway, engine, b"x" * 1000))
+    assert [len(exchange.request.body) for exchange in held] == [500_000, 417_000, 1000]
+
+
 def test_a_replica_that_takes_no_connection_is_given_up(stack, start_gateway, connect):
     # With its backlog full, a listener leaves further connections unanswered.
     listener = stack.enter_context(socket.create_server((HOST, 0), backlog=0))
