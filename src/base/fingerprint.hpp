@@ -30,6 +30,8 @@ struct Fingerprint {
   bool stream = false;
   Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;       // the client's name for its session, with the model; 0 if it gave none
+  Hash continues = 0;  // the id of the stored response or conversation that it builds on; 0 for none
+  Hash pinned_to = 0;  // the key of the one replica that can serve it; 0 for any
 
   [[nodiscard]] Fingerprint without_blocks() const {
     return {.model = model,
@@ -38,7 +40,9 @@ struct Fingerprint {
             .token_ids = token_ids,
             .stream = stream,
             .head_hash = head_hash,
-            .hint = hint};
+            .hint = hint,
+            .continues = continues,
+            .pinned_to = pinned_to};
   }
 };
 

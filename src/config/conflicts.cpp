@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <map>
 
 namespace warmroute::config {
@@ -49,6 +50,7 @@ class Checker {
   // A value that failed to parse is empty, and has been reported already.
   void check_pool(const Pool& pool, const Node& node) {
     if (!pool.name.empty()) claim("pool name", pool.name, place_of(node, "name"));
+    check_variant(pool, node);
     check_one_source(node, "api_key", *mistakes_);
     check_tls(pool.tls, /*needs_identity=*/false, place_of(node, "tls"), *mistakes_);
     const auto* backends = node.find("backends");
@@ -57,7 +59,34 @@ class Checker {
     for (std::size_t i = 0; i < pool.backends.size(); ++i) check_backend(pool.backends[i], backends->children[i]);
   }
 
+  void check_access_key(const AccessKey& key, const Node& node) {
+    if (key.id.empty()) return;
+    claim("access key", key.id, place_of(node, "id"));
+    check_one_source(node, "secret", *mistakes_);
+    if (node.find("secret_env") == nullptr && node.find("secret_file") == nullptr) {
+      mistakes_->add(node.place, "an access key needs secret_env or secret_file");
+    }
+  }
+
  private:
+  void check_variant(const Pool& pool, const Node& node) {
+    for (const char* key : {"policy", "prefix_length", "concurrency_threshold"}) {
+      const auto* own = node.find(key);
+      if (own == nullptr || !own->place.origin.empty() || node.find("RoutingConfig") == nullptr) continue;
+      mistakes_->add(own->place, fmt::format("give either {} or RoutingConfig, not both", key));
+    }
+    const auto is_twin = [&](const Pool& other) {
+      return other.name != pool.name && other.endpoint == pool.endpoint && other.variant == pool.variant;
+    };
+    if (std::ranges::any_of(settings_->pools, is_twin)) {
+      claim(fmt::format("variant of {}", pool.endpoint), pool.variant, place_of(node, "variant"));
+    }
+    const auto takes_traffic = [&](const Pool& other) { return other.endpoint == pool.endpoint && other.weight > 0; };
+    if (std::ranges::none_of(settings_->pools, takes_traffic)) {
+      mistakes_->add(place_of(node, "weight"), fmt::format("no variant of {} has a weight above 0", pool.endpoint));
+    }
+  }
+
   void check_backend(const Backend& backend, const Node& node) {
     if (!backend.name.empty()) claim("backend name", backend.name, place_of(node, "name"));
     if (backend.url.address.host.empty()) return;
@@ -96,6 +125,9 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
   check_one_source(root, "admin_token", mistakes);
   check_tls(settings.tls, /*needs_identity=*/root.find("tls") != nullptr, place_of(root, "tls"), mistakes);
   Checker checker(settings, mistakes);
+  for (std::size_t i = 0; i < settings.access_keys.size(); ++i) {
+    checker.check_access_key(settings.access_keys[i], root.find("access_keys")->children[i]);
+  }
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
     checker.check_pool(settings.pools[i], root.find("pools")->children[i]);
   }

@@ -1,5 +1,6 @@
 #include "config/declaration.hpp"
 
+#include "config/routing_config.hpp"
 #include "config/types.hpp"
 
 // To add an option, give it a member with its default in settings.hpp and a line here. Then renew the table in
@@ -26,6 +27,8 @@ Type<Limits> limits() {
           O("queue_length", &Limits::queue_requests_max, integer(0, 1'000'000), "Requests in each pool's queue"),
           O("queue_size", &Limits::queue_bytes_max, memory, "The bodies in each pool's queue"),
           O("queue_timeout", &Limits::queue_timeout, timeout, "A request's wait in the queue"),
+          O("stored_responses", &Limits::stored_responses_max, integer(2, 100'000'000),
+            "Responses and conversations whose replica is remembered"),
           O("connect_timeout", &Limits::connect_timeout, timeout, "For a connection to a replica"),
           O("stream_first_byte_timeout", &Limits::stream_first_byte_timeout, timeout, "For a stream's first token"),
           O("plain_first_byte_timeout", &Limits::plain_first_byte_timeout, timeout, "For any other reply to begin"),
@@ -82,6 +85,17 @@ Type<TlsSettings> backend_tls() {
       });
 }
 
+Type<AccessKey> access_key() {
+  using O = Option<AccessKey>;
+  return block<AccessKey>(
+      "an access key",
+      {
+          O("id", &AccessKey::id, name(), "The access key's id").required(),
+          O("secret_env", &AccessKey::secret, secret_from_variable(), "The variable that holds its secret"),
+          O("secret_file", &AccessKey::secret, secret_from_file(), "The file that holds its secret"),
+      });
+}
+
 template <auto member>
 auto& in_policy(Pool& pool) {
   return pool.policy.*member;
@@ -108,6 +122,15 @@ Type<Pool> pool() {
           O("ask_for_usage", &Pool::ask_for_usage, boolean(),
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),
+          O("remove_billing_block", &Pool::remove_billing_block, boolean(),
+            "Take Claude Code's changing billing line out of Messages requests")
+              .with_flag(),
+          O("endpoint", &Pool::endpoint, name(),
+            "The SageMaker endpoint that it is a variant of; its own name unless given"),
+          O("variant", &Pool::variant, name(),
+            "Its name within that endpoint; AllTraffic, or its own name if endpoint is given"),
+          O("weight", &Pool::weight, number(0, 1'000'000), "Its share of that endpoint's requests"),
+          O("RoutingConfig", &Pool::policy, routing_config(), "SageMaker's block, in place of policy"),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
           O("api_key_file", &Pool::api_key, secret_from_file(), "The file that holds the engines' API key"),
           O("tls", &Pool::tls, backend_tls(), "How https:// backends are reached"),
@@ -127,6 +150,8 @@ Type<Settings> settings() {
             "The variable that holds the admin token, if not WARMROUTE_ADMIN_TOKEN"),
           O("admin_token_file", &Settings::admin_token, secret_from_file(), "The file that holds the admin token")
               .with_flag(),
+          O("access_keys", &Settings::access_keys, list(access_key()),
+            "AWS credentials, one of which must sign every request; without any, nothing is verified"),
           O("allow_paths", &Settings::allow_paths, list(url_path()), "Engines' control paths that clients may call")
               .with_flag("allow_path"),
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")

@@ -26,6 +26,7 @@ struct Limits {
   Duration stream_timeout{};  // zero for none
   Duration backend_idle_timeout = 4s;
 
+  std::uint32_t stored_responses_max = 1'000'000;
   std::uint32_t retries = 2;
   std::uint32_t retry_percent = 20;
   std::uint32_t retries_per_second = 10;

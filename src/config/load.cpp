@@ -55,8 +55,10 @@ void read_default_token(Settings& settings, const Reading& reading) {
   secret_from_variable().read(name, settings.admin_token, reading);
 }
 
-void name_backends(Pool& pool) {
+void fill_in_names(Pool& pool) {
   if (pool.name.empty()) return;
+  if (pool.variant.empty()) pool.variant = pool.endpoint.empty() ? "AllTraffic" : pool.name;
+  if (pool.endpoint.empty()) pool.endpoint = pool.name;
   for (std::size_t i = 0; i < pool.backends.size(); ++i) {
     Backend& backend = pool.backends[i];
     backend.name_is_generated = backend.name.empty();
@@ -87,7 +89,7 @@ Result<Settings> load(const Sources& sources) {
   const Reading reading{.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes};
   type.read(*root, settings, reading);
   read_default_token(settings, reading);
-  for (auto& pool : settings.pools) name_backends(pool);
+  for (auto& pool : settings.pools) fill_in_names(pool);
   report_conflicts(settings, *root, mistakes);
 
   if (settings.pools.empty() && mistakes.empty()) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/access_key.hpp"
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
 #include "base/time.hpp"
@@ -30,6 +31,10 @@ struct Pool {
   std::string api_key;              // the value, not the variable's name; empty for none
   bool ask_for_usage = false;
   TlsSettings tls;  // for its https:// backends
+  bool remove_billing_block = false;
+  std::string endpoint;  // SageMaker's names for it: these two are always filled in
+  std::string variant;
+  double weight = 1;
 
   bool operator==(const Pool&) const = default;
 };
@@ -52,9 +57,10 @@ struct Settings {
   Duration keep_open_interval{};  // zero for no comments
   Limits limits;
   LogLevel log_level = LogLevel::info;
-  std::string access_log;   // a file's path, "-" for standard output, or empty for none
-  std::string record;       // a file's path, or empty for none
-  std::string admin_token;  // the value; empty for none
+  std::string access_log;              // a file's path, "-" for standard output, or empty for none
+  std::string record;                  // a file's path, or empty for none
+  std::string admin_token;             // the value; empty for none
+  std::vector<AccessKey> access_keys;  // empty to verify nothing
   std::vector<std::string> allow_paths;
   TlsSettings tls;  // of the client port, which is plain without a certificate
   Duration probe_interval = 2s;

@@ -12,7 +12,7 @@ inline constexpr std::string_view variable_prefix = "WARMROUTE_";
 
 // What may be written for an option, apart from any C++ type. Flags, variables, help and the reference come from it.
 struct Shape {
-  enum class Kind : std::uint8_t { text, integer, boolean, list, block };
+  enum class Kind : std::uint8_t { text, integer, number, boolean, list, block };
   struct Range {
     std::uint64_t min = 0;
     std::uint64_t max = 0;

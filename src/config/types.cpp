@@ -126,6 +126,21 @@ Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max) {
       {.kind = Shape::Kind::integer, .expected = "a whole number", .value_name = "N", .range = range}, no_unit, range);
 }
 
+Type<double> number(std::uint32_t min, std::uint32_t max) {
+  return scalar<double>(
+      {.kind = Shape::Kind::number,
+       .expected = fmt::format("a number from {} to {}", min, max),
+       .value_name = "X",
+       .range = Shape::Range{.min = min, .max = max}},
+      [=](const std::string& text, const Environment&) -> Result<double> {
+        double value = 0;
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+        if (error == std::errc{} && end == text.data() + text.size() && value >= min && value <= max) return value;
+        return Error{};
+      },
+      [](double value) { return fmt::format("{}", value); });
+}
+
 Type<Duration> duration(Duration min, Duration max) {
   return amount<Duration, std::chrono::milliseconds>(
       {.expected = "a whole number of ms, s, m or h", .value_name = "DURATION"}, millisecond_units,

@@ -41,6 +41,7 @@ void Router::observe(ReplicaId replica, Probe probe, Time now) {
 void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
   Load& load = fleet_[replica].load;
   load.read_report(report, now);
+  fleet_[replica].adapters.read_report(report);
   fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
 }
 
@@ -54,7 +55,7 @@ Admission Router::submit(const Fingerprint& prompt, Time now) {
   last_arrival_ = now;
   retry_budget_.note_request(limits_.retries, now);
   admit_waiting(now);
-  switch (gather_candidates(prompt.model, {}, now)) {
+  switch (gather_candidates(prompt, {}, now)) {
     case Availability::room: return {.ticket = ticket, .grant = dispatch(ticket, prompt, placements_[ticket], now)};
     case Availability::nobody: return {.ticket = ticket, .refusal = Refusal::no_replica};
     case Availability::full: break;
@@ -78,7 +79,7 @@ std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
   placement.tried.push_back(placement.pin.replica);
   // If this was the last usable replica, those that look down get their chance.
   if (outcome == Outcome::unreachable) fleet_[placement.pin.replica].health.could_not_connect();
-  if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::room) return std::nullopt;
+  if (gather_candidates(placement.prompt, placement.tried, now) != Availability::room) return std::nullopt;
   if (!spend_retry(placement, outcome, now)) return std::nullopt;
   const Grant grant = dispatch(ticket, withdraw(placement, outcome, now), placement, now);
   admit_waiting(now);
@@ -89,7 +90,7 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return false;
   Placement& placement = found->second;
-  if (gather_candidates(placement.prompt.model, placement.tried, now) != Availability::full) return false;
+  if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
   if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
   queue_.push(ticket, withdraw(placement, outcome, now), limits_.queue, now);
   requeued_.insert(placements_.extract(found));
@@ -122,7 +123,7 @@ bool Router::give_up_if_hung(Ticket ticket, Time now) {
   const auto could_serve = [&](ReplicaId id) {
     return id != placement.pin.replica && fleet_[id].health.usable(now) && std::ranges::count(placement.tried, id) == 0;
   };
-  if (std::ranges::none_of(fleet_.serving(placement.prompt.model), could_serve)) return false;
+  if (std::ranges::none_of(fleet_.serving(placement.prompt), could_serve)) return false;
   // The pool's budget is spared, or most of a hung replica's requests would stay. This one may be the cause, though.
   ++placement.retries;
   health.hangs(now);
@@ -150,8 +151,8 @@ void Router::tick(Time now) {
   }
 }
 
-Router::Availability Router::gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now) {
-  const auto serving = fleet_.serving(model);
+Router::Availability Router::gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) {
+  const auto serving = fleet_.serving(prompt);
   const auto was_tried = [&](ReplicaId id) { return std::ranges::find(tried, id) != tried.end(); };
   const auto proven = [&](ReplicaId id) {
     return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial() && !was_tried(id);
@@ -198,6 +199,9 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
   Replica& replica = fleet_[id];
   replica.last_ticket = ticket;
+  // Engines list their base model first.
+  if (replica.adapters.known() && !replica.models.empty() && prompt.model != replica.models.front())
+    replica.adapters.use(prompt.model);
   hints_.note(prompt.hint, id);
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
@@ -210,7 +214,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
   return {.replica = id,
-          .reason = choice.reason,
+          .reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason,
           .expected_cached_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes))};
 }
 
@@ -262,10 +266,11 @@ void Router::admit_waiting(Time now) {
     if (std::ranges::find(full_models, entry.prompt.model) != full_models.end()) continue;
     const auto earlier = requeued_.find(ticket);
     const auto tried = earlier == requeued_.end() ? std::span<const ReplicaId>() : earlier->second.tried;
-    const auto availability = gather_candidates(entry.prompt.model, tried, now);
+    const auto availability = gather_candidates(entry.prompt, tried, now);
     if (availability == Availability::full) {
-      if (!tried.empty()) continue;  // those behind it may use the replicas that it may not
-      if (fleet_.serving(entry.prompt.model).size() == fleet_.active().size()) return;
+      if (!tried.empty() || entry.prompt.pinned_to != 0)
+        continue;  // those behind it may use the replicas that it may not
+      if (fleet_.serving(entry.prompt).size() == fleet_.active().size()) return;
       full_models.emplace_back(entry.prompt.model);
       continue;
     }

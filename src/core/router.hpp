@@ -87,8 +87,8 @@ class Router {
 
   enum class Availability : std::uint8_t { room, full, nobody };
 
-  Availability gather_candidates(std::string_view model, std::span<const ReplicaId> tried, Time now);
   [[nodiscard]] bool is_full(ReplicaId replica, bool for_retry) const;
+  Availability gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now);
   Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
   void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);

@@ -4,7 +4,6 @@
 
 #include <boost/beast/http/rfc7230.hpp>
 #include <boost/beast/http/status.hpp>
-#include <charconv>
 
 namespace warmroute::net {
 bool lists_token(std::string_view list, std::string_view token) {
@@ -19,18 +18,6 @@ void append_field(std::string& lines, std::string_view name, std::string_view va
   out += field_separator.copy(out, field_separator.size());
   out += value.copy(out, value.size());
   line_end.copy(out, line_end.size());
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    unsigned char byte = 0;
-    const bool escape =
-        text.size() >= 3 && text[0] == '%' && std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr == &text[1] + 2;
-    decoded += escape ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return decoded;
 }
 
 std::string_view reason_phrase(unsigned status) {

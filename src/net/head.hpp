@@ -23,9 +23,6 @@ bool lists_token(std::string_view list, std::string_view token);
 // Appends "name: value\r\n". The caller vouches that neither holds a line break.
 void append_field(std::string& lines, std::string_view name, std::string_view value);
 
-// Undoes %XX escapes; a stray % stays.
-std::string percent_decoded(std::string_view text);
-
 std::string_view reason_phrase(unsigned status);
 
 // Header fields in their order and spelling, repeats included.

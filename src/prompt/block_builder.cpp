@@ -72,7 +72,7 @@ void BlockBuilder::end_block() {
 
 void BlockBuilder::finish(Fingerprint& fingerprint) {
   end_block();
-  if (blocks_.empty()) return;
+  if (size_bytes_ + unhashed_bytes_ == 0) return;
   fingerprint.blocks = blocks_;
   fingerprint.size_bytes = clamp_size(size_bytes_ + unhashed_bytes_);
   fingerprint.token_ids = token_ids_;

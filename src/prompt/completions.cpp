@@ -1,14 +1,16 @@
-// OpenAI's completions: a text, a list of token ids, or a batch of either.
+// OpenAI's completions: a text, a list of token ids, or a batch of either. TGI and LMI call it "inputs".
 
 #include <algorithm>
 #include <charconv>
 
 #include "prompt/format.hpp"
+#include "prompt/json_hashing.hpp"
 
 namespace warmroute::prompt {
 namespace {
 
 constexpr auto completions_keys = join(keys("prompt"), common_keys);
+constexpr auto inputs_keys = join(keys("inputs", "parameters", "adapters"), common_keys);
 
 // So an id's own bytes can stand in for its text.
 static_assert(sizeof(std::uint32_t) == nominal_bytes_per_token);
@@ -52,16 +54,14 @@ bool add_token_ids(std::string_view json, BlockBuilder& out) {
 }
 
 std::uint64_t size_bytes_of(const Node& prompt) {
-  if (prompt.kind != Kind::raw) return prompt.text.size();
-  return (static_cast<std::uint64_t>(std::ranges::count(prompt.text, ',')) + 1) * nominal_bytes_per_token;
+  return prompt.kind == Kind::raw ? token_ids_bytes(prompt) : prompt.text.size();
 }
 
 const Node& first_prompt(const Node& prompts) {
   return prompts.kind == Kind::array && !prompts.empty() ? *prompts.begin() : prompts;
 }
 
-bool read_prompt(const JsonTree& body, BlockBuilder& out) {
-  const Node& prompts = body["prompt"];
+bool add_prompts(const Node& prompts, BlockBuilder& out) {
   const Node& first = first_prompt(prompts);
   for (const Node& prompt : prompts) {
     if (&prompt != &first) out.add_unhashed(size_bytes_of(prompt));
@@ -72,14 +72,25 @@ bool read_prompt(const JsonTree& body, BlockBuilder& out) {
   return true;
 }
 
-void read_head(const JsonTree& body, Head& out) {
-  const Node& first = first_prompt(body["prompt"]);
+void add_head(const Node& prompts, Head& out) {
+  const Node& first = first_prompt(prompts);
   if (first.kind == Kind::string) out.add_text(first.text);
   if (first.kind == Kind::raw) for_each_token_id(first.text, [&out](std::uint32_t id) { out.add_token_id(id); });
 }
 
+bool read_inputs(const JsonTree& body, BlockBuilder& out) {
+  add_options(body, keys("adapters"), out);
+  if (const Node& adapter = body["parameters"]["adapter_id"]; !adapter.empty()) out.mark(digest(adapter));
+  return add_prompts(body["inputs"], out);
+}
+
 }  // namespace
 
-constinit const Format completions_format{completions_keys, read_prompt, read_head};
+constinit const Format completions_format{
+    completions_keys, [](const JsonTree& body, BlockBuilder& out) { return add_prompts(body["prompt"], out); },
+    [](const JsonTree& body, Head& out) { add_head(body["prompt"], out); }};
+
+constinit const Format inputs_format{inputs_keys, read_inputs,
+                                     [](const JsonTree& body, Head& out) { add_head(body["inputs"], out); }};
 
 }  // namespace warmroute::prompt

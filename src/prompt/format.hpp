@@ -18,10 +18,20 @@ struct Format {
   // False if the body holds no prompt of this format.
   bool (*read_prompt)(const JsonTree& body, BlockBuilder& out);
   void (*read_head)(const JsonTree& body, Head& out);
+  Hash (*continues)(const JsonTree& body) = nullptr;  // see Fingerprint
 };
 
 extern const Format chat_format;
 extern const Format completions_format;
+extern const Format inputs_format;
+extern const Format messages_format;
+extern const Format responses_format;
+extern const Format scoring_format;
+
+// The size of a raw list of token ids.
+inline std::uint64_t token_ids_bytes(const Node& ids) {
+  return (static_cast<std::uint64_t>(std::ranges::count(ids.text, ',')) + 1) * nominal_bytes_per_token;
+}
 
 template <class... Keys>
 constexpr std::array<std::string_view, sizeof...(Keys)> keys(Keys... names) {

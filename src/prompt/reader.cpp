@@ -19,22 +19,30 @@ const Format& format_of(Api api) {
   switch (api) {
     case Api::chat: return chat_format;
     case Api::completions: return completions_format;
+    case Api::messages: return messages_format;
+    case Api::responses: return responses_format;
+    case Api::embeddings:
+    case Api::rerank: return scoring_format;
+    case Api::inputs: return inputs_format;
+    case Api::bytes:
     case Api::other: break;
   }
   return other_format;
 }
 
-}  // namespace
+constexpr auto telling_keys = keys("messages", "system", "anthropic_version", "prompt", "inputs", "input",
+                                   "instructions", "max_output_tokens", "query", "documents");
 
-Api api_for_path(std::string_view path) {
-  path = path.substr(0, path.find('?'));
-  if (path.ends_with('/')) path.remove_suffix(1);
-  // llama.cpp answers chat without "/v1" too. Its own "/completions" takes the same prompts.
-  if (path.starts_with("/v1/")) path.remove_prefix(3);
-  if (path == "/chat/completions") return Api::chat;
-  if (path == "/completions") return Api::completions;
-  return Api::other;
+Api api_of(const JsonTree& body) {
+  const auto has = [&body](std::string_view key) { return body[key].kind != Kind::null; };
+  if (has("messages")) return has("system") || has("anthropic_version") ? Api::messages : Api::chat;
+  if (has("input")) return has("instructions") || has("max_output_tokens") ? Api::responses : Api::embeddings;
+  if (has("prompt")) return Api::completions;
+  if (has("inputs")) return Api::inputs;
+  return has("query") && has("documents") ? Api::rerank : Api::bytes;
 }
+
+}  // namespace
 
 struct Reader::State {
   JsonTree tree;
@@ -61,13 +69,24 @@ Fingerprint Reader::read(Api api, std::string_view body, std::string_view sessio
   fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";
   if (const Node& key = tree["prompt_cache_key"]; key.kind == Kind::string && !key.empty()) session = key.text;
   if (!session.empty()) fingerprint.hint = chain(hash_bytes(fingerprint.model), hash_bytes(session));
-  if (parsed) {
-    builder.reset();
+  builder.reset();
+  if (api == Api::bytes) {
+    builder.add_text(body);
+    builder.finish(fingerprint);
+  } else if (parsed) {
+    if (format.continues != nullptr) fingerprint.continues = format.continues(tree);
     add_options(tree, scope_keys, builder);
     if (format.read_prompt(tree, builder)) builder.finish(fingerprint);
   }
   tree.trim();
   return fingerprint;
+}
+
+Api Reader::guess_api(std::string_view body) {
+  JsonTree& tree = state_->tree;
+  const Api api = tree.parse(body, telling_keys) ? api_of(tree) : Api::bytes;
+  tree.trim();
+  return api;
 }
 
 Hash Reader::head_hash(Api api, std::string_view body, std::uint32_t characters) {

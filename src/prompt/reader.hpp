@@ -9,10 +9,17 @@
 
 namespace warmroute::prompt {
 
-enum class Api : std::uint8_t { chat, completions, other };
-
-// A query string is ignored.
-Api api_for_path(std::string_view path);
+enum class Api : std::uint8_t {
+  chat,
+  completions,
+  messages,
+  responses,
+  embeddings,  // read for its size alone, as is the next
+  rerank,
+  inputs,
+  bytes,  // hashed as it is
+  other,  // not read
+};
 
 // This many bytes after a body must be readable. Their values do not matter.
 inline constexpr std::size_t padding_bytes = 64;
@@ -28,6 +35,9 @@ class Reader {
   // With Api::other, or a prompt that cannot be read, there are no blocks and the size is the body's.
   // The hint comes from the body's `prompt_cache_key`, else from `session`.
   Fingerprint read(Api api, std::string_view body, std::string_view session = {});
+
+  // The API that a body seems to be written for, or Api::bytes.
+  Api guess_api(std::string_view body);
 
   // The key of the prefix-hash policy: the first Unicode characters of the messages' or the prompt's text, or the first
   // token ids. A body without a readable prompt is keyed by its leading bytes.

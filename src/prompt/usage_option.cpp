@@ -7,17 +7,6 @@ namespace {
 
 bool is_off(std::string_view json) { return json.empty() || json == "false" || json == "null"; }
 
-Splice replacing(std::string_view part, std::string_view body, std::string text) {
-  return {.offset = static_cast<std::size_t>(part.data() - body.data()),
-          .replaced_bytes = part.size(),
-          .text = std::move(text)};
-}
-
-Splice appending_member(std::string_view object, std::string_view body, const std::string& member) {
-  const std::size_t last = object.find_last_not_of(" \t\r\n", object.rfind('}') - 1);
-  return replacing(object.substr(last + 1, 0), body, (object[last] == '{' ? "" : ",") + member);
-}
-
 }  // namespace
 
 std::optional<Splice> splice_to_ask_for_usage(std::string_view body) {

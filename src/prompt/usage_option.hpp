@@ -1,18 +1,15 @@
 #pragma once
 
-#include <cstddef>
 #include <optional>
-#include <string>
 #include <string_view>
+
+#include "prompt/reader.hpp"
+#include "prompt/splice.hpp"
 
 namespace warmroute::prompt {
 
-// Puts `text` in the place of some of a body's bytes.
-struct Splice {
-  std::size_t offset = 0;
-  std::size_t replaced_bytes = 0;
-  std::string text;
-};
+// The other APIs' streams always have usage, or cannot be asked.
+constexpr bool reports_usage_on_request(Api api) { return api == Api::chat || api == Api::completions; }
 
 // The least change that makes a streamed request ask for usage. There is none if it asks already, or if engines might
 // read it in different ways. The body must be padded.

@@ -4,6 +4,8 @@
 #include <array>
 #include <cctype>
 
+#include "base/percent.hpp"
+
 // Servers differ in how they resolve a path, so we resolve nothing: one control name in any segment is enough.
 
 namespace warmroute::proxy {
@@ -56,7 +58,7 @@ bool is_control_segment(std::string_view segment) {
 bool is_control(const net::Head& request) {
   std::string path(request.path());
   for (int round = 0; round < decodings_max && path.find('%') != std::string::npos; ++round) {
-    path = net::percent_decoded(path);
+    path = percent_decoded(path);
   }
   std::ranges::transform(path, path.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
 

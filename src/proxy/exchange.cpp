@@ -1,8 +1,10 @@
 #include "proxy/exchange.hpp"
 
+#include "prompt/usage_option.hpp"
+#include "proxy/apis/apis.hpp"
 #include "proxy/control_paths.hpp"
+#include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
-#include "proxy/model_routes.hpp"
 #include "proxy/problems.hpp"
 
 namespace warmroute::proxy {
@@ -13,33 +15,6 @@ using telemetry::End;
 using telemetry::Phase;
 
 static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
-
-// Without a readable prompt a body's size says little of the work: JSON is likely to be text, and the rest a file.
-std::uint32_t charged_bytes_max(std::string_view body) {
-  const auto start = body.find_first_not_of(" \t\r\n");
-  return start != std::string_view::npos && body[start] == '{' ? 64U << 10U : 1U << 10U;
-}
-
-std::string_view route_name(prompt::Api api) {
-  switch (api) {
-    case prompt::Api::chat: return "chat";
-    case prompt::Api::completions: return "completions";
-    case prompt::Api::other: break;
-  }
-  return "other";
-}
-
-// Returns the splice that undoes it.
-prompt::Splice apply_splice(const prompt::Splice& splice, net::Buffer& body) {
-  prompt::Splice undo{.offset = splice.offset,
-                      .replaced_bytes = splice.text.size(),
-                      .text = std::string(body.view().substr(splice.offset, splice.replaced_bytes))};
-  const std::string rest(body.view().substr(splice.offset + splice.replaced_bytes));
-  body.truncate(splice.offset);
-  body.append(splice.text);
-  body.append(rest);
-  return undo;
-}
 
 }  // namespace
 
@@ -66,6 +41,7 @@ net::Task<bool> Exchange::read() {
   auto body = co_await client_.read_request(worker_.server_limits());
   started_at_ = Clock::now();
   snapshot_ = worker_.snapshot();
+  call_ = call_for({.request = client_.request(), .snapshot = *snapshot_, .runtime = worker_.runtime()});
   if (!body) {
     const End end = body.error() == net::Fault::closed ? End::client : End::gateway;
     co_return fail(unreadable_request(body.error(), worker_.server_limits()), end);
@@ -76,12 +52,13 @@ net::Task<bool> Exchange::read() {
 }
 
 bool Exchange::answer_locally() {
-  auto answer = answer_about_models(client_.request(), snapshot_->directory);
-  if (!answer) answer = refuse_control_path(client_.request(), snapshot_->settings->allow_paths);
+  auto refusal = refuse_stranger(client_.request(), body_.bytes.view(), *snapshot_->settings);
+  auto answer = refusal ? std::move(*refusal) : call_->answer();
+  if (!answer) answer = refuse_control_path(call_->request(), snapshot_->settings->allow_paths);
   if (!answer) return false;
   if (*answer) {
     record_.status = 200;
-    own_reply_ = std::move(**answer);
+    own_answer_ = std::move(**answer);
   } else {
     fail(answer->error(), End::gateway);
   }
@@ -90,43 +67,41 @@ bool Exchange::answer_locally() {
 
 void Exchange::fingerprint() {
   record_.phase = Phase::fingerprint;
-  if (client_.request().method == "POST") api_ = prompt::api_for_path(client_.request().path());
   read_prompt();
-  if (api_ != prompt::Api::other && prompt_.blocks.empty()) worker_.runtime().count_unreadable();
+  if (call_->route().generates() && prompt_.blocks.empty()) worker_.runtime().count_unreadable();
 }
 
 void Exchange::read_prompt() {
-  const auto body = body_.bytes.view();
-  prompt_ = worker_.reader().read(api_, body, session_of(client_.request(), snapshot_->settings->session_header));
-  prompt_.body_bytes = static_cast<std::uint32_t>(body.size());
-  if (prompt_.blocks.empty()) prompt_.size_bytes = std::min(prompt_.size_bytes, charged_bytes_max(body));
+  prompt_ = call_->fingerprint(worker_.reader(), body_.bytes.view());
+  prompt_.body_bytes = static_cast<std::uint32_t>(body_.bytes.size());
 }
 
 bool Exchange::admit() {
   record_.phase = Phase::admit;
-  const runtime::Directory& directory = snapshot_->directory;
-  const bool needs_no_model = prompt_.model.empty() && prompt_.blocks.empty();
-  runtime::Pool* pool = needs_no_model ? directory.any_pool() : directory.pool_for(prompt_.model);
-  if (pool == nullptr) return fail(unknown_model(prompt_.model, directory), End::gateway);
-  const auto refusal = admit_to(*pool);
-  return !refusal || fail(refused(*refusal, pool->name()), End::gateway);
+  const auto pool = call_->choose_pool(prompt_, {});
+  if (!pool) return fail(pool.error(), End::gateway);
+  const auto refusal = admit_to(**pool);
+  return !refusal || fail(refused(*refusal, (*pool)->name()), End::gateway);
 }
 
 std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
-  if (const auto head_bytes = pool.hashed_head_bytes(); head_bytes > 0 && api_ != prompt::Api::other) {
-    prompt_.head_hash = worker_.reader().head_hash(api_, body_.bytes.view(), head_bytes);
+  if (const auto head_bytes = pool.hashed_head_bytes(); head_bytes > 0) {
+    prompt_.head_hash = call_->head_hash(worker_.reader(), body_.bytes.view(), head_bytes);
   }
-  auto lease = pool.admit(prompt_, route_name(api_));
+  auto lease = pool.admit(prompt_, call_->route().name);
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
+  if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
   if (worker_.runtime().recorder() == nullptr) prompt_.blocks = std::vector<Block>();  // the index has them now
   return std::nullopt;
 }
 
 void Exchange::ask_for_usage() {
+  if (!prompt::reports_usage_on_request(call_->route().api)) return;
   const auto splice = prompt::splice_to_ask_for_usage(body_.bytes.view());
-  if (splice) unask_for_usage_ = apply_splice(*splice, body_.bytes);
+  if (splice) edits_.apply(*splice, body_.bytes);
+  hides_usage_ = splice.has_value();
 }
 
 void Exchange::start_first_byte_clock(Time now) {
@@ -181,11 +156,18 @@ bool Exchange::recover(Miss miss) {
 bool Exchange::move_to_next_pool() {
   lease_->finish(Outcome::unreachable, {});
   unreachable_pools_.push_back(&lease_->pool());
-  runtime::Pool* pool = snapshot_->directory.pool_for(prompt_.model, unreachable_pools_);
-  if (pool == nullptr) return false;
-  if (const auto undo = std::exchange(unask_for_usage_, std::nullopt)) apply_splice(*undo, body_.bytes);
+  edits_.undo(body_.bytes);
+  hides_usage_ = false;
   read_prompt();  // its blocks went to the last pool's index
-  return !admit_to(*pool).has_value();
+  const auto pool = call_->choose_pool(prompt_, unreachable_pools_);
+  return pool && !admit_to(**pool).has_value();
+}
+
+Forwarding Exchange::forwarding() const {
+  return {.target = call_->target(*lease_->backend()),
+          .body_bytes = body_.bytes.size(),
+          .uncompressed = hides_usage_ || call_->reads_reply() || may_open_stream_itself(),
+          .without_credentials = withholds_credentials(client_.request(), *snapshot_->settings)};
 }
 
 net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
@@ -193,8 +175,7 @@ net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   attempted_at_ = Clock::now();
   net::Origin& origin = worker_.origin(lease_->backend());
   origin.set_limits({.connect_timeout = limits().connect_timeout, .idle_timeout = limits().backend_idle_timeout});
-  const auto head = upstream_head(client_.request(), body_.bytes.size(), origin, *lease_->backend(),
-                                  unask_for_usage_.has_value() || may_open_stream_itself());
+  const auto head = upstream_head(call_->request(), forwarding(), origin, *lease_->backend());
   // A request that kills connections looks like a stale one each time, so after one resend it gets only new ones.
   for (upstream_ = resent_ ? nullptr : origin.take_idle(attempted_at_);; upstream_ = nullptr) {
     if (!upstream_) {
@@ -217,7 +198,7 @@ net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
 void Exchange::begin_reply() {
   const net::Head& reply = upstream_->reply().head();
   std::string fields;
-  append_reply_fields(fields, reply);
+  call_->append_fields(fields, reply);
   append_own_fields(fields, &reply);
   client_.begin_reply(reply.status, reply.reason, fields, relay_->length());
 }
@@ -236,10 +217,12 @@ std::string_view Exchange::expired_limit() const {
   return prompt_.stream ? "stream_first_byte_timeout" : "plain_first_byte_timeout";
 }
 
-// False if the client has our own head for a stream, and this reply is none.
+// False if the client cannot take this reply as it is.
 bool Exchange::begin_relay() {
-  relay_.emplace(upstream_->reply(), client_, *lease_, api_ != prompt::Api::other);
-  if (unask_for_usage_) relay_->hide_usage_event();
+  call_->replied(upstream_->reply().head(), *lease_);
+  relay_.emplace(upstream_->reply(), client_, *lease_, *call_);
+  if (hides_usage_) relay_->hide_usage_event();
+  if (call_->wraps_errors() && upstream_->reply().head().status >= 300) return false;
   if (client_.reply_began()) return relay_->carries_events();
   begin_reply();
   return true;
@@ -260,7 +243,7 @@ void Exchange::record_reply(bool whole) {
 net::Task<bool> Exchange::relay() {
   record_.phase = Phase::relay;
   if (!begin_relay()) {
-    co_await fail_opened_stream();
+    co_await fail_with_reply();
     co_return false;
   }
 
@@ -316,18 +299,30 @@ net::Task<> Exchange::finish() {
   if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
   const bool upload_aborted = record_.phase == Phase::read && record_.end == End::client;
   if (!error_code_.empty() && !upload_aborted) worker_.runtime().count_own_error(error_code_);
-  if (own_reply_ && client_.reply_began()) {
-    record_.status = 200;
-    const std::string event = "data: " + *own_reply_ + "\n\n";
-    std::ignore = co_await client_.write(event);
-  } else if (own_reply_) {
+  if (problem_) co_await tell_problem();
+  if (own_answer_) {
     std::string fields;
     append_own_fields(fields, nullptr);
-    if (record_.status == 429 || record_.status == 503) net::append_field(fields, "retry-after", "1");
-    std::ignore = co_await client_.reply(record_.status, "application/json", *own_reply_, fields);
+    std::ignore = co_await client_.reply(record_.status, "application/json", *own_answer_, fields);
   }
   if (snapshot_->access_log) log();
   if (auto* recorder = worker_.runtime().recorder()) recorder->add(started_at_, std::move(prompt_), record_);
+}
+
+net::Task<> Exchange::tell_problem() {
+  if (client_.reply_began()) {
+    record_.status = 200;
+    const std::string event = call_->error_event(*problem_);
+    std::ignore = co_await client_.write(event);
+    co_return;
+  }
+  std::string fields;
+  append_own_fields(fields, nullptr);
+  const ErrorReply reply = call_->error_reply(*problem_, request_id_);
+  record_.status = reply.status;
+  fields += reply.fields;
+  if (reply.status == 429 || reply.status == 503) net::append_field(fields, "retry-after", "1");
+  std::ignore = co_await client_.reply(reply.status, "application/json", reply.body, fields);
 }
 
 void Exchange::client_left() {
@@ -344,26 +339,26 @@ void Exchange::cut_off() {
 }
 
 bool Exchange::fail(wire::Problem problem, End end) {
-  own_reply_ = wire::openai_error_body(problem);
-  record_.status = problem.status;
   record_.end = end;
-  error_code_ = std::move(problem.code);
+  problem_ = std::make_unique<wire::Problem>(call_->explain(std::move(problem)));
+  error_code_ = problem_->code;
   return false;
 }
 
 // The request's id is the one that the client will see: the replica's, else its own, else a new one.
 void Exchange::append_own_fields(std::string& lines, const net::Head* reply) {
-  const auto from_replica = reply == nullptr ? std::nullopt : reply->fields.find(request_id_field);
-  const auto given = from_replica ? from_replica : client_.request().fields.find(request_id_field);
+  const std::string_view field = call_->request_id_field();
+  const auto from_replica = reply == nullptr ? std::nullopt : reply->fields.find(field);
+  const auto given = from_replica ? from_replica : client_.request().fields.find("x-request-id");
   request_id_ = given ? std::string(*given) : worker_.new_request_id();
   if (!snapshot_->settings->reply_headers) return;
-  if (!from_replica) net::append_field(lines, request_id_field, request_id_);
+  if (!from_replica) net::append_field(lines, field, request_id_);
   if (lease_ && !lease_->waiting()) append_routing_fields(lines, *lease_->backend(), lease_->grant());
 }
 
 void Exchange::log() {
   if (request_id_.empty())
-    request_id_ = client_.request().fields.find(request_id_field).value_or(worker_.new_request_id());
+    request_id_ = client_.request().fields.find("x-request-id").value_or(worker_.new_request_id());
   record_.request_id = request_id_;
   record_.method = client_.request().method;
   record_.path = client_.request().path();

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "net/loop.hpp"
-#include "prompt/usage_option.hpp"
+#include "proxy/body_edits.hpp"
+#include "proxy/call.hpp"
+#include "proxy/fields.hpp"
 #include "proxy/relay.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
@@ -48,6 +50,7 @@ class Exchange final : public Watched {
   void read_prompt();
   std::optional<core::Refusal> admit_to(runtime::Pool& pool);
   void ask_for_usage();
+  [[nodiscard]] Forwarding forwarding() const;
   net::Task<std::optional<Miss>> attempt();
   bool retry(core::Outcome outcome);
   bool recover(Miss miss);
@@ -62,8 +65,9 @@ class Exchange final : public Watched {
   void start_first_byte_clock(Time now);
   [[nodiscard]] bool may_open_stream_itself() const;
   void keep_open();
-  net::Task<> fail_opened_stream();
+  net::Task<> fail_with_reply();
   [[nodiscard]] const config::Limits& limits() const { return snapshot_->settings->limits; }
+  net::Task<> tell_problem();
   void client_left();
   bool fail(wire::Problem problem, telemetry::End end);
   void append_own_fields(std::string& lines, const net::Head* reply);
@@ -77,8 +81,9 @@ class Exchange final : public Watched {
   Time attempted_at_;
   Time commented_at_;
   net::Body body_;
-  std::optional<prompt::Splice> unask_for_usage_;  // restores the client's body, if we changed it
-  prompt::Api api_ = prompt::Api::other;
+  BodyEdits edits_;
+  bool hides_usage_ = false;  // we asked for it, and the client did not
+  std::unique_ptr<Call> call_;
   Fingerprint prompt_;
   std::optional<runtime::Lease> lease_;
   std::vector<const runtime::Pool*> unreachable_pools_;
@@ -90,7 +95,8 @@ class Exchange final : public Watched {
   core::Outcome outcome_ = core::Outcome::cancelled;
   bool client_left_ = false;
   bool cut_off_ = false;
-  std::optional<std::string> own_reply_;  // with record_.status
+  std::optional<std::string> own_answer_;
+  std::unique_ptr<wire::Problem> problem_;  // apart, since few requests have one
   std::string request_id_;
   std::string error_code_;
   telemetry::RequestRecord record_;

@@ -46,15 +46,18 @@ void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<
 
 }  // namespace
 
-std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
-                          const runtime::Backend& backend, bool uncompressed) {
-  constexpr std::array names{"accept-encoding"sv, "host"sv, "expect"sv, "authorization"sv, "x-api-key"sv};
+std::string upstream_head(const net::Head& request, const Forwarding& forwarding, const net::Origin& origin,
+                          const runtime::Backend& backend) {
+  constexpr std::array names{"accept-encoding"sv, "host"sv,      "expect"sv,
+                             "authorization"sv,   "x-api-key"sv, "x-amz-security-token"sv};
+  const auto [target, body_bytes, uncompressed, without_credentials] = forwarding;
   const bool own_key = !backend.api_key.empty();
-  const auto replaced = std::span(names).first(own_key ? 5 : 3).subspan(uncompressed ? 0 : 1);
+  const auto replaced =
+      std::span(names).first(own_key || without_credentials ? names.size() : 3).subspan(uncompressed ? 0 : 1);
 
   std::string head;
   head.reserve(usual_head_bytes);
-  origin.begin_head(head, request.method, request.target);
+  origin.begin_head(head, request.method, target);
   append_end_to_end(head, request.fields, replaced);
   if (uncompressed) net::append_field(head, "Accept-Encoding", "identity");
   if (own_key) net::append_field(head, "Authorization", "Bearer " + backend.api_key);
@@ -73,10 +76,10 @@ std::string_view session_of(const net::Head& request, std::string_view field) {
   return {};
 }
 
-void append_reply_fields(std::string& lines, const net::Head& reply) {
+void append_reply_fields(std::string& lines, const net::Head& reply, std::string_view except) {
   // From another warmroute behind this one. The client should see one answer to each question.
-  constexpr std::array replaced{"x-warmroute-replica"sv, "x-warmroute-reason"sv,
-                                "x-warmroute-expected-cached-tokens"sv};
+  const std::array replaced{except, "x-warmroute-replica"sv, "x-warmroute-reason"sv,
+                            "x-warmroute-expected-cached-tokens"sv};
   lines.reserve(usual_head_bytes);
   append_end_to_end(lines, reply.fields, replaced);
 }

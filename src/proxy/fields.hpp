@@ -8,18 +8,22 @@
 
 namespace warmroute::proxy {
 
-inline constexpr std::string_view request_id_field = "x-request-id";
+struct Forwarding {
+  std::string_view target;
+  std::size_t body_bytes = 0;
+  bool uncompressed = false;  // asks for a reply that we can edit
+  bool without_credentials = false;
+};
 
 // The head to send to a replica: the client's end-to-end fields as they came, with our own framing and the pool's key.
-// With `uncompressed` it asks for a reply that we can edit.
-std::string upstream_head(const net::Head& request, std::size_t body_bytes, const net::Origin& origin,
-                          const runtime::Backend& backend, bool uncompressed);
+std::string upstream_head(const net::Head& request, const Forwarding& forwarding, const net::Origin& origin,
+                          const runtime::Backend& backend);
 
 // The client's name for its session, from `field` or, if that is empty, from the usual fields. Empty for none.
 std::string_view session_of(const net::Head& request, std::string_view field);
 
-// Appends a reply's end-to-end fields as they came.
-void append_reply_fields(std::string& lines, const net::Head& reply);
+// Appends a reply's end-to-end fields as they came, but for one that is named.
+void append_reply_fields(std::string& lines, const net::Head& reply, std::string_view except = {});
 
 void append_routing_fields(std::string& lines, const runtime::Backend& backend, const core::Grant& grant);
 

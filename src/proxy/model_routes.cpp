@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/percent.hpp"
+
 #include "proxy/problems.hpp"
 
 namespace warmroute::proxy {
@@ -16,7 +18,7 @@ std::optional<Result<std::string, wire::Problem>> answer_about_models(const net:
   const auto rest = request.path().substr(root.size());
   if (rest.empty() || rest == "/") return wire::model_list_body(models);
   if (!rest.starts_with('/')) return std::nullopt;
-  const auto name = net::percent_decoded(rest.substr(1));
+  const auto name = percent_decoded(rest.substr(1));
   const auto found = std::ranges::find_if(models, [&](const wire::ModelEntry& model) {
     return model.id == name || std::ranges::find(model.aliases, name) != model.aliases.end();
   });

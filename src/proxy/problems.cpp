@@ -81,9 +81,11 @@ wire::Problem no_reply(std::string_view replica, net::Fault fault) {
   return {502, "replica_failed", fmt::format("Replica {} gave no answer: {}.", replica, to_string(fault))};
 }
 
-wire::Problem no_stream(std::string_view replica, unsigned status, std::string_view body) {
+wire::Problem unusable_reply(std::string_view replica, unsigned status, std::string_view body) {
   return {status >= 400 ? status : 502, "replica_failed",
-          fmt::format("Replica {} answered with status {} in place of a stream: {}", replica, status, body)};
+          fmt::format("Replica {} answered with status {}{}: {}", replica, status, status < 300 ? " but no stream" : "",
+                      body),
+          status, std::string(body)};
 }
 
 wire::Problem broken_reply(std::string_view replica, net::Fault fault) {

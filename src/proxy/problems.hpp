@@ -17,7 +17,7 @@ wire::Problem unknown_model(std::string_view model, const runtime::Directory& di
 wire::Problem refused(core::Refusal refusal, std::string_view pool);
 wire::Problem no_connection(std::string_view replica, net::Fault fault);
 wire::Problem no_reply(std::string_view replica, net::Fault fault);
-wire::Problem no_stream(std::string_view replica, unsigned status, std::string_view body);
+wire::Problem unusable_reply(std::string_view replica, unsigned status, std::string_view body);
 wire::Problem broken_reply(std::string_view replica, net::Fault fault);
 // `limit` is the key of the setting that ran out.
 wire::Problem out_of_time(std::string_view replica, std::string_view limit);

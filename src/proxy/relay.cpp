@@ -2,28 +2,11 @@
 
 #include <charconv>
 
+#include "base/json_extent.hpp"
 #include "proxy/fields.hpp"
 
 namespace warmroute::proxy {
 namespace {
-
-// Whether the first JSON object in `text` is closed.
-bool closes_object(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (text[at] == '\\') ++at;
-    } else if (text[at] == '{') {
-      ++depth;
-    } else if (text[at] == '}' && --depth == 0) {
-      return true;
-    }
-  }
-  return false;
-}
 
 // Engines put the status that they would have sent into an error event's code.
 unsigned status_of_error(std::string_view events) {
@@ -45,15 +28,18 @@ core::Outcome outcome_of(unsigned status) {
   return status >= 400 ? core::Outcome::rejected : core::Outcome::served;
 }
 
-Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done)
+Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, Call& call)
     : reply_(reply),
       client_(client),
       lease_(lease),
+      call_(call),
       events_(reply.head().status < 300 && is_event_stream(reply.head())),
-      ends_with_done_(ends_with_done) {}
+      seen_(call.route().generates() ? *call.route().stream_end : wire::done_marker) {}
 
 // Events go in chunks even if the replica gave a length, which would leave no room for an error event.
-std::optional<std::uint64_t> Relay::length() const { return events_ ? std::nullopt : reply_.head().content_length; }
+std::optional<std::uint64_t> Relay::length() const {
+  return events_ || call_.reframes() ? std::nullopt : reply_.head().content_length;
+}
 
 net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing, net::Body& request_body) {
   for (bool holding = true;;) {
@@ -97,13 +83,13 @@ Result<std::string_view, Relay::Failure> Relay::unfinished_event() {
   // SDKs drop an event that lacks its blank line, and would take the stream for a success.
   if (holds_whole_error()) return inspect(gate_.held().ends_with('\n') ? "\n" : "\n\n");
   if (cut_short()) return Failure{};
-  return gate_.held();
+  return call_.pass(gate_.held(), seen_);
 }
 
 std::string_view Relay::inspect(std::string_view piece) {
   if (!events_) {
     seen_.read_body(piece);
-    return piece;
+    return call_.pass(piece, seen_);
   }
   const auto events = gate_.pass(piece);
   if (!gate_.inside_event()) seen_.read_events(events);
@@ -112,11 +98,11 @@ std::string_view Relay::inspect(std::string_view piece) {
     first_token_at_ = Clock::now();
     lease_.first_token();
   }
-  return usage_filter_ ? usage_filter_->pass(events, /*last=*/reply_.done()) : events;
+  return call_.pass(usage_filter_ ? usage_filter_->pass(events, /*last=*/reply_.done()) : events, seen_);
 }
 
 bool Relay::holds_whole_error() const {
-  if (gate_.inside_event() || !closes_object(gate_.held())) return false;
+  if (gate_.inside_event() || object_bytes(gate_.held()) == 0) return false;
   wire::ReplyReader tail;
   tail.read_events(std::string(gate_.held()) + "\n\n");
   return tail.saw_error();
@@ -125,7 +111,7 @@ bool Relay::holds_whole_error() const {
 // HTTP says that the reply has ended. A stream is unfinished if it stops before a finish reason, inside an event or by
 // a bare close.
 bool Relay::cut_short() const {
-  if (!events_ || !ends_with_done_ || seen_.saw_end() || seen_.saw_error()) return false;
+  if (!events_ || !call_.route().generates() || seen_.saw_end() || seen_.saw_error()) return false;
   const auto held = gate_.held();
   if (held.starts_with("data: [DONE]") || held.starts_with("data:[DONE]")) return false;
   const bool ended_by_closing = !reply_.head().chunked && !reply_.head().content_length;
@@ -134,9 +120,10 @@ bool Relay::cut_short() const {
 
 // The reply is left without its last chunk, so that even a client that ignores the event sees no clean end.
 net::Task<> Relay::break_off(const wire::Problem& problem) {
-  std::string event = gate_.inside_event() ? "\n\n" : "";
-  if (usage_filter_) event += usage_filter_->pass({}, /*last=*/true);
-  if (events_) event += wire::openai_error_event(problem);
+  std::string rest = gate_.inside_event() ? "\n\n" : "";
+  if (usage_filter_) rest += usage_filter_->pass({}, /*last=*/true);
+  std::string event(call_.pass(rest, seen_));
+  if (events_ || call_.reframes()) event += call_.error_event(problem);
   std::ignore = co_await client_.write(event);
 }
 

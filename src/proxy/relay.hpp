@@ -6,6 +6,7 @@
 
 #include "net/client_connection.hpp"
 #include "net/server_connection.hpp"
+#include "proxy/call.hpp"
 #include "proxy/event_gate.hpp"
 #include "runtime/lease.hpp"
 #include "wire/error_body.hpp"
@@ -42,8 +43,7 @@ class Relay {
     net::Fault fault = net::Fault::closed;
   };
 
-  // `ends_with_done` is for APIs whose streams close with `data: [DONE]`.
-  Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, bool ends_with_done);
+  Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, Call& call);
 
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
@@ -77,8 +77,8 @@ class Relay {
   net::MessageReader& reply_;
   net::ServerConnection& client_;
   runtime::Lease& lease_;
+  Call& call_;
   const bool events_;
-  const bool ends_with_done_;
   bool writing_ = false;
   Progress progress_ = Progress::nothing;
   std::optional<std::string_view> unsent_;  // an opening error

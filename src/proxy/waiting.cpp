@@ -47,11 +47,12 @@ void Exchange::look(Time now) {
 }
 
 bool Exchange::may_open_stream_itself() const {
-  return prompt_.stream && api_ != prompt::Api::other && snapshot_->settings->keep_open_interval > Duration::zero();
+  return prompt_.stream && call_->route().generates() && !call_->wraps_errors() && !call_->reframes() &&
+         snapshot_->settings->keep_open_interval > Duration::zero();
 }
 
 void Exchange::keep_open() {
-  if (relay_ ? !relay_->between_events() : !may_open_stream_itself()) return;
+  if (relay_ ? !relay_->between_events() || call_->reframes() : !may_open_stream_itself()) return;
   if (!relay_ && !client_.reply_began()) {
     std::string fields;
     net::append_field(fields, "content-type", "text/event-stream");
@@ -63,13 +64,13 @@ void Exchange::keep_open() {
   if (!client_.write_now(": waiting\n\n")) client_left();
 }
 
-// The client was promised a stream, and the replica has sent something else.
-net::Task<> Exchange::fail_opened_stream() {
+// For a reply that the client cannot take as it is: it was promised a stream, or its API wraps errors.
+net::Task<> Exchange::fail_with_reply() {
   unlink();
   outcome_ = relay_->outcome();
   const net::BodyLimits bounds{.bytes_max = std::size_t{16} << 10U, .patience = 1s};
   const auto body = co_await upstream_->reply().read_whole_body(bounds);
-  fail(no_stream(lease_->backend()->name, upstream_->reply().head().status, body ? body->bytes.view() : ""),
+  fail(unusable_reply(lease_->backend()->name, upstream_->reply().head().status, body ? body->bytes.view() : ""),
        telemetry::End::replica);
 }
 

@@ -40,6 +40,18 @@ Pool* Directory::pool_for(std::string_view model, std::span<const Pool* const> e
   return first;
 }
 
+Pool* Directory::pool_named(std::string_view name) const {
+  const auto found = std::ranges::find(pools_, name, &Pool::name);
+  return found == pools_.end() ? nullptr : found->get();
+}
+
+bool Directory::lists(const Pool& pool, std::string_view model) const {
+  const auto found = by_name_.find(model);
+  return found != by_name_.end() && std::ranges::count(found->second, &pool) > 0;
+}
+
+bool Directory::lists_any(const Pool& pool) const { return std::ranges::count(unlisted_pools_, &pool) == 0; }
+
 Pool* Directory::any_pool() const {
   if (pools_.size() <= 1) return pools_.empty() ? nullptr : pools_.front().get();
   const auto usable = std::ranges::find_if(pools_, [](const auto& pool) { return pool->any_usable(); });

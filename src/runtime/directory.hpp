@@ -27,6 +27,9 @@ class Directory {
 
   // The pool that lists the model, or the only one that could be meant. Otherwise nullptr.
   [[nodiscard]] Pool* pool_for(std::string_view model, std::span<const Pool* const> except = {}) const;
+  [[nodiscard]] Pool* pool_named(std::string_view name) const;
+  [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
+  [[nodiscard]] bool lists_any(const Pool& pool) const;
   // For a request that is not about any model.
   [[nodiscard]] Pool* any_pool() const;
 

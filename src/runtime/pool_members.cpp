@@ -99,6 +99,11 @@ bool Pool::has(const Backend& backend) const {
   return is_current(backend);
 }
 
+bool Pool::has_replica(Hash key) const {
+  const std::scoped_lock lock(mutex_);
+  return !router_.fleet().serving(Fingerprint{.pinned_to = key}).empty();
+}
+
 Pool::Listing Pool::listing() const {
   const std::scoped_lock lock(mutex_);
   Listing listing;

@@ -10,6 +10,7 @@
 #include "config/settings.hpp"
 #include "net/byte_budget.hpp"
 #include "runtime/directory.hpp"
+#include "runtime/owners.hpp"
 #include "runtime/pool.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/recorder.hpp"
@@ -60,6 +61,7 @@ class Runtime {
   void set_stage(Stage stage) { stage_ = stage; }
   [[nodiscard]] Stage stage() const { return stage_; }
 
+  Owners& owners() { return owners_; }
   net::ByteBudget& body_budget() { return body_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
 
@@ -80,6 +82,7 @@ class Runtime {
   std::atomic<Stage> stage_ = Stage::serving;
   Reloads reloads_;
   GatewayCounts counts_;
+  Owners owners_;
   net::TlsContext client_port_tls_{net::TlsRole::server};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};
 };

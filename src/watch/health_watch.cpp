@@ -15,12 +15,13 @@ using core::Probe;
 constexpr const char* left_out_advice =
     "it lists no models and its pool has several, so it gets no requests for them; give it a pool of its own";
 
+bool lacks_route(const Prober::Answer& answer) { return answer && (answer->status == 404 || answer->status == 405); }
+
 Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
   if (!health) return health.error() == net::Fault::refused ? Probe::unreachable : Probe::failed;
   // A server that wants a key is alive, and clients may bring their own.
   if (health->status < 300 || is_denied(health)) return Probe::passed;
-  const bool has_no_health_route = health->status == 404 || health->status == 405;
-  return has_no_health_route && (is_ok(listing) || is_denied(listing)) ? Probe::passed : Probe::failed;
+  return lacks_route(health) && (is_ok(listing) || is_denied(listing)) ? Probe::passed : Probe::failed;
 }
 
 // Some engines put the time of asking in their entries, so only the names count as a change.
@@ -37,16 +38,24 @@ class HealthWatch {
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
     const std::string listing_trouble = read_listing(listing);
-    const auto health = co_await prober_.get("/health");
+    auto health = co_await prober_.get("/health");
+    if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
+      health = co_await prober_.get("/ping");
+      if (is_ok(health)) backend_.is_container.set(true);
+    } else if (is_ok(listing) || is_ok(health)) {
+      backend_.is_container.set(false);
+    }
+    const bool container = static_cast<bool>(backend_.is_container);
     if (!health && health.error() == net::Fault::no_descriptors) co_return;
 
     const Probe probe = judge(health, listing);
     const bool up = probe == Probe::passed;
     const bool denied = is_denied(listing) || is_denied(health);
     pool_.observe(backend_, probe);
-    pool_.set_warning(backend_, "probe_failed", up ? "" : "GET /health failed: " + describe(health));
+    pool_.set_warning(backend_, "probe_failed",
+                      up ? "" : fmt::format("GET {} failed: {}", container ? "/ping" : "/health", describe(health)));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
-    pool_.set_warning(backend_, "no_model_list", up && !denied ? listing_trouble : "");
+    pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
     const bool left_out = up && models_.empty() && pool_.lists_several_models();
     pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
     if (up && !was_up_) announce();

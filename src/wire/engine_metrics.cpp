@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <limits>
 #include <map>
+#include <sstream>
 #include <vector>
 
 #include "wire/engine_report.hpp"
@@ -144,6 +145,18 @@ void read_hits(const Metrics& metrics, EngineReport& report) {
   report.cached_tokens_total = whole<std::uint64_t>(cached);
 }
 
+void read_adapters(const Metrics& metrics, EngineReport& report) {
+  const Series& infos = metrics.first_of({"vllm:lora_requests_info"});
+  if (infos.empty()) return;
+  // The value is the time of writing, and old series stay.
+  const Sample& info = *std::ranges::max_element(infos, {}, &Sample::value);
+  report.adapter_slots = whole<std::uint32_t>(number_label(info, "max_lora"), 1);
+  std::istringstream names(info.label("running_lora_adapters").value_or(""));
+  for (std::string name; report.running_adapters.size() < report.adapter_slots && std::getline(names, name, ',');) {
+    report.running_adapters.push_back(name);
+  }
+}
+
 }  // namespace
 
 EngineReport read_engine_metrics(std::string_view prometheus_text) {
@@ -152,6 +165,7 @@ EngineReport read_engine_metrics(std::string_view prometheus_text) {
   read_cache(metrics, report);
   read_load(metrics, report);
   read_hits(metrics, report);
+  read_adapters(metrics, report);
   report.started_at = first(metrics.first_of({"process_start_time_seconds"}));
   return report;
 }

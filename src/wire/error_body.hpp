@@ -9,6 +9,9 @@ struct Problem {
   unsigned status = 500;
   std::string code;     // for programs, such as "model_not_found"
   std::string message;  // for people; any bytes are safe
+  // Where it tells of a replica's refusal: that status, and the start of that body.
+  unsigned replica_status = 0;
+  std::string replica_body{};
 };
 
 // {"error":{"message":...,"type":...,"param":null,"code":...}}, with the type that goes with the status.

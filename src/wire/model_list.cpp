@@ -38,6 +38,8 @@ std::string_view name_of(simdjson::simdjson_result<simdjson::dom::element> value
 
 std::vector<std::string> aliases_of(simdjson::dom::element entry, std::string_view id) {
   std::vector<std::string> aliases;
+  // SGLang's clients name an adapter after its base model.
+  if (const auto base = name_of(entry["parent"]); !base.empty()) aliases.push_back(fmt::format("{}:{}", base, id));
   simdjson::dom::array listed;
   if (entry["aliases"].get(listed) != simdjson::SUCCESS) return aliases;
   for (simdjson::dom::element alias : listed) {

@@ -55,6 +55,8 @@ std::optional<ReplyCount> count_of(const Value& value) {
 
 bool has_text(const Value& value) { return value.kind == Kind::string && !value.text.empty(); }
 
+bool is_id(const Value& value) { return has_text(value) && unwrapped(value.path) == Path{Key::id}; }
+
 bool is_output(const Value& value) {
   const Path& path = value.path;
   if (value.kind == Kind::object) return path == Path{Key::choices, Key::delta, Key::call};
@@ -68,12 +70,6 @@ bool is_output(const Value& value) {
 bool is_error(const Value& value) {
   if (value.path == Path{Key::type}) return value.text == "error";
   return unwrapped(value.path) == Path{Key::error} && (value.kind == Kind::object || has_text(value));
-}
-
-// False for nearly every event after the first token, `"usage":null` or not.
-bool may_hold_news(std::string_view events) {
-  return std::ranges::any_of(std::array<std::string_view, 4>{"_tokens\"", "\"timings\"", "error", "[DONE]"},
-                             [events](std::string_view word) { return contains(events, word); });
 }
 
 // Inside a string the quote would be escaped, so generated text cannot match.
@@ -95,10 +91,16 @@ std::optional<std::uint32_t> total(std::uint64_t sum) {
 
 }  // namespace
 
-ReplyReader::ReplyReader() = default;
+ReplyReader::ReplyReader(const StreamEnd& end) : end_(&end) {}
 ReplyReader::ReplyReader(ReplyReader&&) noexcept = default;
 ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
 ReplyReader::~ReplyReader() = default;
+
+// False for nearly every event after the first token, `"usage":null` or not.
+bool ReplyReader::may_hold_news(std::string_view events) const {
+  return std::ranges::any_of(std::array<std::string_view, 4>{"_tokens\"", "\"timings\"", "error", end_->word},
+                             [events](std::string_view word) { return contains(events, word); });
+}
 
 void ReplyReader::read_events(std::string_view complete_events) {
   saw_finish_ = saw_finish_ || has_finish_reason(complete_events);
@@ -119,13 +121,15 @@ void ReplyReader::read_events(std::string_view complete_events) {
 
 void ReplyReader::read_event(std::string_view data) {
   if (data.starts_with("[DONE]")) {
-    saw_end_ = true;
+    saw_end_ = saw_end_ || end_->types.empty();
     return;
   }
   bool has_output = false;
   for (ReplyScanner scanner; const auto value = scanner.next(data);) {
     has_output = has_output || is_output(*value);
     saw_error_ = saw_error_ || is_error(*value);
+    saw_end_ = saw_end_ || (value->path == Path{Key::type} && std::ranges::count(end_->types, value->text) > 0);
+    if (id_ == 0 && is_id(*value)) id_ = hash_bytes(value->text);
     if (const auto count = count_of(*value)) set(*count, value->text);
   }
   if (has_output) ++output_events_;
@@ -134,6 +138,7 @@ void ReplyReader::read_event(std::string_view data) {
 void ReplyReader::read_body(std::string_view piece) {
   if (!body_scanner_) body_scanner_ = std::make_unique<ReplyScanner>();
   while (const auto value = body_scanner_->next(piece)) {
+    if (id_ == 0 && is_id(*value)) id_ = hash_bytes(value->text);
     if (const auto count = count_of(*value)) set(*count, value->text);
   }
 }

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 
+#include "base/hash.hpp"
 #include "base/usage.hpp"
 
 namespace warmroute::wire {
@@ -13,10 +15,18 @@ namespace warmroute::wire {
 class ReplyScanner;
 enum class ReplyCount : std::uint8_t;
 
+// How an API's streams close.
+struct StreamEnd {
+  std::string_view word;                      // is in the closing event, and in few others
+  std::span<const std::string_view> types{};  // the closing events' "type", where that is not `data: [DONE]`
+};
+
+inline constexpr StreamEnd done_marker{"[DONE]"};
+
 // Learns what routing needs from one reply as it passes by. Feed it either events or a plain body.
 class ReplyReader {
  public:
-  ReplyReader();
+  explicit ReplyReader(const StreamEnd& end = done_marker);
   ReplyReader(ReplyReader&&) noexcept;
   ReplyReader& operator=(ReplyReader&&) noexcept;
   ~ReplyReader();
@@ -33,7 +43,7 @@ class ReplyReader {
   // An event reported a failure, under a status that had already said 200.
   [[nodiscard]] bool saw_error() const { return saw_error_; }
 
-  // The stream's closing `[DONE]`.
+  // The stream's closing event.
   [[nodiscard]] bool saw_end() const { return saw_end_; }
 
   // A choice has had its finish reason.
@@ -41,13 +51,19 @@ class ReplyReader {
 
   [[nodiscard]] Usage usage() const;
 
+  // The hash of the reply's id, or 0 until that has come.
+  [[nodiscard]] Hash id() const { return id_; }
+
  private:
   static constexpr std::size_t count_kinds = 10;
 
+  [[nodiscard]] bool may_hold_news(std::string_view events) const;
   void read_event(std::string_view data);
   void set(ReplyCount count, std::string_view number);
   [[nodiscard]] std::optional<std::uint32_t> get(ReplyCount count) const;
 
+  const StreamEnd* end_;
+  Hash id_ = 0;
   std::unique_ptr<ReplyScanner> body_scanner_;  // a stream needs none between events
   std::array<std::uint32_t, count_kinds> counts_{};
   std::uint32_t output_events_ = 0;  // after the first, any event without news is taken for one

@@ -9,6 +9,7 @@ namespace {
 constexpr auto known_keys = std::to_array<std::pair<std::string_view, Key>>({
     {"response", Key::envelope},
     {"message", Key::envelope},
+    {"id", Key::id},
     {"type", Key::type},
     {"object", Key::type},
     {"error", Key::error},

@@ -12,6 +12,7 @@ enum class Key : std::uint8_t {
   none,  // past the end of a path
   other,
   envelope,  // Responses and Anthropic's events wrap the reply in "response" or "message"
+  id,
   type,
   error,
   choices,
@@ -57,7 +58,7 @@ class ReplyScanner {
   std::optional<Value> take_value(Kind kind);
   [[nodiscard]] bool on_known_path() const { return depth_ > 0 && known_depth_ == depth_; }
 
-  std::array<char, 32> token_{};  // the last string or atom: a key if a colon follows, and otherwise a value
+  std::array<char, 96> token_{};  // the last string or atom: a key if a colon follows, and otherwise a value
   std::uint8_t token_bytes_ = 0;
   bool token_is_string_ = false;
   bool in_string_ = false;

@@ -1,5 +1,6 @@
 #include <optional>
 
+#include "base/percent.hpp"
 #include "net/parser.hpp"
 #include "target.hpp"
 
@@ -32,7 +33,7 @@ std::optional<std::string> parse(std::string_view wire, Parser::Expect expect, s
     require(line.find_first_of("\r\n") == line.size() - 2);
     lists_token(head.fields[index].value, "close");
   }
-  percent_decoded(head.target);
+  warmroute::percent_decoded(head.target);
   return body;
 }
 

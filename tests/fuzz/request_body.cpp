@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "prompt/billing_block.hpp"
 #include "prompt/reader.hpp"
 #include "prompt/usage_option.hpp"
 #include "target.hpp"
@@ -23,7 +24,7 @@ void fuzz(std::string_view input) {
   const auto quotes = padded(input, '"');
   const auto backslashes = padded(input, '\\');
   const std::string_view body(quotes.data(), input.size());
-  for (const auto api : {prompt::Api::chat, prompt::Api::completions, prompt::Api::other}) {
+  for (const auto api : {prompt::Api::chat, prompt::Api::messages, prompt::Api::responses, reader.guess_api(body)}) {
     const Fingerprint fingerprint = reader.read(api, body);
     std::uint32_t end_bytes = 0;
     for (const Block& block : fingerprint.blocks) {
@@ -34,6 +35,9 @@ void fuzz(std::string_view input) {
     reader.head_hash(api, body, 7);
   }
 
+  for (const auto& splice : {prompt::splice_to_remove_billing_block(body), prompt::splice_to_set(body, "model", "1")}) {
+    require(!splice || splice->offset + splice->replaced_bytes <= body.size());
+  }
   if (const auto splice = prompt::splice_to_ask_for_usage(body)) {
     const std::string edited = std::string(input).replace(splice->offset, splice->replaced_bytes, splice->text);
     const auto edited_bytes = padded(edited, ' ');

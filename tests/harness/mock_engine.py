@@ -26,6 +26,7 @@ from harness.messages import (
 from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S
 
+PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props")
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})
 DONE_EVENT = encode_event(b"[DONE]")
@@ -117,7 +118,7 @@ class MockEngine:
                 request = read_head(stream)
                 request.body = b"".join(read_pieces(stream, request, may_end_by_close=False))
                 exchange = Exchange(self, request, connection, served, closed)
-                if request.method == "GET" and request.target in ("/health", "/v1/models", "/metrics", "/props"):
+                if request.method == "GET" and request.target in PROBES:
                     (self.probe_handler or self._answer_probe)(exchange)
                 else:
                     served += 1

@@ -145,6 +145,12 @@ class Gateway:
     def metrics(self) -> Metrics:
         return Metrics(self.admin("/metrics")[1])
 
+    def wait_until_all_usable(self) -> "Gateway":
+        wait_until(
+            lambda: all(each["state"] == "up" for each in self.replicas().values()), "every replica to be usable"
+        )
+        return self
+
     def wait_until_idle(self) -> None:
         """A client can hold a reply's last byte before the gateway has counted the request."""
         wait_until(lambda: not any(r["in_flight"] for r in self.replicas().values()), "all requests to end")

@@ -11,8 +11,8 @@ ReplicaId Fleet::add(std::string_view identity) {
     return replica.membership == Replica::Membership::removed && replica.load.in_flight() == 0;
   });
   if (vacant == replicas_.end()) vacant = replicas_.emplace(vacant);
-  *vacant = {.key = hash_bytes(identity)};
   const auto id = static_cast<ReplicaId>(vacant - replicas_.begin());
+  *vacant = {.id = id, .key = hash_bytes(identity)};
   regroup();
   return id;
 }
@@ -39,6 +39,14 @@ void Fleet::note_up(ReplicaId id) {
 std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
   const auto found = by_model_.find(model);
   return found == by_model_.end() ? active_ : found->second;
+}
+
+std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
+  if (prompt.pinned_to == 0) return serving(prompt.model);
+  for (const Replica& replica : replicas_) {
+    if (replica.key == prompt.pinned_to && replica.membership != Replica::Membership::removed) return {&replica.id, 1};
+  }
+  return {};
 }
 
 void Fleet::regroup() {

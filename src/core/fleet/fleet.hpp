@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fingerprint.hpp"
+#include "core/fleet/adapter_slots.hpp"
 #include "core/fleet/cache_learner.hpp"
 #include "core/fleet/health.hpp"
 #include "core/fleet/load.hpp"
@@ -17,12 +19,14 @@ namespace warmroute::core {
 struct Replica {
   enum class Membership : std::uint8_t { active, draining, removed };
 
+  ReplicaId id = 0;
   Hash key = 0;  // the same on every gateway
   Membership membership = Membership::active;
   Ticket last_ticket = 0;  // the newest request that it was given
   Health health;
   Load load;
   CacheLearner learner;
+  AdapterSlots adapters;
   std::vector<std::string> models;  // empty until the replica has listed them
   std::vector<std::string> names;   // the models and their aliases
   bool was_up = false;
@@ -46,6 +50,8 @@ class Fleet {
   // The active replicas that list this model, or all of them if none does. Where only one model is listed, a
   // replica that came up without a list is taken to serve it too.
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
+  // The same, unless the prompt is pinned. Its replica serves it even while draining, since no other can.
+  [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const;
   // Aliases do not count.
   [[nodiscard]] std::size_t model_count() const { return model_count_; }
 

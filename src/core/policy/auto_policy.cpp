@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -73,7 +74,8 @@ Choice AutoPolicy::choose(const Situation& situation) {
   const bool spreading = fork != nullptr && needs_another_copy(situation, *fork);
   price(situation, fork != nullptr || fleet_.best_credit_bytes == 0, spreading ? fleet_.best_credit_bytes : 0);
 
-  const std::size_t chosen = cheapest(candidates);
+  const std::size_t cheapest_of_all = cheapest(candidates);
+  const std::size_t chosen = prefer_adapter(situation, cheapest_of_all);
   const double credit_bytes = fleet_.standings[chosen].credit_bytes;
   if (situation.hinted) {
     // A session key outranks small differences in cost, but not a longer prefix elsewhere, and not overload.
@@ -84,6 +86,7 @@ Choice AutoPolicy::choose(const Situation& situation) {
       return {&candidates[hinted], Reason::hint};
     }
   }
+  if (chosen != cheapest_of_all) return {&candidates[chosen], Reason::adapter};
   if (situation.prompt.blocks.empty()) return {&candidates[chosen], Reason::load};
   if (credit_bytes < fleet_.best_credit_bytes) return {&candidates[chosen], spreading ? Reason::spread : Reason::spill};
   return {&candidates[chosen], candidates[chosen].reach.held_bytes > 0 ? Reason::warm : Reason::cold};
@@ -117,6 +120,22 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
     costs_[index] = (wait_weight * waiting) + (stalling * std::lerp(1.0, slowness, own_slowness_share)) + copying +
                     (crowding_weight * crowding * crowding * prompt_bytes);
   }
+}
+
+// Loading an adapter delays the request and evicts another, so it is done only when its holders are overloaded.
+std::size_t AutoPolicy::prefer_adapter(const Situation& situation, std::size_t chosen) {
+  const auto candidates = situation.candidates;
+  const auto holds = [&](const Candidate& candidate) {
+    return candidate.replica->adapters.holds(situation.prompt.model);
+  };
+  if (!candidates[chosen].replica->adapters.known() || holds(candidates[chosen]) ||
+      std::ranges::none_of(candidates, holds))
+    return chosen;
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (!holds(candidates[index])) costs_[index] = std::numeric_limits<double>::infinity();
+  }
+  const std::size_t holder = cheapest(candidates);
+  return overloaded(candidates, holder, chosen) ? chosen : holder;
 }
 
 // Among equals: the emptiest cache, then the one whose contents are oldest, then the longest without a request.

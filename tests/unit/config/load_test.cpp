@@ -61,6 +61,12 @@ class Load : public testing::Test {
   Sources sources{.environment = {{"ENGINE_KEY", "hunter2"}}};
 };
 
+Pool own_endpoint(Pool pool) {
+  pool.endpoint = pool.name;
+  pool.variant = "AllTraffic";
+  return pool;
+}
+
 TEST_F(Load, ReadsEveryOption) {
   const Pool chat{.name = "chat",
                   .backends = {{"chat-1", {{"gpu1", 8000}}}, {"big", {{"gpu2", 8000}}}},
@@ -71,12 +77,13 @@ TEST_F(Load, ReadsEveryOption) {
                           .reply_headers = false,
                           .log_level = LogLevel::debug,
                           .access_log = "-",
-                          .pools = {chat}};
+                          .pools = {own_endpoint(chat)}};
   EXPECT_EQ(*from(sample), expected);
 }
 
 TEST_F(Load, BackendsAloneAreEnough) {
-  const Settings expected{.pools = {{"default", {{"default-1", {{"a", 80}}}, {"default-2", {{"b", 80}}}}}}};
+  const Settings expected{
+      .pools = {own_endpoint({"default", {{"default-1", {{"a", 80}}}, {"default-2", {{"b", 80}}}}})}};
   EXPECT_EQ(*load({.flags = {{"--backend", {"http://a", "http://b"}}}}), expected);
   EXPECT_EQ(*load({.environment = {{"WARMROUTE_BACKENDS", " http://a , http://b,"}}}), expected);
   EXPECT_THAT(load({}).error().message, StartsWith("there are no backends; give --backend URL"));
@@ -97,13 +104,14 @@ TEST_F(Load, PolicyFlagAppliesToEveryPoolAndBackendFlagToOne) {
   ASSERT_EQ(pools.size(), 2);
   EXPECT_EQ(pools[0].backends.size(), 2);
   EXPECT_EQ(pools[0].policy, (PolicySettings{PolicyKind::random, 2048, 7}));
-  EXPECT_EQ(pools[1], (Pool{"default", {{"default-1", {{"extra", 80}}}}, {PolicyKind::random}}));
+  EXPECT_EQ(pools[1], own_endpoint(Pool{"default", {{"default-1", {{"extra", 80}}}}, {PolicyKind::random}}));
 }
 
 TEST_F(Load, BackendFlagReplacesOnlyTheBackendsOfTheFilesDefaultPool) {
   sources.flags = {{"--backend", {"http://new"}}};
-  EXPECT_THAT(from("pools: [{name: default, backends: [http://old], api_key_env: ENGINE_KEY}]")->pools,
-              ElementsAre(Pool{.name = "default", .backends = {{"default-1", {{"new", 80}}}}, .api_key = "hunter2"}));
+  EXPECT_THAT(
+      from("pools: [{name: default, backends: [http://old], api_key_env: ENGINE_KEY}]")->pools,
+      ElementsAre(own_endpoint({.name = "default", .backends = {{"default-1", {{"new", 80}}}}, .api_key = "hunter2"})));
 }
 
 TEST_F(Load, ReportsEveryMistakeOnceInTheOrderOfTheFile) {
@@ -162,6 +170,26 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
   }
 }
 
+TEST_F(Load, SageMakersRoutingConfigIsReadAndChecked) {
+  const auto pool = [](const std::string& more) { return "pools: [{name: a, backends: [http://a], " + more + "}]"; };
+  const std::string prefix_aware = "RoutingConfig: {RoutingStrategy: PREFIX_AWARE";
+  EXPECT_EQ(from(pool(prefix_aware + ", PrefixAwareRoutingConfig: {PrefixLength: 2048, ConcurrencyThreshold: 7}}"))
+                ->pools[0]
+                .policy,
+            (PolicySettings{PolicyKind::prefix_hash, 2048, 7}));
+  EXPECT_EQ(from(pool("RoutingConfig: {RoutingStrategy: LEAST_OUTSTANDING_REQUESTS}"))->pools[0].policy.kind,
+            PolicyKind::least_outstanding);
+  const std::pair<std::string, std::string> cases[] = {
+      {pool(prefix_aware + "}"), "needs a PrefixAwareRoutingConfig"},
+      {pool(prefix_aware + ", PrefixAwareRoutingConfig: {PrefixLength: 9, ConcurrencyThreshold: 7}}"), "1024 to 65536"},
+      {pool("policy: auto, RoutingConfig: {RoutingStrategy: KV_AWARE}"), "not both"},
+      {pool("weight: 0"), "weight above 0"},
+      {pool("weight: nan"), "a number from 0"},
+      {pool("}, {name: b, backends: [http://b], endpoint: a, variant: AllTraffic"), "duplicate variant"},
+      {pool("") + "\naccess_keys: [{id: A}]", "secret_env or secret_file"}};
+  for (const auto& [text, cause] : cases) EXPECT_THAT(mistakes_in(text), testing::HasSubstr(cause)) << text;
+}
+
 TEST_F(Load, OnePortOnDifferentHostsIsNoClash) {
   EXPECT_EQ(mistakes_in(pool_and("listen: 10.0.0.1:80\nadmin: 127.0.0.1:80")), "valid");
   EXPECT_EQ(mistakes_in(pool_and("listen: 0.0.0.0:80")), "valid");
@@ -180,7 +208,7 @@ TEST_F(Load, AliasesAndMergeKeysShareSettings) {
                          "pools:\n  - &a {name: a, backends: [http://a], policy: random}\n"
                          "  - {name: b, <<: *a, backends: [http://b]}\n")
                          ->pools;
-  EXPECT_EQ(pools.at(1), (Pool{"b", {{"b-1", {{"b", 80}}}}, {PolicyKind::random}}));
+  EXPECT_EQ(pools.at(1), own_endpoint(Pool{"b", {{"b-1", {{"b", 80}}}}, {PolicyKind::random}}));
 }
 
 TEST_F(Load, HugeDocumentsAreRefused) {

@@ -15,15 +15,6 @@ Hash head(Api api, const std::string& body, std::uint32_t characters) {
   return shared_reader().head_hash(api, Padded(body), characters);
 }
 
-TEST(Reader, PathsNameTheirApi) {
-  EXPECT_EQ(api_for_path("/v1/chat/completions"), Api::chat);
-  EXPECT_EQ(api_for_path("/chat/completions?api-version=1"), Api::chat);
-  EXPECT_EQ(api_for_path("/v1/completions/"), Api::completions);
-  for (const char* path : {"", "/", "/v1/embeddings", "/v1/chat/completions/render"}) {
-    EXPECT_EQ(api_for_path(path), Api::other) << path;
-  }
-}
-
 TEST(Reader, OtherApisGiveOnlyModelStreamAndSize) {
   const std::string body = R"({"messages":[{"model":"no"}],"stream" : true ,"model":"m"})";
   const auto fingerprint = read(Api::other, body);

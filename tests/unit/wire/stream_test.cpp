@@ -155,7 +155,7 @@ TEST(ReplyReader, ABodyMayBeCutAnywhere) {
 TEST(ReplyReader, FindsUsageBetweenHugeMembers) {
   const std::string huge(10'000'000, 'a');
   EXPECT_EQ(usage_of_body(R"({"text":")" + huge + R"(","usage":{"prompt_tokens":9},")" + huge + R"(":1})"), Usage{9});
-  EXPECT_LE(sizeof(ReplyReader), 64);
+  EXPECT_LE(sizeof(ReplyReader), 80);
 }
 
 TEST(ReplyReader, AGarbledEventSpoilsNoLaterOne) {

@@ -1,0 +1,60 @@
+// Anthropic's Messages: tools, then the system text, then the messages.
+
+#include <utility>
+
+#include "prompt/billing_block.hpp"
+#include "prompt/message.hpp"
+
+namespace warmroute::prompt {
+namespace {
+
+constexpr auto messages_keys = join(keys("messages", "system", "tools"), common_keys, template_keys);
+
+void add_block(const Node& block, BlockBuilder& out) {
+  const std::string_view type = block["type"].text;
+  if (type == "tool_use") {
+    add_call(block["id"], block, out);
+  } else if (type == "tool_result") {
+    add_id(Field::answered_id, block["tool_use_id"], out);
+    add_parts(block["content"], out);
+  } else {
+    add_part(block, out);
+  }
+}
+
+void add_message(const Node& message, BlockBuilder& out) {
+  begin_message(message["role"].text, out);
+  for_each_part(message["content"], [&out](const Node& block) { add_block(block, out); });
+}
+
+template <class Visit>
+void for_each_system_text(const Node& system, Visit visit) {
+  for_each_part(system, [&](const Node& block) {
+    const std::string_view text = text_of(block).text;
+    const Node rest{.text = text.substr(billing_line_bytes(text)), .kind = Kind::string};
+    if (!rest.empty()) visit(rest);
+  });
+}
+
+bool read_prompt(const JsonTree& body, BlockBuilder& out) {
+  add_options(body, template_keys, out);
+  add_definitions(body["tools"], out);
+  bool began = false;
+  for_each_system_text(body["system"], [&](const Node& text) {
+    if (!std::exchange(began, true)) begin_message("system", out);
+    add_field(Field::text, text, out);
+  });
+  out.close();
+  return add_messages(body["messages"], out, add_message);
+}
+
+void read_head(const JsonTree& body, Head& out) {
+  for_each_system_text(body["system"], [&out](const Node& text) { out.add_text(text.text); });
+  add_messages_text(body["messages"], out);
+}
+
+}  // namespace
+
+constinit const Format messages_format{messages_keys, read_prompt, read_head};
+
+}  // namespace warmroute::prompt

@@ -1,0 +1,65 @@
+// Anthropic's Messages API.
+
+#include <fmt/core.h>
+
+#include "prompt/billing_block.hpp"
+#include "proxy/apis/apis.hpp"
+#include "wire/json_text.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+std::string_view error_type(unsigned status) {
+  switch (status) {
+    case 401: return "authentication_error";
+    case 403: return "permission_error";
+    case 404: return "not_found_error";
+    case 413: return "request_too_large";
+    case 429: return "rate_limit_error";
+    case 503: return "overloaded_error";
+    case 504: return "timeout_error";
+    default: return status < 500 ? "invalid_request_error" : "api_error";
+  }
+}
+
+std::string error_member(const wire::Problem& problem) {
+  return fmt::format(R"("type":"error","error":{{"type":"{}","message":{}}})", error_type(problem.status),
+                     wire::json_string(problem.message));
+}
+
+class AnthropicCall : public Call {
+ public:
+  using Call::Call;
+
+  std::optional<prompt::Splice> edit(const runtime::Pool& pool, std::string_view body) override {
+    const config::Pool* settings = settings_of(pool);
+    if (settings == nullptr || !settings->remove_billing_block) return std::nullopt;
+    return prompt::splice_to_remove_billing_block(body);
+  }
+
+  [[nodiscard]] std::string_view request_id_field() const override { return "request-id"; }
+
+  [[nodiscard]] ErrorReply error_reply(const wire::Problem& problem, std::string_view request_id) const override {
+    return {.status = problem.status,
+            .body = fmt::format(R"({{{},"request_id":{}}})", error_member(problem), wire::json_string(request_id))};
+  }
+
+  // The SDKs drop an event that has no name.
+  [[nodiscard]] std::string error_event(const wire::Problem& problem) const override {
+    return fmt::format("event: error\ndata: {{{}}}\n\n", error_member(problem));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Call> anthropic_call(const Call::Context& context) {
+  std::string_view rest = bare_path(context.request);
+  const bool is_messages = take_segment(rest) == "messages";
+  if (!is_messages && !context.request.fields.find("anthropic-version")) return nullptr;
+  Route route;
+  if (is_messages && context.request.method == "POST" && rest.empty()) route = messages_route;
+  if (is_messages && rest == "/count_tokens") route = count_tokens_route;
+  return std::make_unique<AnthropicCall>(context, route);
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,28 @@
+#include "proxy/apis/apis.hpp"
+
+#include <algorithm>
+
+namespace warmroute::proxy {
+
+std::unique_ptr<Call> call_for(const Call::Context& context) {
+  for (const auto api : std::array{openai_call, responses_call, sagemaker_call, anthropic_call}) {
+    if (auto call = api(context)) return call;
+  }
+  return std::make_unique<Call>(context, Route());
+}
+
+std::string_view bare_path(const net::Head& request) {
+  std::string_view path = request.path();
+  if (path.ends_with('/')) path.remove_suffix(1);
+  if (path.starts_with("/v1/")) path.remove_prefix(3);
+  return path;
+}
+
+std::string_view take_segment(std::string_view& path) {
+  if (!path.starts_with('/')) return {};
+  const std::string_view segment = path.substr(1, std::min(path.find('/', 1), path.size()) - 1);
+  path.remove_prefix(1 + segment.size());
+  return segment;
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,151 @@
+#include "proxy/apis/endpoint.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <vector>
+
+#include "proxy/apis/apis.hpp"
+#include "wire/json_text.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr std::string_view prefix_aware_id_field = "x-amzn-sagemaker-prefix-aware-id";
+constexpr std::size_t name_bytes_shown_max = 200;
+
+struct Variant {
+  const config::Pool* settings;
+  runtime::Pool* pool;
+};
+
+using Variants = std::vector<Variant>;
+
+Variants variants_of(std::string_view endpoint, const runtime::Snapshot& snapshot) {
+  Variants variants;
+  for (const config::Pool& settings : snapshot.settings->pools) {
+    if (settings.endpoint != endpoint) continue;
+    if (auto* pool = snapshot.directory.pool_named(settings.name)) variants.push_back({&settings, pool});
+  }
+  return variants;
+}
+
+// False, and no change, if that would leave none.
+bool narrow(Variants& variants, const auto& is_wanted) {
+  if (std::ranges::none_of(variants, is_wanted)) return false;
+  std::erase_if(variants, [&](const Variant& variant) { return !is_wanted(variant); });
+  return true;
+}
+
+wire::Problem not_found(std::string code, std::string_view kind, std::string_view name,
+                        const std::set<std::string_view>& known) {
+  return {404, std::move(code),
+          fmt::format("{} \"{}\" not found. Known: {}.", kind, name.substr(0, name_bytes_shown_max),
+                      fmt::join(known, ", "))};
+}
+
+// Weighted rendezvous hashing: a session stays on its variant, and a change of weights moves as few as it can.
+runtime::Pool* draw(const Variants& variants, Hash key) {
+  const auto wait = [key](const Variant& variant) {
+    const double uniform =
+        std::ldexp(static_cast<double>((chain(key, hash_bytes(variant.settings->variant)) >> 12U) + 1), -52);
+    return -std::log(uniform) / variant.settings->weight;
+  };
+  return std::ranges::min_element(variants, {}, wait)->pool;
+}
+
+}  // namespace
+
+EndpointCall::EndpointCall(const Context& context, Destination destination, std::string target)
+    : Call(context, {}), destination_(std::move(destination)), request_(context.request) {
+  request_.target = std::move(target);
+  inner_ = call_for(inner_context());
+  set_route(inner_->route());
+}
+
+void EndpointCall::reroute(Route route) {
+  inner_ = std::make_unique<Call>(inner_context(), route);
+  set_route(route);
+}
+
+Fingerprint EndpointCall::fingerprint(prompt::Reader& reader, std::string_view body) {
+  Fingerprint prompt = inner_->fingerprint(reader, body);
+  if (const std::string& component = destination_.component; !component.empty() && component != prompt.model) {
+    prompt.model = component;
+    const Hash scope = hash_bytes(component);
+    for (Block& block : prompt.blocks) block.hash = chain(scope, block.hash);
+  }
+  if (const Hash id = with_prefix_aware_id(0); id != 0) prompt.hint = chain(hash_bytes(prompt.model), id);
+  return prompt;
+}
+
+Hash EndpointCall::with_prefix_aware_id(Hash key) const {
+  const std::string_view id = request_.fields.find(prefix_aware_id_field).value_or("");
+  return id.empty() ? key : chain(key, hash_bytes(id));
+}
+
+Hash EndpointCall::head_hash(prompt::Reader& reader, std::string_view body, std::uint32_t length) {
+  return with_prefix_aware_id(inner_->head_hash(reader, body, length));
+}
+
+Call::PoolChoice EndpointCall::pool_for(const Fingerprint& prompt, Pools except) {
+  const runtime::Snapshot& snapshot = context().snapshot;
+  const runtime::Directory& directory = snapshot.directory;
+  std::set<std::string_view> known;
+  Variants variants = variants_of(destination_.endpoint, snapshot);
+  if (variants.empty()) {
+    for (const config::Pool& pool : snapshot.settings->pools) known.insert(pool.endpoint);
+    return not_found("endpoint_not_found", "Endpoint", destination_.endpoint, known);
+  }
+
+  const auto target = request_.fields.find("x-amzn-sagemaker-target-variant");
+  if (!narrow(variants, [&](const Variant& each) {
+        return target ? each.settings->variant == *target : each.settings->weight > 0;
+      })) {
+    for (const Variant& each : variants) known.insert(each.settings->variant);
+    return not_found("variant_not_found", "Variant", target.value_or(""), known);
+  }
+  const bool served = narrow(variants, [&](const Variant& each) {
+    return directory.lists(*each.pool, prompt.model) || !directory.lists_any(*each.pool);
+  });
+  if (!served && !destination_.component.empty()) {
+    for (const auto& model : directory.models()) {
+      if (directory.lists(*variants.front().pool, model.id)) known.insert(model.id);
+    }
+    return not_found("model_not_found", "Inference component", destination_.component, known);
+  }
+  if (!narrow(variants, [&](const Variant& each) { return std::ranges::count(except, each.pool) == 0; })) {
+    return wire::Problem{503, "no_replica", "No variant of the endpoint could be reached."};
+  }
+  if (variants.size() == 1) return variants.front().pool;
+  narrow(variants, [&](const Variant& each) { return each.pool->any_usable(prompt.model); });
+  return draw(variants, prompt.hint != 0 ? prompt.hint : static_cast<Hash>(Clock::now().time_since_epoch().count()));
+}
+
+// An OpenAI server knows nothing of components, and would answer with another model than the one asked for.
+std::optional<prompt::Splice> EndpointCall::edit(const runtime::Pool& pool, std::string_view body) {
+  const bool names_models = route().api != prompt::Api::inputs && route().api != prompt::Api::bytes;
+  if (names_models && context().snapshot.directory.lists(pool, destination_.component)) {
+    return prompt::splice_to_set(body, "model", wire::json_string(destination_.component));
+  }
+  return inner_->edit(pool, body);
+}
+
+void EndpointCall::replied(const net::Head& reply, const runtime::Lease& lease) {
+  const config::Pool* settings = settings_of(lease.pool());
+  variant_ = settings == nullptr ? std::string_view() : settings->variant;
+  inner_->replied(reply, lease);
+}
+
+void EndpointCall::append_fields(std::string& lines, const net::Head& reply) const {
+  inner_->append_fields(lines, reply);
+  append_variant(lines);
+}
+
+void EndpointCall::append_variant(std::string& lines) const {
+  if (!variant_.empty()) net::append_field(lines, "x-Amzn-Invoked-Production-Variant", variant_);
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "config/settings.hpp"
+#include "net/head.hpp"
+#include "wire/error_body.hpp"
+
+namespace warmroute::proxy {
+
+// Why the client is refused, if the settings ask for credentials and it has no valid ones.
+std::optional<wire::Problem> refuse_stranger(const net::Head& request, std::string_view body,
+                                             const config::Settings& settings);
+
+// Whether the request's credentials are meant for the gateway or for AWS, and so not for an engine.
+bool withholds_credentials(const net::Head& request, const config::Settings& settings);
+
+}  // namespace warmroute::proxy
