@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace warmroute::core {
 namespace {
@@ -199,9 +200,10 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
   Replica& replica = fleet_[id];
   replica.last_ticket = ticket;
-  // Engines list their base model first.
-  if (replica.adapters.known() && !replica.models.empty() && prompt.model != replica.models.front())
+  // Engines list their base model first, and answer with it where a request names no model.
+  if (replica.adapters.known() && std::ranges::count(replica.models | std::views::drop(1), prompt.model) > 0) {
     replica.adapters.use(prompt.model);
+  }
   hints_.note(prompt.hint, id);
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,

@@ -41,3 +41,14 @@ def test_embeddings_are_balanced_by_size(start_mocks, start_gateway, hold):
     small = [hold(gateway, fleet, {"query": "a", "documents": ["word " * 20_000]}, "/v1/rerank") for _ in range(4)]
 
     assert large.engine not in {exchange.engine for exchange in small}
+
+
+def test_requests_that_name_no_model_are_not_taken_for_an_adapter(start_mocks, start_gateway, hold):
+    fleet = start_mocks([["base", "sql"]] * 3)
+    for engine in fleet.engines:
+        engine.metrics = lora_metrics("")
+    gateway = start_gateway(fleet.urls).wait_until_all_usable()
+
+    held = [hold(gateway, fleet, {"prompt": words(seed, 20)}, "/endpoints/default/invocations") for seed in range(3)]
+
+    assert len({exchange.engine for exchange in held}) == 3
