@@ -5,6 +5,7 @@
 
 #include "prompt/format.hpp"
 #include "prompt/json_hashing.hpp"
+#include "prompt/message.hpp"
 
 namespace warmroute::prompt {
 namespace {
@@ -78,10 +79,26 @@ void add_head(const Node& prompts, Head& out) {
   if (first.kind == Kind::raw) for_each_token_id(first.text, [&out](std::uint32_t id) { out.add_token_id(id); });
 }
 
+void add_turn(const Node& turn, BlockBuilder& out) {
+  if (turn["content"].empty()) return out.mark(digest(turn), text_bytes(turn));
+  begin_message(turn["role"].text, out);
+  add_parts(turn["content"], out);
+}
+
+// Containers also take a dialog, a batch of dialogs, or an object of their own.
 bool read_inputs(const JsonTree& body, BlockBuilder& out) {
   add_options(body, keys("adapters"), out);
   if (const Node& adapter = body["parameters"]["adapter_id"]; !adapter.empty()) out.mark(digest(adapter));
-  return add_prompts(body["inputs"], out);
+  const Node& inputs = body["inputs"];
+  const Node& first = first_prompt(inputs);
+  if (inputs.kind == Kind::object) {
+    add_turn(inputs, out);
+    return true;
+  }
+  if (first.kind == Kind::object) return add_messages(inputs, out, add_turn);
+  if (first.kind != Kind::array) return add_prompts(inputs, out);
+  out.add_unhashed(text_bytes(inputs) - text_bytes(first));
+  return add_messages(first, out, add_turn);
 }
 
 }  // namespace

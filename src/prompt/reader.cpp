@@ -1,5 +1,7 @@
 #include "prompt/reader.hpp"
 
+#include <algorithm>
+
 #include "prompt/escapes.hpp"
 #include "prompt/form.hpp"
 #include "prompt/format.hpp"
@@ -30,13 +32,23 @@ const Format& format_of(Api api) {
   return other_format;
 }
 
-constexpr auto telling_keys = keys("messages", "system", "anthropic_version", "prompt", "inputs", "input",
-                                   "instructions", "max_output_tokens", "query", "documents");
+// Embeddings have an `input` too, and none of these.
+constexpr auto only_responses_keys = keys("instructions", "max_output_tokens", "stream", "tools", "temperature",
+                                          "reasoning", "store", "previous_response_id", "conversation");
+constexpr auto telling_keys =
+    join(keys("messages", "system", "anthropic_version", "prompt", "inputs", "input", "query", "documents"),
+         only_responses_keys);
+
+bool has_roles(const Node& input) {
+  return input.kind == Kind::array && !input.empty() && !(*input.begin())["role"].empty();
+}
 
 Api api_of(const JsonTree& body) {
   const auto has = [&body](std::string_view key) { return body[key].kind != Kind::null; };
   if (has("messages")) return has("system") || has("anthropic_version") ? Api::messages : Api::chat;
-  if (has("input")) return has("instructions") || has("max_output_tokens") ? Api::responses : Api::embeddings;
+  if (has("input")) {
+    return std::ranges::any_of(only_responses_keys, has) || has_roles(body["input"]) ? Api::responses : Api::embeddings;
+  }
   if (has("prompt")) return Api::completions;
   if (has("inputs")) return Api::inputs;
   return has("query") && has("documents") ? Api::rerank : Api::bytes;

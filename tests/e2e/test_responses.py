@@ -1,6 +1,7 @@
 """Stored responses return to their replica. llama.cpp stores none, so the engines here are mocks."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -116,3 +117,14 @@ def test_a_stream_that_ends_early_has_an_error_in_both_forms(engine, start_gatew
 
     error = json.loads(client.read_until_broken().rsplit(b"data: ")[-1])
     assert (error["type"], error["code"], error["error"]["code"]) == ("error", "replica_failed", "replica_failed")
+
+
+@pytest.mark.parametrize("operation", ["invocations", "invocations-response-stream"])
+def test_a_response_made_by_a_sagemaker_call_is_continued_by_its_holder(client, operation):
+    path = f"/endpoints/default/{operation}"
+    made = client.call({"input": [{"role": "user", "content": "a"}]}, path)
+    previous = re.search(rb"resp_[0-9a-f]{32}", made.body)[0].decode()
+
+    replies = [client.call({"input": "b", "previous_response_id": previous}, path) for _ in range(3)]
+
+    assert {reply.header(REPLICA) for reply in replies} == {made.header(REPLICA)}

@@ -32,6 +32,8 @@ def pools(*entries):
         (chat_body(), "/v1/chat/completions"),
         ({"prompt": "a"}, "/v1/completions"),
         ({"input": "a"}, "/v1/embeddings"),
+        ({"input": "a", "stream": True}, "/v1/responses"),
+        ({"input": [{"role": "user", "content": "a"}]}, "/v1/responses"),
         ({"inputs": "a"}, "/invocations"),
         (b"\xff1,2,3", "/invocations"),
     ],
@@ -189,3 +191,20 @@ def test_prefix_aware_keys_on_leading_bytes_and_the_id(start_mocks, start_gatewa
     assert len(replicas(({"prompt": text + str(n)}, []) for n in range(20))) == 1
     assert len(replicas(({"seed": n, "prompt": text}, []) for n in range(20))) > 1
     assert len(replicas(({"prompt": text}, [("X-Amzn-SageMaker-Prefix-Aware-Id", str(n))]) for n in range(20))) > 1
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda text: [{"role": "user", "content": text}],
+        lambda text: [[{"role": "user", "content": text}]],
+        lambda text: {"question": "Why?", "context": text},
+    ],
+    ids=["dialog", "dialogs", "object"],
+)
+def test_inputs_that_are_not_text_are_read_too(start_mocks, start_gateway, connect, shape):
+    client = connect(start_gateway(start_mocks(4, Exchange.reply).urls).wait_until_all_usable())
+    writings = [(1, {}), (2, {}), (1, {"indent": 2, "sort_keys": True})]
+    bodies = [json.dumps({"inputs": shape(words(seed, 500))}, **style).encode() for seed, style in writings]
+
+    assert [client.call(body, INVOKE).header("x-warmroute-reason") for body in bodies] == ["cold", "cold", "warm"]

@@ -66,7 +66,8 @@ EndpointCall::EndpointCall(const Context& context, Destination destination, std:
 }
 
 void EndpointCall::reroute(Route route) {
-  inner_ = std::make_unique<Call>(inner_context(), route);
+  inner_ = call_for(inner_context());
+  if (inner_->route().api != route.api) inner_ = std::make_unique<Call>(inner_context(), route);
   set_route(route);
 }
 

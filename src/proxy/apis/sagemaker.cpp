@@ -92,7 +92,7 @@ class InvokeStreamCall : public InvokeCall {
   std::string_view pass(std::string_view piece, const wire::ReplyReader& seen) override {
     frames_.clear();
     if (failed_) return {};
-    wire::append_payload_parts(frames_, piece);
+    wire::append_payload_parts(frames_, InvokeCall::pass(piece, seen));
     // As mere payload, an engine's error event would raise nothing.
     failed_ = seen.saw_error();
     if (failed_) {
