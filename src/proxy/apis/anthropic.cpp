@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "prompt/billing_block.hpp"
 #include "proxy/apis/apis.hpp"
 #include "wire/json_text.hpp"
+#include "wire/sse.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -37,6 +40,18 @@ class AnthropicCall : public Call {
     return prompt::splice_to_remove_billing_block(body);
   }
 
+  // The SDKs would drop an engine's error event that has no name, and take the stream for a success.
+  std::string_view pass(std::string_view piece, const wire::ReplyReader& seen) override {
+    const bool had_failed = std::exchange(failed_, seen.saw_error());
+    if (had_failed || !failed_ || wire::contains(piece, "event: error") || wire::contains(piece, "event:error"))
+      return piece;
+    amended_ = piece;
+    amended_ += error_event(stream_failure(piece));
+    return amended_;
+  }
+
+  void replied(const net::Head& /*reply*/, const runtime::Lease& /*lease*/) override { failed_ = false; }
+
   [[nodiscard]] std::string_view request_id_field() const override { return "request-id"; }
 
   [[nodiscard]] ErrorReply error_reply(const wire::Problem& problem, std::string_view request_id) const override {
@@ -48,6 +63,10 @@ class AnthropicCall : public Call {
   [[nodiscard]] std::string error_event(const wire::Problem& problem) const override {
     return fmt::format("event: error\ndata: {{{}}}\n\n", error_member(problem));
   }
+
+ private:
+  std::string amended_;
+  bool failed_ = false;
 };
 
 }  // namespace

@@ -25,4 +25,10 @@ std::string_view take_segment(std::string_view& path) {
   return segment;
 }
 
+wire::Problem stream_failure(std::string_view events) {
+  constexpr std::size_t bytes_shown_max = 2000;
+  events.remove_prefix(events.size() - std::min(events.size(), bytes_shown_max));
+  return {502, "replica_failed", "The model's stream reported an error: " + std::string(events)};
+}
+
 }  // namespace warmroute::proxy

@@ -22,6 +22,9 @@ std::string_view bare_path(const net::Head& request);
 // Removes the first of a path's segments, and returns it without its slash.
 std::string_view take_segment(std::string_view& path);
 
+// An engine's error event, which is among `events`, as a problem that an API can put in its own shape.
+wire::Problem stream_failure(std::string_view events);
+
 inline constexpr auto response_end_types =
     std::to_array<std::string_view>({"response.completed", "response.incomplete", "response.failed"});
 inline constexpr wire::StreamEnd response_end{R"("response":)", response_end_types};

@@ -12,8 +12,6 @@ namespace {
 
 using prompt::Api;
 
-constexpr std::size_t error_bytes_shown_max = 2000;
-
 // Where a server that is no mere container takes a body of this shape.
 std::pair<Route, std::string_view> route_and_path(Api api) {
   switch (api) {
@@ -95,11 +93,7 @@ class InvokeStreamCall : public InvokeCall {
     wire::append_payload_parts(frames_, InvokeCall::pass(piece, seen));
     // As mere payload, an engine's error event would raise nothing.
     failed_ = seen.saw_error();
-    if (failed_) {
-      const auto last_events = piece.substr(piece.size() - std::min(piece.size(), error_bytes_shown_max));
-      frames_ +=
-          error_event({502, "replica_failed", "The model's stream reported an error: " + std::string(last_events)});
-    }
+    if (failed_) frames_ += error_event(stream_failure(piece));
     return frames_;
   }
 
