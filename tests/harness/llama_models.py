@@ -1,4 +1,4 @@
-"""Model files for llama.cpp: a tiny generated one for tests, and a real chat model for measurements.
+"""Model files for llama.cpp: tiny generated ones for tests, and a real chat model for measurements.
 
 llama.cpp's own converter needs PyTorch and is not in its package, so the one architecture we use is converted here.
 """
@@ -7,7 +7,7 @@ import hashlib
 import json
 import string
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,16 @@ CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
+# llama.cpp learns from the template how tool calls are written.
+CHATML_WITH_TOOLS = (
+    "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content or '' }}{% for call in m.tool_calls or [] %}"
+    '<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}</tool_call>'
+    "{% endfor %}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+TOOL_CALL_TOKENS = ("<tool_call>", '{"name":"weather",', '"arguments":{"city":"Os', 'lo"}}', "</tool_call>")
+TINY_WIDTH = 64
+TINY_END_TOKEN = 2
 
 Weights = NDArray[np.float32]
 
@@ -33,6 +43,11 @@ Weights = NDArray[np.float32]
 def tiny_model() -> Path:
     """Two layers of random weights. It reads about a token a byte, writes random letters and never stops by itself."""
     return _cached("tiny", _write_tiny)
+
+
+def tool_calling_model() -> Path:
+    """Whatever it is asked, it calls the tool `weather` with {"city": "Oslo"}, in five tokens, and stops."""
+    return _cached("tool-calling", _write_tool_calling)
 
 
 def smollm2_model() -> Path:
@@ -69,7 +84,36 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _write_tiny(writer: gguf.GGUFWriter) -> None:
-    width, inner, layers, heads = 64, 128, 2, 2
+    kinds = _add_tiny_vocabulary(writer)
+    writer.add_chat_template(CHATML)
+    random = np.random.default_rng(1)
+
+    def noise(rows: int, columns: int) -> Weights:
+        return random.standard_normal((rows, columns), dtype=np.float32)
+
+    # Byte and control tokens score zero, far under the best letter, so replies are valid text and have no end.
+    output = noise(len(kinds), TINY_WIDTH)
+    output[[kind != gguf.TokenType.NORMAL for kind in kinds]] = 0
+    _add_tiny_weights(writer, noise(len(kinds), TINY_WIDTH), output, lambda *shape: noise(*shape) * np.float32(0.1))
+
+
+def _write_tool_calling(writer: gguf.GGUFWriter) -> None:
+    """The layers add nothing, so each token's embedding alone names the next: one axis for each step of the call."""
+    size = len(_add_tiny_vocabulary(writer, TOOL_CALL_TOKENS))
+    writer.add_chat_template(CHATML_WITH_TOOLS)
+    call = range(size - len(TOOL_CALL_TOKENS), size)
+    steps_done = np.zeros(size, int)
+    steps_done[call] = range(1, len(call) + 1)
+    output = np.zeros((size, TINY_WIDTH), np.float32)
+    output[[*call, TINY_END_TOKEN], range(len(call) + 1)] = 10
+    embeddings = np.eye(TINY_WIDTH, dtype=np.float32)[steps_done]
+    _add_tiny_weights(writer, embeddings, output, lambda *shape: np.zeros(shape, np.float32))
+
+
+def _add_tiny_weights(
+    writer: gguf.GGUFWriter, embeddings: Weights, output: Weights, matrix: Callable[[int, int], Weights]
+) -> None:
+    width, inner, layers, heads = TINY_WIDTH, 128, 2, 2
     _add_shape(
         writer,
         {
@@ -83,43 +127,34 @@ def _write_tiny(writer: gguf.GGUFWriter) -> None:
             "rope_theta": 10000,
         },
     )
-    kinds = _add_tiny_vocabulary(writer)
-    random = np.random.default_rng(1)
-
-    def noise(rows: int, columns: int) -> Weights:
-        return random.standard_normal((rows, columns), dtype=np.float32)
-
-    # Byte and control tokens score zero, far under the best letter, so replies are valid text and have no end.
-    output = noise(len(kinds), width)
-    output[[kind != gguf.TokenType.NORMAL for kind in kinds]] = 0
     writer.add_tensor("output.weight", output)
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
-    writer.add_tensor("token_embd.weight", noise(len(kinds), width))
+    writer.add_tensor("token_embd.weight", embeddings)
     shapes = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (width, width))
     shapes |= {"ffn_gate": (inner, width), "ffn_up": (inner, width), "ffn_down": (width, inner)}
     for layer in range(layers):
         for name in ("attn_norm", "ffn_norm"):
             writer.add_tensor(f"blk.{layer}.{name}.weight", np.ones(width, np.float32))
         for name, shape in shapes.items():
-            writer.add_tensor(f"blk.{layer}.{name}.weight", noise(*shape) * np.float32(0.1))
+            writer.add_tensor(f"blk.{layer}.{name}.weight", matrix(*shape))
 
 
-def _add_tiny_vocabulary(writer: gguf.GGUFWriter) -> list[gguf.TokenType]:
+def _add_tiny_vocabulary(writer: gguf.GGUFWriter, phrases: Sequence[str] = ()) -> list[gguf.TokenType]:
     vocabulary = {"<unk>": gguf.TokenType.UNKNOWN}
     vocabulary |= dict.fromkeys(["<|im_start|>", "<|im_end|>"], gguf.TokenType.CONTROL)
     vocabulary |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
     space = "\N{LOWER ONE EIGHTH BLOCK}"
     vocabulary |= dict.fromkeys(space + string.ascii_letters, gguf.TokenType.NORMAL)
+    vocabulary |= dict.fromkeys(phrases, gguf.TokenType.NORMAL)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(list(vocabulary))
     writer.add_token_types(list(vocabulary.values()))
     writer.add_token_scores([0.0] * len(vocabulary))
     writer.add_unk_token_id(0)
     writer.add_bos_token_id(1)
-    writer.add_eos_token_id(2)
+    writer.add_eos_token_id(TINY_END_TOKEN)
     writer.add_add_bos_token(False)
     writer.add_add_space_prefix(False)
-    writer.add_chat_template(CHATML)
     return list(vocabulary.values())
 
 
