@@ -105,3 +105,35 @@ need_nginx() {
   export PATH=$PATH:/usr/sbin:$nginx_folder/usr/sbin
   have nginx || unpack_nginx "$nginx_folder"
 }
+
+# The OpenAI SDK and ESLint need 22.13, which is newer than Debian's.
+node_is_recent() {
+  have node && have npm && printf '%s\n' v22.13.0 "$(node --version)" | sort --version-sort --check=quiet
+}
+
+install_node() {
+  local prefix=$1 installer
+  for installer in micromamba mamba conda; do
+    have "$installer" || continue
+    say "installing Node.js from conda-forge into $prefix"
+    rm -rf "$prefix"
+    "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge nodejs=24 >&2 ||
+      die "installing Node.js failed; try again, or put Node.js 22.13 or later on PATH"
+    touch "$prefix/installed"
+    return 0
+  done
+  die "the tests need Node.js 22.13 or later, with npm. Put it on PATH, or install micromamba, which can fetch it"
+}
+
+# Leaves a recent Node.js on PATH, and the packages of package.json in node_modules.
+need_node() {
+  if ! node_is_recent; then
+    local prefix=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/node-24
+    [[ -e $prefix/installed ]] || install_node "$prefix"
+    export PATH=$prefix/bin:$PATH
+  fi
+  cmp -s package-lock.json node_modules/.installed-lock && return 0
+  say "installing the packages of package.json into node_modules"
+  npm ci --no-audit --no-fund --no-update-notifier --loglevel=error >&2
+  cp package-lock.json node_modules/.installed-lock
+}

@@ -32,6 +32,8 @@ def lint(files: list[Path]) -> dict[str, bool]:
         results["ruff format"] = passes("ruff", "format", "--quiet", "--diff", *python)
         results["ruff check"] = passes("ruff", "check", "--quiet", *python)
         results["mypy"] = passes("mypy", "--no-error-summary")
+    if javascript := [path for path in files if path.suffix in (".js", ".mjs")]:
+        results["eslint"] = passes(ROOT / "node_modules" / ".bin" / "eslint", "--max-warnings=0", *javascript)
     if cpp := [path for path in files if path.suffix in (".cpp", ".hpp")]:
         results["clang-format"] = passes("clang-format-22", "--dry-run", "--Werror", *cpp)
         results["clang-tidy"] = tidy.check(ROOT, set(cpp))
@@ -44,7 +46,7 @@ def main(names: list[str]) -> int:
         return 2
     results = lint([(ROOT / name).resolve() for name in names] or repository_files())
     if not results:
-        print("lint: no linter reads these files; name C++, Python or shell sources", file=sys.stderr)
+        print("lint: no linter reads these files; name C++, Python, JavaScript or shell sources", file=sys.stderr)
         return 2
     for linter, passed in results.items():
         print(f"{'passed' if passed else 'FAILED'}  {linter}")
