@@ -55,12 +55,12 @@ class Question:
 
 
 @contextmanager
-def cold_fleet(replicas: int, cache_tokens: int, speed: float, policy: str) -> Iterator[int]:
+def cold_fleet(replicas: int, cache_tokens: int, speed: float, policy: str) -> Iterator[processes.Gateway]:
     with (
         processes.emulator(replicas, "--cache-tokens", cache_tokens, "--speed", speed) as emulator,
         processes.gateway(emulator.urls, "--policy", policy) as gateway,
     ):
-        yield gateway.port
+        yield gateway
 
 
 def draw_questions(size: Size, seed: int) -> list[Question]:
@@ -78,43 +78,51 @@ def ceiling(questions: Sequence[Question]) -> float:
     return repeats * PREFIX_TOKENS / sum(PREFIX_TOKENS + question.own_tokens for question in questions)
 
 
-def send_questions(size: Size, questions: Sequence[Question], policy: str, load_per_s: int) -> list[Answer]:
-    """Sends on schedule, whatever the replies do."""
+def send_questions(
+    size: Size, questions: Sequence[Question], policy: str, load_per_s: int
+) -> tuple[list[Answer], float]:
+    """Sends on schedule, whatever the replies do. Also returns the gateway's estimate of random routing's hit rate."""
     prefixes = [message("system", words(("prefix", number), PREFIX_TOKENS)) for number in range(size.prefixes)]
     with (
-        cold_fleet(PREFIX_REPLICAS, size.cache_tokens, WALL_RATE_PER_S / load_per_s, policy) as port,
+        cold_fleet(PREFIX_REPLICAS, size.cache_tokens, WALL_RATE_PER_S / load_per_s, policy) as gateway,
         ThreadPoolExecutor(IN_FLIGHT_MAX) as pool,
     ):
         start, pending = time.monotonic(), []
         for number, question in enumerate(questions):
             time.sleep(max(0, start + question.arrival / WALL_RATE_PER_S - time.monotonic()))
             own = words(("question", number), question.own_tokens)
-            pending.append(pool.submit(ask, port, prefixes[question.prefix], own, max_tokens=REPLY_TOKENS))
-        return [answer.result() for answer in pending]
+            pending.append(pool.submit(ask, gateway.port, prefixes[question.prefix], own, max_tokens=REPLY_TOKENS))
+        answers = [answer.result() for answer in pending]
+        return answers, gateway.status()["pools"][0]["estimated"]["random_hit_rate"]
 
 
 def shared_prefixes(size: Size, seed: int, report: Report) -> None:
     questions = draw_questions(size, seed)
     ceiling_percent = 100 * ceiling(questions)
     rows: list[Row] = []
+    random_percent = 0.0
     for policy, load_per_s in [("random", LIGHT_LOAD_PER_S), ("auto", LIGHT_LOAD_PER_S), ("auto", HEAVY_LOAD_PER_S)]:
         progress(f"shared prefixes: {policy} at {load_per_s} requests a second")
-        answers = send_questions(size, questions, policy, load_per_s)
+        answers, estimate = send_questions(size, questions, policy, load_per_s)
         hit_percent = 100 * hit_rate(answers)
         rows.append(
             {
                 "policy": policy,
                 "requests_per_s": load_per_s,
                 "hit_percent": hit_percent,
+                "estimate_for_random_percent": 100 * estimate,
                 "ceiling_percent": ceiling_percent,
                 "busiest_replica_percent": 100 * busiest_share(answers),
             }
         )
         if policy == "random":
+            random_percent = hit_percent
             report.add_target("sizing: random's distance from 25%", abs(hit_percent - 25), "at most", 3, " points")
         else:
             name = f"auto below the ceiling, {load_per_s} requests a second"
             report.add_target(name, ceiling_percent - hit_percent, "at most", 2, " points")
+            name = f"its estimate's distance from random, {load_per_s} requests a second"
+            report.add_target(name, abs(100 * estimate - random_percent), "at most", 5, " points")
     report.add_table("shared_prefixes", rows)
 
 
@@ -131,10 +139,10 @@ def hold_conversations(size: Size, start_window_s: int, seed: int) -> dict[str, 
     preamble = [message("system", words(("preamble", seed), PREAMBLE_TOKENS))]
     scripts = [draw_script(rng, size.turns, start_window_s) for _ in range(CONVERSATIONS)]
     with (
-        cold_fleet(CONVERSATION_REPLICAS, FULL.cache_tokens, CONVERSATION_SPEED, "auto") as port,
+        cold_fleet(CONVERSATION_REPLICAS, FULL.cache_tokens, CONVERSATION_SPEED, "auto") as gateway,
         ThreadPoolExecutor(CONVERSATIONS) as pool,
     ):
-        conversations = list(pool.map(lambda script: converse(port, preamble, script), scripts))
+        conversations = list(pool.map(lambda script: converse(gateway.port, preamble, script), scripts))
     answers = [answer for conversation in conversations for answer in conversation]
     return {
         "start_window_s": start_window_s,

@@ -4,6 +4,8 @@
 
 #include "admin/guarded_server.hpp"
 #include "admin/replica_calls.hpp"
+#include "base/percent.hpp"
+#include "wire/error_body.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -19,6 +21,14 @@ Page readiness(const runtime::Runtime& runtime) {
   return {.status = 503, .body = runtime.stage() == runtime::Stage::stopping ? "stopping\n" : "no replica is usable\n"};
 }
 
+Page explanation(const runtime::Runtime& runtime, std::string_view id) {
+  if (auto json = request_json(runtime, percent_decoded(id)))
+    return {.type = "application/json", .body = std::move(*json)};
+  const wire::Problem problem{404, "request_not_found",
+                              "No recent request has this id. Each pool keeps its last 1,000 that reached a replica."};
+  return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
+}
+
 Page page_for(const net::Head& request, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster) {
   const auto path = request.path();
   if (is_replica_call(path)) {
@@ -30,6 +40,9 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   if (path == "/readyz") return readiness(runtime);
   if (path == "/metrics") return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
   if (path == "/api/status") return {.type = "application/json", .body = status_json(runtime)};
+  if (path == "/api/requests") return {.type = "application/json", .body = requests_json(runtime)};
+  if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
+    return explanation(runtime, path.substr(one.size()));
   return {
       .status = path == "/" ? 200U : 404U,
       .body =

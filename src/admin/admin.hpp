@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "net/tcp.hpp"
@@ -13,6 +14,9 @@ net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Liste
 bool is_ready(const runtime::Runtime& runtime);
 std::string status_json(const runtime::Runtime& runtime);
 std::string status_json(const std::string& pool, const runtime::ReplicaStatus& replica);
+std::string requests_json(const runtime::Runtime& runtime);
+// Nothing if the request is not among the recent ones.
+std::optional<std::string> request_json(const runtime::Runtime& runtime, std::string_view id);
 std::string metrics_text(const runtime::Runtime& runtime);
 
 }  // namespace warmroute::admin

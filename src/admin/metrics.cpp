@@ -1,7 +1,9 @@
+#include <fmt/core.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "admin/admin.hpp"
 
@@ -24,6 +26,16 @@ class Page {
     add(MetricType::Gauge, name, help, std::move(labels)).gauge.value = static_cast<double>(value);
   }
 
+  void histogram(std::string_view name, std::string_view help, Labels labels, const insight::Histogram& times) {
+    auto& histogram = add(MetricType::Histogram, name, help, std::move(labels)).histogram;
+    for (std::size_t index = 0; index <= times.bounds.size(); ++index) {
+      histogram.sample_count += times.counts.at(index);
+      const double bound = index < times.bounds.size() ? times.bounds[index] : std::numeric_limits<double>::infinity();
+      histogram.bucket.push_back({.cumulative_count = histogram.sample_count, .upper_bound = bound});
+    }
+    histogram.sample_sum = times.sum_seconds;
+  }
+
   [[nodiscard]] std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
@@ -38,20 +50,87 @@ class Page {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-void add_replica(Page& page, const std::string& pool, const runtime::ReplicaStatus& replica) {
-  const Labels labels{{"pool", pool}, {"replica", replica.backend->name}};
-  const runtime::Tally& tally = replica.tally;
+Labels with(Labels labels, std::string name, std::string_view value) {
+  labels.push_back({std::move(name), std::string(value)});
+  return labels;
+}
+
+void add_measured(Page& page, const Labels& labels, const insight::Measured& measured) {
+  page.counter("warmroute_prompt_tokens_total", "Prompt tokens, as replies report them.", labels,
+               measured.prompt_tokens);
+  page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache, as replies report them.", labels,
+               measured.cached_tokens);
+  page.counter("warmroute_output_tokens_total", "Output tokens, as replies report them.", labels,
+               measured.output_tokens);
+  for (std::size_t cause = 0; cause < insight::miss_causes.size(); ++cause) {
+    page.counter("warmroute_missed_tokens_total", "Prompt tokens less cached ones, by their likely cause.",
+                 with(labels, "cause", insight::miss_causes.at(cause)), measured.missed_tokens.at(cause));
+  }
+  page.counter("warmroute_gpu_seconds_saved_total",
+               "Cached tokens at the measured prefill rate, times the replica's GPUs.", labels,
+               measured.gpu_seconds_saved);
+  page.histogram("gen_ai_server_time_to_first_token_seconds", "Until the first token of a stream that was served.",
+                 labels, measured.time_to_first_token);
+  page.histogram("gen_ai_server_time_per_output_token_seconds", "For each later token of such a stream.", labels,
+                 measured.time_per_output_token);
+  page.histogram("gen_ai_server_request_duration_seconds", "Until the end of a reply that was served.", labels,
+                 measured.duration);
+}
+
+void add_estimated(Page& page, const Labels& labels, const insight::Estimated& estimated) {
+  page.counter("warmroute_estimated_prompt_tokens_total", "The prompt tokens that the other estimates are of.", labels,
+               estimated.prompt_tokens);
+  page.counter("warmroute_estimated_available_tokens_total", "Those that an earlier request had too.", labels,
+               estimated.available_tokens);
+  page.counter("warmroute_estimated_chosen_tokens_total", "Those that the chosen replica was believed to hold.", labels,
+               estimated.chosen_tokens);
+  page.counter("warmroute_estimated_random_cached_tokens_total", "Those that random routing would have found.", labels,
+               estimated.random_tokens);
+  page.counter("warmroute_estimated_random_gpu_seconds_saved_total",
+               "The GPU time that random routing would have saved.", labels, estimated.random_gpu_seconds_saved);
+}
+
+void add_replica(Page& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
   page.gauge("warmroute_replica_up", "1 while the replica is usable.", labels, replica.usable);
   page.gauge("warmroute_in_flight_requests", "Requests that the replica has now.", labels, replica.in_flight);
-  page.counter("warmroute_prompt_tokens_total", "Prompt tokens, as replies report them.", labels, tally.prompt_tokens);
-  page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache, as replies report them.", labels,
-               tally.cached_tokens);
-  page.counter("warmroute_output_tokens_total", "Output tokens, as replies report them.", labels, tally.output_tokens);
-  for (const auto& [key, count] : tally.attempts) {
-    Labels detailed = labels;
-    detailed.push_back({"route", std::string(key.first)});
-    detailed.push_back({"outcome", std::string(to_string(key.second))});
-    page.counter("warmroute_requests_total", "Requests sent to the replica that have ended.", detailed, count);
+  for (const auto& [key, count] : replica.attempts) {
+    page.counter("warmroute_requests_total", "Requests sent to the replica that have ended.",
+                 with(with(labels, "route", key.first), "outcome", to_string(key.second)), count);
+  }
+  add_measured(page, labels, replica.figures.measured);
+  add_estimated(page, labels, replica.figures.estimated);
+  page.gauge("warmroute_estimated_peak_kv_saved_tokens", "The most KV cache that running requests have shared.", labels,
+             replica.peak_kv_saved_tokens);
+}
+
+void add_warnings(Page& page, const Labels& labels, const std::map<std::string, std::string>& warnings) {
+  for (const auto& warning : warnings)
+    page.gauge("warmroute_warning", "1 while the status has this warning.", with(labels, "code", warning.first), 1);
+}
+
+void add_pool(Page& page, const runtime::PoolStatus& pool) {
+  const Labels labels{{"pool", pool.name}};
+  page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
+  page.gauge("warmroute_queued_requests", "Requests that wait for a replica.", labels, pool.queued);
+  page.histogram("warmroute_queue_time_seconds", "In the gateway's queue, of requests that got a replica.", labels,
+                 pool.figures.measured.queue_time);
+  page.histogram("warmroute_overhead_seconds", "From a body's end until it is sent on, less the queue.", labels,
+                 pool.figures.measured.overhead);
+  for (std::size_t scale = 0; scale < insight::cache_scales.size(); ++scale) {
+    page.counter("warmroute_estimated_resized_cached_tokens_total",
+                 "What one cache of this many times the fleet's size would have held.",
+                 with(labels, "scale", fmt::format("{}", insight::cache_scales.at(scale))),
+                 pool.figures.estimated.pooled_tokens.at(scale));
+  }
+  if (pool.costs.gpu_hour_price > 0)
+    page.gauge("warmroute_gpu_hour_price", "As it is set.", labels, pool.costs.gpu_hour_price);
+  if (pool.costs.kv_bytes_per_token > 0)
+    page.gauge("warmroute_kv_bytes_per_token", "As it is set.", labels, pool.costs.kv_bytes_per_token);
+  add_warnings(page, labels, pool.warnings);
+  for (const auto& replica : pool.replicas) {
+    const Labels own = with(labels, "replica", replica.backend->name);
+    add_replica(page, own, replica);
+    add_warnings(page, own, replica.warnings);
   }
 }
 
@@ -60,13 +139,7 @@ void add_replica(Page& page, const std::string& pool, const runtime::ReplicaStat
 std::string metrics_text(const runtime::Runtime& runtime) {
   Page page;
   const auto snapshot = runtime.snapshot();
-  for (const auto& pool : snapshot->directory.pools()) {
-    const auto status = pool->status();
-    page.gauge("warmroute_index_bytes", "Memory of the prefix index.", {{"pool", status.name}}, status.index_bytes);
-    page.gauge("warmroute_queued_requests", "Requests that wait for a replica.", {{"pool", status.name}},
-               status.queued);
-    for (const auto& replica : status.replicas) add_replica(page, status.name, replica);
-  }
+  for (const auto& pool : snapshot->directory.pools()) add_pool(page, pool->status());
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);
@@ -74,6 +147,7 @@ std::string metrics_text(const runtime::Runtime& runtime) {
     page.counter("warmroute_errors_total", "Errors that the gateway itself sent to clients.", {{"code", code}}, count);
   }
   const auto reloads = runtime.reloads();
+  add_warnings(page, {}, reloads.warnings);
   for (const auto& [outcome, count] : {std::pair("applied", reloads.applied), std::pair("refused", reloads.refused)}) {
     page.counter("warmroute_reloads_total", "Times that the settings were read again.", {{"outcome", outcome}}, count);
   }

@@ -1,18 +1,14 @@
 #include <array>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "admin/admin.hpp"
+#include "admin/json.hpp"
 #include "base/version.hpp"
 
 namespace warmroute::admin {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr std::array membership_names{"active", "draining", "removed"};
-
-std::string to_text(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
 
 Json capacity_json(const runtime::ReplicaStatus& replica) {
   if (replica.capacity_source == core::CapacitySource::assumed) return nullptr;
@@ -23,7 +19,7 @@ Json capacity_json(const runtime::ReplicaStatus& replica) {
 Json replica_json(const runtime::ReplicaStatus& replica) {
   std::uint64_t requests = 0;
   std::uint64_t failures = 0;
-  for (const auto& [key, count] : replica.tally.attempts) {
+  for (const auto& [key, count] : replica.attempts) {
     requests += count;
     if (core::is_failure(key.second)) failures += count;
   }
@@ -38,8 +34,8 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"in_flight", replica.in_flight},
           {"requests", requests},
           {"failures", failures},
-          {"prompt_tokens", replica.tally.prompt_tokens},
-          {"cached_tokens", replica.tally.cached_tokens},
+          {"prompt_tokens", replica.figures.measured.prompt_tokens},
+          {"cached_tokens", replica.figures.measured.cached_tokens},
           {"cache_capacity", capacity_json(replica)},
           {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
@@ -58,16 +54,24 @@ std::string status_json(const runtime::Runtime& runtime) {
     Json replicas = Json::array();
     for (const auto& replica : status.replicas) {
       replicas.push_back(replica_json(replica));
+      add_figures(replicas.back(), replica.figures, replica.peak_kv_saved_tokens, status);
       for (const auto& [code, message] : replica.warnings) {
         warnings.push_back(
             {{"code", code}, {"pool", status.name}, {"replica", replica.backend->name}, {"message", message}});
       }
     }
+    for (const auto& [code, message] : status.warnings) {
+      warnings.push_back({{"code", code}, {"pool", status.name}, {"replica", nullptr}, {"message", message}});
+    }
     pools.push_back({{"name", status.name},
                      {"policy", to_string(status.policy)},
                      {"index_bytes", status.index_bytes},
                      {"queued", status.queued},
+                     {"age_seconds", to_seconds(status.age)},
+                     {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
+                     {"top_prefixes", top_prefixes_json(status)},
                      {"replicas", std::move(replicas)}});
+    add_figures(pools.back(), status.figures, status.peak_kv_saved_tokens, status);
   }
   if (const auto trouble = runtime.client_port_tls().trouble();
       !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {

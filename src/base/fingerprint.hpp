@@ -27,6 +27,7 @@ struct Fingerprint {
   std::uint32_t size_bytes = 0;  // the whole prompt, so at least the last block's end
   std::uint32_t body_bytes = 0;  // the memory that the request holds while it waits
   bool token_ids = false;        // the size is exact at the nominal rate
+  bool sized = false;            // it was read, but only for its size
   bool stream = false;
   Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;       // the client's name for its session, with the model; 0 if it gave none
@@ -38,6 +39,7 @@ struct Fingerprint {
             .size_bytes = size_bytes,
             .body_bytes = body_bytes,
             .token_ids = token_ids,
+            .sized = sized,
             .stream = stream,
             .head_hash = head_hash,
             .hint = hint,

@@ -23,7 +23,8 @@ Type<Limits> limits() {
           O("body_size", &Limits::body_bytes_max, byte_size(kib, gib), "A request's body"),
           O("body_timeout", &Limits::body_timeout, timeout, "For a request's body to make progress"),
           O("all_bodies_size", &Limits::all_bodies_bytes_max, memory, "All request bodies in memory together"),
-          O("index_size", &Limits::index_bytes_max, memory, "Each pool's prefix index"),
+          O("index_size", &Limits::index_bytes_max, memory,
+            "Each pool's prefix index; its estimates may take half as much again"),
           O("queue_length", &Limits::queue_requests_max, integer(0, 1'000'000), "Requests in each pool's queue"),
           O("queue_size", &Limits::queue_bytes_max, memory, "The bodies in each pool's queue"),
           O("queue_timeout", &Limits::queue_timeout, timeout, "A request's wait in the queue"),
@@ -101,6 +102,11 @@ auto& in_policy(Pool& pool) {
   return pool.policy.*member;
 }
 
+template <auto member>
+auto& in_costs(Pool& pool) {
+  return pool.costs.*member;
+}
+
 Type<Pool> pool() {
   using O = Option<Pool>;
   return block<Pool>(
@@ -131,6 +137,14 @@ Type<Pool> pool() {
             "Its name within that endpoint; AllTraffic, or its own name if endpoint is given"),
           O("weight", &Pool::weight, number(0, 1'000'000), "Its share of that endpoint's requests"),
           O("RoutingConfig", &Pool::policy, routing_config(), "SageMaker's block, in place of policy"),
+          O("gpus_per_replica", in_costs<&Costs::gpus_per_replica>, number(0, 1024), "For the GPU time saved")
+              .with_flag(),
+          O("gpu_hour_price", in_costs<&Costs::gpu_hour_price>, number(0, 1'000'000),
+            "For the money saved, in any currency; 0 to show none")
+              .with_flag(),
+          O("kv_bytes_per_token", in_costs<&Costs::kv_bytes_per_token>, integer(0, 100'000'000),
+            "For the KV memory saved, in bytes; 0 to show only tokens")
+              .with_flag(),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
           O("api_key_file", &Pool::api_key, secret_from_file(), "The file that holds the engines' API key"),
           O("tls", &Pool::tls, backend_tls(), "How https:// backends are reached"),

@@ -23,6 +23,15 @@ struct Backend {
   bool operator==(const Backend& other) const { return name == other.name && url == other.url; }
 };
 
+// What turns tokens into figures for people. Routing reads none of it.
+struct Costs {
+  double gpus_per_replica = 1;
+  double gpu_hour_price = 0;  // 0 for unknown, as is the next
+  std::uint32_t kv_bytes_per_token = 0;
+
+  bool operator==(const Costs&) const = default;
+};
+
 struct Pool {
   std::string name;
   std::vector<Backend> backends;
@@ -35,6 +44,7 @@ struct Pool {
   std::string endpoint;  // SageMaker's names for it: these two are always filled in
   std::string variant;
   double weight = 1;
+  Costs costs;
 
   bool operator==(const Pool&) const = default;
 };

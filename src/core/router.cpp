@@ -24,6 +24,7 @@ ReplicaId Router::add_replica(std::string_view identity) {
   const ReplicaId id = fleet_.add(identity);
   index_.reserve_replicas(fleet_.size());
   fleet_[id].learner.start(index_.cache(id));
+  index_.cache(id).reset_peak();
   return id;
 }
 
@@ -189,12 +190,16 @@ bool Router::is_full(ReplicaId replica, bool for_retry) const {
 Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
   const Match& match = index_.match(prompt.blocks);
   for (Candidate& candidate : candidates_) candidate.reach = match.reach[candidate.id];
-  const Choice choice = policy_->choose({.prompt = prompt,
-                                         .stretches = match.stretches,
-                                         .candidates = candidates_,
-                                         .hinted = hints_.find(prompt.hint),
-                                         .requests_per_second = arrivals_.last_per_second().value_or(0),
-                                         .now = now});
+  const Situation situation{.prompt = prompt,
+                            .stretches = match.stretches,
+                            .candidates = candidates_,
+                            .hinted = hints_.find(prompt.hint),
+                            .requests_per_second = arrivals_.last_per_second().value_or(0),
+                            .now = now};
+  const Choice choice = policy_->choose(situation);
+  const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
+  if (observer_ != nullptr)
+    observer_->placed({ticket, situation, match.reach, policy_->costs(), *choice.candidate, reason});
 
   const ReplicaId id = choice.candidate->id;
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
@@ -216,7 +221,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
   return {.replica = id,
-          .reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason,
+          .reason = reason,
           .expected_cached_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes))};
 }
 

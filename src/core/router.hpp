@@ -14,6 +14,7 @@
 #include "core/fleet/fleet.hpp"
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
+#include "core/observer.hpp"
 #include "core/policy/policy.hpp"
 
 namespace warmroute::core {
@@ -35,6 +36,7 @@ class Router {
   explicit Router(std::unique_ptr<Policy> policy, RouterLimits limits = {});
 
   void set_policy(std::unique_ptr<Policy> policy) { policy_ = std::move(policy); }
+  void set_observer(Observer* observer) { observer_ = observer; }
   void set_limits(const RouterLimits& limits);
 
   // A new replica counts as down until a probe passes. `identity` is the same on every gateway: its URL, say.
@@ -97,6 +99,7 @@ class Router {
   Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);
 
   std::unique_ptr<Policy> policy_;
+  Observer* observer_ = nullptr;
   RouterLimits limits_;
   Fleet fleet_;
   PrefixIndex index_;

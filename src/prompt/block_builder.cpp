@@ -75,6 +75,7 @@ void BlockBuilder::finish(Fingerprint& fingerprint) {
   if (size_bytes_ + unhashed_bytes_ == 0) return;
   fingerprint.blocks = blocks_;
   fingerprint.size_bytes = clamp_size(size_bytes_ + unhashed_bytes_);
+  fingerprint.sized = blocks_.empty();
   fingerprint.token_ids = token_ids_;
 }
 

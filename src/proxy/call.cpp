@@ -24,8 +24,7 @@ std::optional<Result<std::string, wire::Problem>> Call::answer() {
 Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
   Fingerprint prompt =
       reader.read(route_.api, body, session_of(context_.request, context_.snapshot.settings->session_header));
-  const bool sized = route_.api == prompt::Api::embeddings || route_.api == prompt::Api::rerank;
-  if (prompt.blocks.empty() && !sized) prompt.size_bytes = std::min(prompt.size_bytes, charged_bytes_max(body));
+  if (prompt.blocks.empty() && !prompt.sized) prompt.size_bytes = std::min(prompt.size_bytes, charged_bytes_max(body));
   return prompt;
 }
 

@@ -88,7 +88,7 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   if (const auto head_bytes = pool.hashed_head_bytes(); head_bytes > 0) {
     prompt_.head_hash = call_->head_hash(worker_.reader(), body_.bytes.view(), head_bytes);
   }
-  auto lease = pool.admit(prompt_, call_->route().name);
+  auto lease = pool.admit(prompt_, {.route = call_->route().name, .read_at = started_at_});
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
   if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
@@ -173,6 +173,7 @@ Forwarding Exchange::forwarding() const {
 net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   ++record_.attempts;
   attempted_at_ = Clock::now();
+  lease_->note_sent(attempted_at_);
   net::Origin& origin = worker_.origin(lease_->backend());
   origin.set_limits({.connect_timeout = limits().connect_timeout, .idle_timeout = limits().backend_idle_timeout});
   const auto head = upstream_head(call_->request(), forwarding(), origin, *lease_->backend());
@@ -294,6 +295,7 @@ net::Task<> Exchange::finish() {
   relay_.reset();
   client_.on_hangup(nullptr);
   body_ = {};
+  if (request_id_.empty()) identify(std::nullopt);
   if (lease_) lease_->finish(outcome_, record_.usage);
   // A connection in the middle of a reply is closed, which is how an engine learns to stop.
   if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
@@ -346,19 +348,23 @@ bool Exchange::fail(wire::Problem problem, End end) {
 }
 
 // The request's id is the one that the client will see: the replica's, else its own, else a new one.
+void Exchange::identify(std::optional<std::string_view> from_replica) {
+  const auto given = from_replica ? from_replica : client_.request().fields.find("x-request-id");
+  if (given) request_id_ = *given;
+  if (request_id_.empty()) request_id_ = worker_.new_request_id();
+  if (lease_) lease_->identify(request_id_);
+}
+
 void Exchange::append_own_fields(std::string& lines, const net::Head* reply) {
   const std::string_view field = call_->request_id_field();
   const auto from_replica = reply == nullptr ? std::nullopt : reply->fields.find(field);
-  const auto given = from_replica ? from_replica : client_.request().fields.find("x-request-id");
-  request_id_ = given ? std::string(*given) : worker_.new_request_id();
+  if (reply != nullptr || request_id_.empty()) identify(from_replica);
   if (!snapshot_->settings->reply_headers) return;
   if (!from_replica) net::append_field(lines, field, request_id_);
   if (lease_ && !lease_->waiting()) append_routing_fields(lines, *lease_->backend(), lease_->grant());
 }
 
 void Exchange::log() {
-  if (request_id_.empty())
-    request_id_ = client_.request().fields.find("x-request-id").value_or(worker_.new_request_id());
   record_.request_id = request_id_;
   record_.method = client_.request().method;
   record_.path = client_.request().path();

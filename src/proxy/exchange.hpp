@@ -70,6 +70,7 @@ class Exchange final : public Watched {
   net::Task<> tell_problem();
   void client_left();
   bool fail(wire::Problem problem, telemetry::End end);
+  void identify(std::optional<std::string_view> from_replica);
   void append_own_fields(std::string& lines, const net::Head* reply);
   void log();
 
@@ -85,6 +86,7 @@ class Exchange final : public Watched {
   bool hides_usage_ = false;  // we asked for it, and the client did not
   std::unique_ptr<Call> call_;
   Fingerprint prompt_;
+  std::string request_id_;  // the lease points into it
   std::optional<runtime::Lease> lease_;
   std::vector<const runtime::Pool*> unreachable_pools_;
   std::shared_ptr<net::Event> turn_;  // set when the wait in the queue is over
@@ -97,7 +99,6 @@ class Exchange final : public Watched {
   bool cut_off_ = false;
   std::optional<std::string> own_answer_;
   std::unique_ptr<wire::Problem> problem_;  // apart, since few requests have one
-  std::string request_id_;
   std::string error_code_;
   telemetry::RequestRecord record_;
 };

@@ -6,14 +6,14 @@
 
 namespace warmroute::runtime {
 
-Lease::Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, std::string_view route, core::Grant grant,
+Lease::Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, insight::Account account, core::Grant grant,
              std::shared_ptr<const Backend> backend)
-    : pool_(std::move(pool)), ticket_(ticket), route_(route), grant_(grant), backend_(std::move(backend)) {}
+    : pool_(std::move(pool)), ticket_(ticket), account_(account), grant_(grant), backend_(std::move(backend)) {}
 
 Lease::Lease(Lease&& other) noexcept
     : pool_(std::move(other.pool_)),
       ticket_(other.ticket_),
-      route_(other.route_),
+      account_(other.account_),
       grant_(other.grant_),
       backend_(std::move(other.backend_)),
       open_(std::exchange(other.open_, false)) {}

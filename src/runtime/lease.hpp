@@ -7,6 +7,7 @@
 
 #include "base/usage.hpp"
 #include "core/types.hpp"
+#include "insight/insight.hpp"
 #include "runtime/backend.hpp"
 
 namespace warmroute::runtime {
@@ -30,6 +31,9 @@ class Lease {
   // Ends the wait if the pool has decided. If not, `wake` is called when it has: on any thread, under the pool's lock.
   std::optional<core::Refusal> take_turn(std::function<void()> wake);
 
+  // The id must outlive the lease.
+  void identify(std::string_view request_id) { account_.request_id = request_id; }
+  void note_sent(Time now) { account_.sent_at = account_.sent_at.value_or(now); }
   void first_token();
   // Moves to another replica after a failed attempt. False if there is none, or no budget.
   bool retry(core::Outcome outcome);
@@ -42,12 +46,12 @@ class Lease {
  private:
   friend class Pool;
 
-  Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, std::string_view route, core::Grant grant,
+  Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, insight::Account account, core::Grant grant,
         std::shared_ptr<const Backend> backend);
 
   std::shared_ptr<Pool> pool_;
   core::Ticket ticket_;
-  std::string_view route_;
+  insight::Account account_;
   core::Grant grant_;
   std::shared_ptr<const Backend> backend_;
   bool open_ = true;

@@ -7,34 +7,32 @@
 #include "telemetry/log.hpp"
 
 namespace warmroute::runtime {
-namespace {
-
-std::optional<double> prefill_tokens_per_second(const core::Replica& replica) {
-  const auto bytes_per_second = replica.load.prefill_pace().last_per_second();
-  if (!bytes_per_second) return std::nullopt;
-  return *bytes_per_second / replica.learner.bytes_per_token();
-}
-
-}  // namespace
 
 Pool::Pool(const config::Pool& settings)
-    : name_(settings.name), policy_(settings.policy), router_(core::make_policy(policy_, std::random_device()())) {
+    : name_(settings.name),
+      policy_(settings.policy),
+      router_(core::make_policy(policy_, std::random_device()())),
+      insight_(router_, std::random_device()()) {
+  router_.set_observer(&insight_);
   configure(settings);
 }
 
-Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, std::string_view route) {
+Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, insight::Account account) {
   const std::scoped_lock lock(mutex_);
-  const auto admission = router_.submit(prompt, Clock::now());
+  account.admitted_at = Clock::now();
+  const auto admission = router_.submit(prompt, account.admitted_at);
   wake_waiters();
   if (admission.refusal) return *admission.refusal;
-  if (!admission.grant) return Lease(shared_from_this(), admission.ticket, route, {}, nullptr);
-  return Lease(shared_from_this(), admission.ticket, route, *admission.grant,
+  if (!admission.grant) return Lease(shared_from_this(), admission.ticket, account, {}, nullptr);
+  return Lease(shared_from_this(), admission.ticket, account, *admission.grant,
                members_[admission.grant->replica].backend);
 }
 
 void Pool::first_token(const Lease& lease) {
   const std::scoped_lock lock(mutex_);
-  router_.first_token(lease.ticket_, Clock::now());
+  const Time now = Clock::now();
+  router_.first_token(lease.ticket_, now);
+  insight_.first_token(lease.ticket_, lease.account_, now);
 }
 
 bool Pool::retry(Lease& lease, core::Outcome outcome) {
@@ -42,23 +40,23 @@ bool Pool::retry(Lease& lease, core::Outcome outcome) {
   const auto grant = router_.retry(lease.ticket_, outcome, Clock::now());
   if (!grant) return false;
   wake_waiters();
-  members_[lease.grant_.replica].tally.add(lease.route_, outcome, {});
+  ++members_[lease.grant_.replica].attempts[{lease.account_.route, outcome}];
   lease.grant_ = *grant;
   lease.backend_ = members_[grant->replica].backend;
   return true;
 }
 
 void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage) {
-  std::optional<std::string_view> gap;
+  std::optional<insight::Warning> warning;
   {
     const std::scoped_lock lock(mutex_);
-    router_.finish(lease.ticket_, outcome, usage, Clock::now());
+    const Time now = Clock::now();
+    router_.finish(lease.ticket_, outcome, usage, now);
     wake_waiters();
-    Member& member = members_[lease.grant_.replica];
-    member.tally.add(lease.route_, outcome, usage);
-    if (outcome == core::Outcome::served) gap = member.usage_gaps.note(lease.grant_.expected_cached_tokens, usage);
+    ++members_[lease.grant_.replica].attempts[{lease.account_.route, outcome}];
+    warning = insight_.finish(lease.ticket_, lease.account_, outcome, usage, now);
   }
-  if (gap) set_warning(*lease.backend_, std::string(UsageGaps::warning_code), std::string(*gap));
+  if (warning) set_warning(*lease.backend_, std::string(warning->code), std::string(warning->message));
 }
 
 void Pool::observe(const Backend& backend, core::Probe probe) {
@@ -95,20 +93,6 @@ void Pool::observe_models(const Backend& backend, std::vector<wire::ModelEntry> 
   router_.observe_models(backend.id, std::move(names), std::move(aliases));
 }
 
-void Pool::set_warning(const Backend& backend, const std::string& code, const std::string& message) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!is_current(backend)) return;
-    auto& warnings = members_[backend.id].warnings;
-    if (message.empty()) {
-      warnings.erase(code);
-      return;
-    }
-    if (std::exchange(warnings[code], message) == message) return;
-  }
-  telemetry::log(telemetry::Level::warning, "{} ({}): {}", backend.name, to_string(backend.url), message);
-}
-
 bool Pool::any_usable() const {
   const std::scoped_lock lock(mutex_);
   return any_usable_of(router_.fleet().active());
@@ -142,29 +126,6 @@ core::Beliefs Pool::export_beliefs() const {
 void Pool::import_beliefs(const core::Beliefs& beliefs) {
   const std::scoped_lock lock(mutex_);
   router_.import_beliefs(beliefs, Clock::now());
-}
-
-PoolStatus Pool::status() const {
-  const std::scoped_lock lock(mutex_);
-  const Time now = Clock::now();
-  PoolStatus status{.name = name_, .policy = policy_.kind, .index_bytes = router_.index().size_bytes()};
-  status.queued = router_.waiting();
-  for (const Member& member : members_) {
-    if (!is_shown(member)) continue;
-    const core::Replica& replica = router_.fleet()[member.backend->id];
-    status.replicas.push_back({.backend = member.backend,
-                               .usable = replica.health.usable(now),
-                               .ejected = replica.health.ejected(now),
-                               .membership = replica.membership,
-                               .in_flight = replica.load.in_flight(),
-                               .models = replica.names,
-                               .tally = member.tally,
-                               .capacity_tokens = replica.learner.capacity_tokens(),
-                               .capacity_source = replica.learner.capacity_source(),
-                               .prefill_tokens_per_second = prefill_tokens_per_second(replica),
-                               .warnings = member.warnings});
-  }
-  return status;
 }
 
 }  // namespace warmroute::runtime

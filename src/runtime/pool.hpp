@@ -11,33 +11,10 @@
 #include "core/router.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/lease.hpp"
-#include "runtime/tally.hpp"
-#include "runtime/usage_gaps.hpp"
+#include "runtime/status.hpp"
 #include "wire/model_list.hpp"
 
 namespace warmroute::runtime {
-
-struct ReplicaStatus {
-  std::shared_ptr<const Backend> backend;
-  bool usable = false;
-  bool ejected = false;
-  core::Replica::Membership membership = core::Replica::Membership::active;
-  std::uint32_t in_flight = 0;
-  std::vector<std::string> models;
-  Tally tally;
-  double capacity_tokens = 0;
-  core::CapacitySource capacity_source = core::CapacitySource::assumed;
-  std::optional<double> prefill_tokens_per_second;
-  std::map<std::string, std::string> warnings;  // messages by code
-};
-
-struct PoolStatus {
-  std::string name;
-  PolicyKind policy = PolicyKind::automatic;
-  std::size_t index_bytes = 0;
-  std::size_t queued = 0;
-  std::vector<ReplicaStatus> replicas;
-};
 
 // A pool's Router behind its one lock, with the real clock. Any thread may call it.
 class Pool : public std::enable_shared_from_this<Pool> {
@@ -72,19 +49,23 @@ class Pool : public std::enable_shared_from_this<Pool> {
   };
   [[nodiscard]] Listing listing() const;
 
-  // `route` is a literal that names the kind of request in metrics. The lease may be waiting.
-  Result<Lease, core::Refusal> admit(const Fingerprint& prompt, std::string_view route);
+  // The lease may be waiting.
+  Result<Lease, core::Refusal> admit(const Fingerprint& prompt, insight::Account account);
 
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
   void observe_models(const Backend& backend, std::vector<wire::ModelEntry> models);
   // An empty message withdraws the warning. Changes are logged.
   void set_warning(const Backend& backend, const std::string& code, const std::string& message);
+  // The same, for the pool as a whole.
+  void set_warning(const std::string& code, const std::string& message);
 
   [[nodiscard]] bool any_usable() const;
   [[nodiscard]] bool any_usable(std::string_view model) const;
   [[nodiscard]] bool lists_several_models() const;
   [[nodiscard]] PoolStatus status() const;
+  [[nodiscard]] std::vector<insight::Entry> recent_requests(std::size_t count) const;
+  [[nodiscard]] std::optional<insight::Entry> find_request(std::string_view id) const;
 
   // Takes the lock for one small part at a time.
   [[nodiscard]] core::Beliefs export_beliefs() const;
@@ -95,8 +76,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   struct Member {
     std::shared_ptr<const Backend> backend;
-    Tally tally;
-    UsageGaps usage_gaps;
+    Attempts attempts;
     std::uint32_t ejections_logged = 0;
     bool return_unlogged = false;
     std::map<std::string, std::string> warnings;
@@ -135,6 +115,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   PolicySettings policy_;
   bool closed_ = false;
   core::Router router_;
+  insight::Insight insight_;
+  config::Costs costs_;
+  const Time made_at_ = Clock::now();
+  std::map<std::string, std::string> warnings_;
   std::map<core::Ticket, Waiter> waiters_;
   std::vector<Member> members_;  // by replica id
 };

@@ -12,6 +12,8 @@ void Pool::set_limits(const config::Settings& settings) {
   const auto own = std::ranges::find(settings.pools, name_, &config::Pool::name);
   if (own == settings.pools.end()) return;
   const std::scoped_lock lock(mutex_);
+  costs_ = own->costs;
+  insight_.configure(limits.index_bytes_max / 2, costs_.gpus_per_replica);
   router_.set_limits({.index_bytes_max = limits.index_bytes_max,
                       .in_flight_max = own->in_flight_max,
                       .queue = {.requests_max = limits.queue_requests_max,
@@ -48,6 +50,7 @@ std::optional<core::Refusal> Pool::take_turn(Lease& lease, std::function<void()>
 void Pool::leave_queue(const Lease& lease) {
   const std::scoped_lock lock(mutex_);
   router_.cancel(lease.ticket_, Clock::now());
+  insight_.finish(lease.ticket_, lease.account_, core::Outcome::cancelled, {}, Clock::now());
   wake_waiters();
   waiters_.erase(lease.ticket_);
 }
@@ -55,7 +58,7 @@ void Pool::leave_queue(const Lease& lease) {
 bool Pool::requeue(Lease& lease, core::Outcome outcome) {
   const std::scoped_lock lock(mutex_);
   if (!router_.requeue(lease.ticket_, outcome, Clock::now())) return false;
-  members_[lease.grant_.replica].tally.add(lease.route_, outcome, {});
+  ++members_[lease.grant_.replica].attempts[{lease.account_.route, outcome}];
   lease.backend_ = nullptr;
   wake_waiters();
   return true;

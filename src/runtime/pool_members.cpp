@@ -51,6 +51,7 @@ void Pool::enlist(Backend backend) {
     backend.id = router_.add_replica(to_string(backend.url));
     members_.resize(router_.fleet().size());
     members_[backend.id] = {};
+    insight_.add_replica(backend.id);
   } else {
     backend.id = known->backend->id;
   }

@@ -7,7 +7,7 @@ import pytest
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 
-RUNTIME = {"runtime", "net", "telemetry", "core", "config"}
+RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config"}
 
 # What each folder may include, besides itself and base.
 ARROWS = {
@@ -15,6 +15,7 @@ ARROWS = {
     "prompt": set(),
     "wire": set(),
     "core": set(),
+    "insight": {"core"},
     "config": set(),
     "net": set(),
     "telemetry": {"wire"},
@@ -54,8 +55,8 @@ def line_violations(folder, line):
         bracket, target = include.groups()
         if (bracket == '"' or target in ARROWS) and target not in ARROWS[folder] | {folder, "base"}:
             yield f"{folder} may not include {target}"
-    if folder == "core":
-        yield from (f"core may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
+    if folder in ("core", "insight"):
+        yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
 
 def violations(src):

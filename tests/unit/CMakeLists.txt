@@ -17,3 +17,5 @@ endforeach()
 
 # Traffic needs a server to go to.
 target_link_libraries(traffic_test PRIVATE warmroute_emulator)
+# Estimates are checked against the simulator's caches.
+target_link_libraries(insight_test PRIVATE warmroute_sim)

@@ -105,7 +105,10 @@ class PrefixIndex::State {
       Holding& holding = *holding_of(*node, pin.replica);
       holding.computed = holding.computed || computed;
       if (computed) node->first_ready_at = {};
-      if (--holding.pins > 0) continue;
+      if (--holding.pins > 0) {
+        cache.unshare(node->size_bytes());
+        continue;
+      }
       cache.unpin(node->size_bytes());
       holding.output_bytes = output_bytes;
       holding.top = holding.computed ? cache.store(std::uint64_t{node->size_bytes()} + output_bytes, now) : 0;
@@ -161,7 +164,10 @@ class PrefixIndex::State {
     }
     ShadowCache& cache = caches[replica];
     if (++holding->pins > holding->copies && holding->copies < std::min(cache.slots(), copies_max)) ++holding->copies;
-    if (holding->pins > 1) return;
+    if (holding->pins > 1) {
+      cache.share(node.size_bytes());
+      return;
+    }
     holding->computed = cache.held_bytes(holding->top, node.size_bytes()) == node.size_bytes();
     cache.withdraw(holding->top, std::uint64_t{node.size_bytes()} + holding->output_bytes);
     cache.pin(node.size_bytes());

@@ -37,6 +37,12 @@ class ShadowCache {
   // When the entry at this depth was last used, if the cache is that full.
   [[nodiscard]] std::optional<Time> last_use_at(std::uint64_t depth_bytes) const;
 
+  // What running requests would take on top of their pins, if they shared nothing.
+  void share(std::uint32_t bytes) { peak_shared_bytes_ = std::max(peak_shared_bytes_, shared_bytes_ += bytes); }
+  void unshare(std::uint32_t bytes) { shared_bytes_ -= bytes; }
+  [[nodiscard]] std::uint64_t peak_shared_bytes() const { return slots_ > 0 ? 0 : peak_shared_bytes_; }
+  void reset_peak() { peak_shared_bytes_ = shared_bytes_; }
+
   // After a series of these changes, call settle().
   void pin(std::uint32_t bytes) { pinned_bytes_ += bytes; }
   void unpin(std::uint32_t bytes) { pinned_bytes_ -= bytes; }
@@ -58,6 +64,8 @@ class ShadowCache {
 
   std::uint64_t capacity_bytes_ = 0;
   std::uint64_t pinned_bytes_ = 0;
+  std::uint64_t shared_bytes_ = 0;
+  std::uint64_t peak_shared_bytes_ = 0;
   std::uint32_t slots_ = 0;
   bool exact_ = false;
   Stamp doubted_up_to_ = 0;

@@ -11,6 +11,7 @@ namespace warmroute::core {
 class AutoPolicy final : public Policy {
  public:
   Choice choose(const Situation& situation) override;
+  [[nodiscard]] std::span<const double> costs() const override { return costs_; }
 
  private:
   void price(const Situation& situation, bool new_branch, double free_bytes);

@@ -44,6 +44,8 @@ class Policy {
   virtual ~Policy() = default;
 
   virtual Choice choose(const Situation& situation) = 0;
+  // Of the last choice, by candidate.
+  [[nodiscard]] virtual std::span<const double> costs() const { return {}; }
 };
 
 std::unique_ptr<Policy> make_policy(const PolicySettings& settings, std::uint64_t seed);

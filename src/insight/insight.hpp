@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "core/router.hpp"
+#include "insight/accuracy.hpp"
+#include "insight/figures.hpp"
+#include "insight/journal.hpp"
+#include "insight/top_prefixes.hpp"
+
+namespace warmroute::insight {
+
+// What a front knows of a request, and the Router does not.
+struct Account {
+  std::string_view route;  // a literal
+  std::string_view request_id{};
+  Time read_at{};  // when its body was whole
+  Time admitted_at{};
+  std::optional<Time> sent_at{};  // first
+};
+
+// Watches one pool's Router, and works out what it saves and why it misses. Like the Router it has no clock or lock.
+class Insight final : public core::Observer {
+ public:
+  Insight(const core::Router& router, std::uint64_t seed);
+  ~Insight() override;
+
+  void configure(std::size_t bytes_max, double gpus_per_replica);
+  // The id has been given to a new replica. The pool's sums keep what the old one did.
+  void add_replica(core::ReplicaId replica);
+
+  void placed(const core::Decision& decision) override;
+  void first_token(core::Ticket ticket, const Account& account, Time now);
+  // After the Router has been told, so that it has learned from the reply.
+  std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome, const Usage& usage,
+                                Time now);
+
+  [[nodiscard]] const Figures& figures(core::ReplicaId replica) const { return replicas_[replica].figures; }
+  [[nodiscard]] Figures total() const;
+  [[nodiscard]] const TopPrefixes& prefixes() const { return prefixes_; }
+  [[nodiscard]] const Journal& journal() const { return journal_; }
+
+ private:
+  struct Open;
+  struct Hidden;
+  struct Replica {
+    Figures figures;
+    Accuracy accuracy;
+  };
+
+  void count_tokens(const Open& open, const Usage& usage, const Misses& misses);
+  void count_beliefs(const Open& open, double prompt_tokens, const Usage& usage, Time now);
+  void count_times(const Open& open, const Account& account, bool served, const Usage& usage, Time now);
+
+  const core::Router& router_;
+  std::unique_ptr<Hidden> hidden_;  // keeps Boost's containers out of this header
+  double gpus_per_replica_ = 1;
+  std::vector<Replica> replicas_;
+  Figures departed_;
+  TopPrefixes prefixes_;
+  Journal journal_;
+};
+
+std::optional<double> prefill_tokens_per_second(const core::Replica& replica);
+
+}  // namespace warmroute::insight

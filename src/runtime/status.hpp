@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/settings.hpp"
+#include "insight/insight.hpp"
+#include "runtime/backend.hpp"
+
+// Copies of a pool's state, for those who report it.
+namespace warmroute::runtime {
+
+// By route and outcome. Routes are literals of ours, so their number is bounded.
+using Attempts = std::map<std::pair<std::string_view, core::Outcome>, std::uint64_t>;
+
+struct ReplicaStatus {
+  std::shared_ptr<const Backend> backend;
+  bool usable = false;
+  bool ejected = false;
+  core::Replica::Membership membership = core::Replica::Membership::active;
+  std::uint32_t in_flight = 0;
+  std::vector<std::string> models;
+  Attempts attempts;
+  insight::Figures figures;
+  double peak_kv_saved_tokens = 0;
+  double capacity_tokens = 0;
+  core::CapacitySource capacity_source = core::CapacitySource::assumed;
+  std::optional<double> prefill_tokens_per_second;
+  std::map<std::string, std::string> warnings;  // messages by code
+};
+
+struct PoolStatus {
+  std::string name;
+  PolicyKind policy = PolicyKind::automatic;
+  std::size_t index_bytes = 0;
+  std::size_t queued = 0;
+  Duration age{};
+  config::Costs costs;
+  insight::Figures figures;
+  double peak_kv_saved_tokens = 0;  // the sum of the replicas' peaks
+  std::vector<insight::PrefixFigures> top_prefixes;
+  std::vector<ReplicaStatus> replicas;
+  std::map<std::string, std::string> warnings;
+};
+
+}  // namespace warmroute::runtime
