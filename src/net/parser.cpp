@@ -19,6 +19,7 @@ struct Message {
   char* body_end = nullptr;
   int transfer_encodings = 0;
   bool only_chunked = true;
+  bool has_chunk = false;
 };
 
 template <bool IsRequest>
@@ -79,7 +80,9 @@ class Callbacks final : public http::basic_parser<IsRequest> {
   }
 
   void on_body_init_impl(const boost::optional<std::uint64_t>& /*length*/, error_code& /*error*/) override {}
-  void on_chunk_header_impl(std::uint64_t /*size*/, string_view /*extensions*/, error_code& /*error*/) override {}
+  void on_chunk_header_impl(std::uint64_t /*size*/, string_view /*extensions*/, error_code& /*error*/) override {
+    message_.has_chunk = true;
+  }
   void on_finish_impl(error_code& /*error*/) override {}
 
   Message& message_;
@@ -114,6 +117,7 @@ void Parser::start(Expect expect, std::size_t head_bytes_max) {
   message.has_head = false;
   message.transfer_encodings = 0;
   message.only_chunked = true;
+  message.has_chunk = false;
   state_->head_bytes_max = head_bytes_max;
   state_->head_bytes = 0;
   if (expect == Expect::request) {
@@ -129,6 +133,8 @@ Result<Parser::Progress, Fault> Parser::feed(std::span<char> input) {
   auto rest = input;
   error_code error;
   while (!rest.empty() && !error && !done() && has_head() != in_head) {
+    // Beast 1.81 asserts if the end of an empty chunked body comes twice in under five bytes.
+    if (!in_head && head().chunked && !state_->message.has_chunk && rest.size() < 5) break;
     const boost::asio::const_buffer bytes(rest.data(), rest.size());
     rest = rest.subspan(std::visit([&](auto& beast) { return beast.put(bytes, error); }, state_->beast));
   }

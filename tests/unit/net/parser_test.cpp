@@ -40,6 +40,10 @@ Parsed parse(std::string_view wire, Parser::Expect expect = Parser::Expect::requ
   return parsed;
 }
 
+TEST(Parser, AnEmptyChunkedBodyMayComeAByteAtATime) {
+  EXPECT_TRUE(parse("POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", Parser::Expect::request, 1).done);
+}
+
 TEST(Parser, AChunkedRequestReadsTheSameHoweverItIsCut) {
   const std::string wire =
       "POST /a?b=c HTTP/1.1\r\nHost: h\r\nX-Two: 1\r\nx-two: 2\r\nTransfer-Encoding: chunked\r\n\r\n"
