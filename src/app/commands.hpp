@@ -7,6 +7,8 @@ namespace warmroute::app {
 // Each is defined in the file of its name, and listed in main.cpp.
 Command serve_command();
 Command check_command();
+Command status_command();
+Command explain_command();
 Command drain_command();
 Command replay_command();
 Command demo_command();

@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "app/admin_client.hpp"
+#include "app/commands.hpp"
+#include "app/terminal.hpp"
+#include "config/settings.hpp"
+
+namespace warmroute::app {
+namespace {
+
+struct Arguments {
+  HostPort admin = config::Settings().admin;
+  bool json = false;
+};
+
+// Without the engine's counts, a hit rate of zero would be a false figure.
+bool lacks_counts(const Json& pool, const Json& replica, const Json& warnings) {
+  return std::ranges::any_of(warnings, [&](const Json& warning) {
+    return text_at(warning, "/code") == "no_cached_tokens" && text_at(warning, "/pool") == text_at(pool, "/name") &&
+           text_at(warning, "/replica") == text_at(replica, "/name");
+  });
+}
+
+std::string models_text(const Json& replica) {
+  const std::size_t count = replica.value("models", Json::array()).size();
+  return text_at(replica, "/models/0") + (count > 1 ? fmt::format(" and {} more", count - 1) : "");
+}
+
+std::vector<std::string> replica_row(const Json& replica, bool has_counts) {
+  const std::string membership = text_at(replica, "/membership");
+  return {text_at(replica, "/name"),
+          text_at(replica, "/state") + (membership == "active" ? "" : "," + membership),
+          count_at(replica, "/in_flight"),
+          count_at(replica, "/requests"),
+          count_at(replica, "/failures"),
+          has_counts ? percent_at(replica, "/measured/hit_rate") : "unknown",
+          seconds_at(replica, "/measured/time_to_first_token/p50_seconds"),
+          count_at(replica, "/cache_capacity/tokens"),
+          text_at(replica, "/url"),
+          models_text(replica)};
+}
+
+// Keeps a tiny loss from showing as -0.00.
+double rounded(double value) { return std::abs(value) < 0.005 ? 0 : value; }
+
+std::string savings_text(const Json& pool, const std::string& group, const std::string& kind) {
+  const auto hours = number_at(pool, fmt::format("/{}/gpu_hours_{}_per_day", group, kind));
+  const auto money = number_at(pool, fmt::format("/{}/money_{}_per_day", group, kind));
+  const std::string worth = money ? fmt::format(", worth {:.2f}", rounded(*money)) : "";
+  return fmt::format("{:.2f} GPU-hours a day{}", rounded(hours.value_or(0)), worth);
+}
+
+void print_pool(const Json& pool, const Json& warnings) {
+  Rows rows{
+      {"REPLICA", "STATE", "IN FLIGHT", "REQUESTS", "FAILED", "HIT RATE", "TTFT P50", "CACHE TOKENS", "URL", "MODELS"}};
+  bool all_count = true;
+  for (const Json& replica : pool.value("replicas", Json::array())) {
+    const bool has_counts = !lacks_counts(pool, replica, warnings);
+    all_count = all_count && has_counts;
+    rows.push_back(replica_row(replica, has_counts));
+  }
+  fmt::print("\nPool {}: policy {}, {} queued\n", text_at(pool, "/name"), text_at(pool, "/policy"),
+             count_at(pool, "/queued"));
+  print_rows(rows);
+
+  Rows figures;
+  if (all_count && number_at(pool, "/measured/hit_rate")) {
+    figures.push_back({"Measured:", fmt::format("hit rate {}; saves {}", percent_at(pool, "/measured/hit_rate"),
+                                                savings_text(pool, "measured", "saved"))});
+    figures.push_back({"Missed tokens:", misses_text(pool)});
+    figures.push_back(
+        {"Estimated gain:", savings_text(pool, "estimated", "saved_over_random") + ", over random routing"});
+  }
+  if (number_at(pool, "/estimated/available_rate")) {
+    figures.push_back(
+        {"Estimated reuse:",
+         fmt::format("{} available, {} chosen, {} under random routing", percent_at(pool, "/estimated/available_rate"),
+                     percent_at(pool, "/estimated/chosen_rate"), percent_at(pool, "/estimated/random_hit_rate"))});
+  }
+  if (!figures.empty()) fmt::print("\n");
+  print_rows(figures);
+}
+
+void print_status(const Json& status, const HostPort& address) {
+  const Json warnings = status.value("warnings", Json::array());
+  fmt::print("warmroute {} at {} is {}\n", text_at(status, "/version"), to_string(address),
+             status.value("ready", false) ? "ready" : "not ready");
+  for (const Json& pool : status.at("pools")) print_pool(pool, warnings);
+  fmt::print("\n{}\n", warnings.empty() ? "No warnings." : "Warnings:");
+  for (const Json& warning : warnings) {
+    fmt::print("  {} [{}]: {}\n", text_at(warning, "/replica", text_at(warning, "/pool", "gateway")),
+               text_at(warning, "/code"), text_at(warning, "/message"));
+  }
+}
+
+int show_status(const Arguments& arguments) {
+  const auto token = admin_token();
+  if (!token) return fail(exit_usage, token.error());
+  const auto status = AdminClient(arguments.admin, *token).call("GET", "/api/status", "pools");
+  if (!status) return fail(exit_failure, status.error());
+  if (arguments.json) {
+    print_json(*status);
+  } else {
+    print_status(*status, arguments.admin);
+  }
+  return exit_success;
+}
+
+}  // namespace
+
+Command status_command() {
+  auto arguments = std::make_shared<Arguments>();
+  return {.name = "status",
+          .summary = "Show a running gateway's replicas, savings and warnings",
+          .example = "warmroute status\nWARMROUTE_ADMIN_TOKEN=... warmroute status --admin gateway:8081 --json",
+          .options = {address_option("--admin", "The gateway's admin port", arguments->admin),
+                      switch_option("--json", "Report as JSON", arguments->json)},
+          .run = [arguments] { return show_status(*arguments); }};
+}
+
+}  // namespace warmroute::app
