@@ -148,6 +148,10 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   }
   const auto reloads = runtime.reloads();
   add_warnings(page, {}, reloads.warnings);
+  if (const auto trouble = runtime.client_port_tls().trouble();
+      !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {
+    add_warnings(page, {}, {{"tls_files", trouble}});
+  }
   for (const auto& [outcome, count] : {std::pair("applied", reloads.applied), std::pair("refused", reloads.refused)}) {
     page.counter("warmroute_reloads_total", "Times that the settings were read again.", {{"outcome", outcome}}, count);
   }

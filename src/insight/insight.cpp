@@ -9,10 +9,8 @@
 namespace warmroute::insight {
 namespace {
 
-constexpr std::size_t request_id_bytes_max = 200;
-
 void identify(Entry& entry, const Account& account) {
-  entry.request_id = account.request_id.substr(0, request_id_bytes_max);
+  entry.request_id = account.request_id.substr(0, Journal::request_id_bytes_max);
   entry.route = account.route;
 }
 
@@ -22,6 +20,7 @@ struct Insight::Open {
   core::ReplicaId replica = 0;
   std::uint32_t prompt_bytes = 0;
   bool has_prefix = false;
+  bool token_ids = false;
   Outlook outlook;
   SharedPrefixes prefixes{};
   Time placed_at;  // first
@@ -70,6 +69,7 @@ void Insight::placed(const core::Decision& decision) {
   if (is_first) {
     open.prompt_bytes = prompt.size_bytes;
     open.has_prefix = !prompt.blocks.empty();
+    open.token_ids = prompt.token_ids;
     open.placed_at = decision.situation.now;
     outlook.read = open.has_prefix || prompt.sized;
     if (open.has_prefix) open.prefixes = hidden_->what_if.play(prompt, outlook, open.placed_at);
@@ -110,7 +110,8 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
 
   // The same requests as in the measured sums, and also those served without counts.
   if (!usage.prompt_tokens && !(served && open.has_prefix)) return std::nullopt;
-  const double token_bytes = router_.fleet()[open.replica].learner.bytes_per_token();
+  const double token_bytes =
+      open.token_ids ? nominal_bytes_per_token : router_.fleet()[open.replica].learner.bytes_per_token();
   const double prompt_tokens = usage.prompt_tokens ? *usage.prompt_tokens : open.prompt_bytes / token_bytes;
   count_beliefs(open, prompt_tokens, usage, now);
   if (!served || !open.has_prefix) return std::nullopt;

@@ -11,11 +11,14 @@ namespace {
 constexpr std::size_t options_max = 16;
 constexpr std::size_t model_bytes_max = 200;
 
+double token_bytes_of(const Fingerprint& prompt, const core::Replica& replica) {
+  return prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
+}
+
 Option option_of(const core::Decision& decision, std::size_t index) {
   const core::Candidate& candidate = decision.situation.candidates[index];
   const core::Replica& replica = *candidate.replica;
-  const double token_bytes =
-      decision.situation.prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
+  const double token_bytes = token_bytes_of(decision.situation.prompt, replica);
   return {.replica = replica.key,
           .matched_tokens = static_cast<float>(candidate.reach.held_bytes / token_bytes),
           .queued_tokens = static_cast<float>(replica.load.queued_work(decision.situation.now) / token_bytes),
@@ -38,7 +41,7 @@ void Journal::write(const core::Decision& decision) {
   entry.placed_at = situation.now;
   entry.reason = decision.reason;
   entry.prompt_tokens =
-      static_cast<float>(situation.prompt.size_bytes / decision.chosen.replica->learner.bytes_per_token());
+      static_cast<float>(situation.prompt.size_bytes / token_bytes_of(situation.prompt, *decision.chosen.replica));
   entry.candidates = situation.candidates.size();
   entry.outcome.reset();
   entry.usage = {};
@@ -65,6 +68,7 @@ Entry* Journal::find(core::Ticket ticket) {
 }
 
 const Entry* Journal::find(std::string_view request_id) const {
+  request_id = request_id.substr(0, request_id_bytes_max);
   const Entry* found = nullptr;
   for (const Entry& entry : entries_) {
     if (entry.request_id == request_id && entry.ticket > (found == nullptr ? 0 : found->ticket)) found = &entry;

@@ -42,6 +42,7 @@ struct Entry {
 class Journal {
  public:
   static constexpr std::size_t entries_max = 1000;
+  static constexpr std::size_t request_id_bytes_max = 200;
 
   void write(const core::Decision& decision);
   // Null if newer ones have taken its place.

@@ -52,12 +52,16 @@ void WhatIf::read_pooled(double prompt_bytes, Outlook& outlook) const {
 }
 
 void WhatIf::play_at_random(const Fingerprint& prompt, Outlook& outlook, Time now) {
+  // Random routing passes over replicas that are down, unless all are.
   const auto serving = router_.fleet().serving(prompt);
-  const std::size_t sampled = std::min(serving.size(), sampled_replicas_max);
-  const std::size_t drawn = random_.below(serving.size());
+  candidates_.assign(serving.begin(), serving.end());
+  std::erase_if(candidates_, [&](core::ReplicaId id) { return !router_.fleet()[id].health.usable(now); });
+  if (candidates_.empty()) candidates_.assign(serving.begin(), serving.end());
+  const std::size_t sampled = std::min(candidates_.size(), sampled_replicas_max);
+  const std::size_t drawn = random_.below(candidates_.size());
   if (drawn >= sampled) return;
-  const core::ReplicaId replica = serving[drawn];
-  const double weight = static_cast<double>(serving.size()) / static_cast<double>(sampled);
+  const core::ReplicaId replica = candidates_[drawn];
+  const double weight = static_cast<double>(candidates_.size()) / static_cast<double>(sampled);
   outlook.under_random = weight * index_.match(prompt.blocks).reach[replica + 1].held_bytes / prompt.size_bytes;
   store(prompt, replica + 1, router_.index().cache(replica).capacity_bytes(), now);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "base/random.hpp"
 #include "core/router.hpp"
@@ -32,6 +33,7 @@ class WhatIf {
 
   const core::Router& router_;
   Random random_;
+  std::vector<core::ReplicaId> candidates_;  // kept for its memory
   core::PrefixIndex index_{std::size_t{128} << 20U};
   std::uint64_t fleet_bytes_ = 0;
   std::uint64_t requests_ = 0;

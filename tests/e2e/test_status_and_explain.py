@@ -7,7 +7,7 @@ import unicodedata
 
 import pytest
 
-from harness.chat import STREAM_WITH_USAGE, chat_body, words
+from harness.chat import STREAM_WITH_USAGE, ask, chat_body, words
 from harness.client import COMPLETIONS
 from harness.mock_engine import COMPLETION
 from harness.ports import HOST, free_port
@@ -91,6 +91,18 @@ def test_status_has_a_row_for_each_replica(warmed):
     assert json.loads(output("status", gateway, "--json"))["pools"][0]["replicas"][0]["name"] == "default-1"
 
 
+def test_replicas_that_are_down_do_not_make_random_routing_look_worse(start_emulator, start_gateway):
+    doomed = start_emulator(3)
+    gateway = start_gateway(start_emulator(1, "--speed", 100).urls + doomed.urls).wait_until_all_usable()
+    doomed.process.stop()
+    wait_until(lambda: sum(each["state"] == "down" for each in gateway.replicas().values()) == 3, "the probes")
+    for turn in range(20):
+        ask(gateway.port, words(turn % 10, 2000))
+    gateway.wait_until_idle()
+
+    assert re.search(r"([45]\d\.\d%) chosen, \1 under random routing", output("status", gateway))
+
+
 def test_status_names_the_flag_for_cached_token_reports(send):
     gateway = send([PROMPT] * 25, usage())
 
@@ -147,12 +159,17 @@ def test_explain_finds_any_id_that_a_client_chose(send, connect, request_id):
     assert request_id[:200] in output("explain", gateway, request_id)
 
 
-def test_explain_counts_a_prompt_of_token_ids_exactly(send, connect):
-    gateway = send([words(seed, 4000) for seed in range(20)], usage(0, prompt_tokens=2000))
-    connect(gateway).call({"model": "mock", "prompt": list(range(2000))}, COMPLETIONS, [("x-request-id", "ids")])
+def test_a_prompt_of_token_ids_is_not_sized_by_what_text_has_taught(engine, gateway, client):
+    for seed in range(20):
+        client.send(chat_body(words(seed, 3000)))
+        engine.next().reply(usage(0, prompt_tokens=2000))
+        client.read_reply()
+    client.send({"model": "mock", "prompt": list(range(1000))}, COMPLETIONS, [("x-request-id", "ids")])
+    engine.next().reply()
     gateway.wait_until_idle()
 
-    assert "0 of 2000 prompt tokens cached" in re.search("Estimated:.*", output("explain", gateway, "ids"))[0]
+    assert "0 of 1000 prompt tokens cached" in output("explain", gateway, "ids")
+    assert gateway.metrics().total("warmroute_estimated_prompt_tokens_total") == 20 * 2000 + 1000
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])

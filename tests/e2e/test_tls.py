@@ -265,6 +265,7 @@ def test_a_renewed_certificate_is_served_and_a_bad_one_is_not(start, engine, ca,
 
     os.replace(new.cert_file, old.cert_file)
     assert old.key_file in wait_until(lambda: warning(gateway, "tls_files"), "a warning that the key does not match")
+    assert gateway.metrics().total("warmroute_warning", code="tls_files") == 1
     assert served() == "old"
 
     os.replace(new.key_file, old.key_file)
