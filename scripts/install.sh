@@ -84,26 +84,36 @@ need_lint_tools() {
   need_test_tools git:git clang-tidy-22:clang-tidy-22 clang-format-22:clang-format-22 shellcheck:shellcheck
 }
 
-# Installing nginx would start a server on port 80, now and at every boot. Unpacking it starts nothing.
-unpack_nginx() {
-  local folder=$1
-  have apt-get || die "nginx is missing: install it and put it on PATH"
-  need_packages libcrypt1 libpcre2-8-0 zlib1g
-  say "unpacking the nginx package into $folder"
+# Installing a server's package would start it on every address, now and at every boot. Unpacking it starts nothing.
+# Arguments are the package, the folder, and the packages that it depends on.
+unpack_package() {
+  local package=$1 folder=$2
+  shift 2
+  have apt-get || die "$package is missing: install it and put it on PATH"
+  need_packages "$@"
+  say "unpacking the $package package into $folder"
   mkdir -p "$folder"
   (
     cd "$folder" || exit
-    rm -f nginx_*.deb
-    apt-get download -qq nginx 2>/dev/null || { as_root apt-get update -qq && apt-get download -qq nginx; }
-    dpkg-deb --extract nginx_*.deb .
-    rm nginx_*.deb
+    rm -f "$package"_*.deb
+    apt-get download -qq "$package" 2>/dev/null || { as_root apt-get update -qq && apt-get download -qq "$package"; }
+    dpkg-deb --extract "$package"_*.deb .
+    rm "$package"_*.deb
   )
 }
 
 need_nginx() {
   local nginx_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/nginx
   export PATH=$PATH:/usr/sbin:$nginx_folder/usr/sbin
-  have nginx || unpack_nginx "$nginx_folder"
+  have nginx || unpack_package nginx "$nginx_folder" libcrypt1 libpcre2-8-0 zlib1g
+}
+
+need_prometheus() {
+  local prometheus_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/prometheus
+  export PATH=$PATH:$prometheus_folder/usr/bin
+  have prometheus || unpack_package prometheus "$prometheus_folder"
+  # Debian 13 has moved it to a package of its own.
+  have promtool || unpack_package promtool "$prometheus_folder"
 }
 
 # The OpenAI SDK and ESLint need 22.13, which is newer than Debian's.
