@@ -4,6 +4,6 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
-  { ignores: ["src/**"], languageOptions: { globals: globals.node } },
-  { files: ["src/**"], languageOptions: { globals: globals.browser } },
+  { ignores: ["web/**"], languageOptions: { globals: globals.node } },
+  { files: ["web/**"], languageOptions: { globals: globals.browser } },
 ];

@@ -34,6 +34,8 @@ def lint(files: list[Path]) -> dict[str, bool]:
         results["mypy"] = passes("mypy", "--no-error-summary")
     if javascript := [path for path in files if path.suffix in (".js", ".mjs")]:
         results["eslint"] = passes(ROOT / "node_modules" / ".bin" / "eslint", "--max-warnings=0", *javascript)
+    if any(path.parent == ROOT / "web" for path in files):
+        results["tsc"] = passes(ROOT / "node_modules" / ".bin" / "tsc", "--project", "web")
     if cpp := [path for path in files if path.suffix in (".cpp", ".hpp")]:
         results["clang-format"] = passes("clang-format-22", "--dry-run", "--Werror", *cpp)
         results["clang-tidy"] = tidy.check(ROOT, set(cpp))

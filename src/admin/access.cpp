@@ -9,6 +9,8 @@
 #include <cstring>
 #include <string>
 
+#include "admin/dashboard.hpp"
+
 namespace warmroute::admin {
 namespace {
 
@@ -68,6 +70,8 @@ std::optional<Denial> denial_for(const net::Head& request, const AccessRules& ru
   if (has_token(request, rules.token)) return std::nullopt;
 
   const bool only_reads = request.method == "GET" || request.method == "HEAD";
+  // The page has to load before it can ask for the token.
+  if (only_reads && find_dashboard_file(request.path()) != nullptr) return std::nullopt;
   const bool is_probe = request.path() == "/healthz" || request.path() == "/readyz";
   if (!only_reads || (!rules.on_loopback && !is_probe)) return rules.token.empty() ? no_token_set : wrong_token;
   if (rules.on_loopback && !names_this_machine(host, rules.own_host)) return other_host;

@@ -1,10 +1,14 @@
 #include "admin/admin.hpp"
 
 #include <algorithm>
+#include <memory>
 
+#include "admin/dashboard.hpp"
 #include "admin/guarded_server.hpp"
+#include "admin/history.hpp"
 #include "admin/replica_calls.hpp"
 #include "base/percent.hpp"
+#include "net/loop.hpp"
 #include "wire/error_body.hpp"
 
 namespace warmroute::admin {
@@ -29,7 +33,38 @@ Page explanation(const runtime::Runtime& runtime, std::string_view id) {
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
-Page page_for(const net::Head& request, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster) {
+std::string parameter(std::string_view target, std::string_view name, std::string_view otherwise) {
+  for (auto at = target.find('?'); at != std::string_view::npos; at = target.find('&')) {
+    target.remove_prefix(at + 1);
+    const auto pair = target.substr(0, target.find('&'));
+    if (pair.starts_with(std::string(name) + '=')) return percent_decoded(pair.substr(name.size() + 1));
+  }
+  return std::string(otherwise);
+}
+
+Page history_page(const History& history, std::string_view target) {
+  if (auto json = history.json(parameter(target, "range", "5m"), parameter(target, "pool", ""), Clock::now()))
+    return {.type = "application/json", .body = std::move(*json)};
+  const wire::Problem problem{400, "unknown_range", "The range must be 5m, 1h or 24h."};
+  return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
+}
+
+void sample(const runtime::Runtime& runtime, History& history) {
+  const auto snapshot = runtime.snapshot();
+  std::vector<runtime::PoolStatus> pools;
+  for (const auto& pool : snapshot->directory.pools()) pools.push_back(pool->status());
+  history.add(pools, Clock::now());
+}
+
+net::Task<> keep_history(const runtime::Runtime& runtime, std::shared_ptr<History> history) {
+  for (;;) {
+    co_await net::sleep_for(History::interval);
+    sample(runtime, *history);
+  }
+}
+
+Page page_for(const net::Head& request, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster,
+              const History& history) {
   const auto path = request.path();
   if (is_replica_call(path)) {
     auto reply = replica_call(request, body, runtime, roster);
@@ -43,25 +78,32 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   if (path == "/api/requests") return {.type = "application/json", .body = requests_json(runtime)};
   if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
     return explanation(runtime, path.substr(one.size()));
-  return {
-      .status = path == "/" ? 200U : 404U,
-      .body =
-          "This is warmroute's admin port. It serves /healthz, /readyz, /metrics, /api/status and /api/replicas.\n"};
+  if (path == "/api/history") return history_page(history, request.target);
+  if (const auto* file = find_dashboard_file(path))
+    return {.type = file->media_type(), .body = std::string(file->content)};
+  return {.status = 404,
+          .body =
+              "This is warmroute's admin port. It serves the dashboard at /, and /healthz, /readyz, /metrics, "
+              "/api/status, /api/history, /api/requests and /api/replicas.\n"};
 }
 
 net::Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime,
-                   runtime::Roster& roster) {
+                   runtime::Roster& roster, const History& history) {
   if (runtime.stage() != runtime::Stage::serving) client.end_keep_alive();
-  const Page page = page_for(client.request(), body, runtime, roster);
+  const Page page = page_for(client.request(), body, runtime, roster, history);
   std::ignore = co_await client.reply(page.status, page.type, page.body, reply_fields);
 }
 
 }  // namespace
 
 net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener) {
-  return serve_guarded(runtime, std::move(listener), [&](net::ServerConnection& client, std::string_view body) {
-    return answer(client, body, runtime, roster);
-  });
+  const auto history = std::make_shared<History>();
+  net::spawn(keep_history(runtime, history));
+  net::Handler handler = [&runtime, &roster, history](net::ServerConnection& client, std::string_view body) {
+    return answer(client, body, runtime, roster, *history);
+  };
+  auto serving = serve_guarded(runtime, std::move(listener), std::move(handler));
+  co_await std::move(serving);
 }
 
 bool is_ready(const runtime::Runtime& runtime) {

@@ -40,12 +40,6 @@ struct Arguments {
   bool json = false;
 };
 
-// A real gateway in front of emulated replicas with empty caches.
-struct Stage {
-  emulator::Fleet fleet;
-  Gateway gateway;
-};
-
 struct Comparison {
   sim::Summary random;
   sim::Summary automatic;
@@ -56,37 +50,37 @@ HostPort any_port() { return {.host = "127.0.0.1", .port = 0}; }
 
 HostPort if_free(const HostPort& address) { return net::listen(address) ? address : any_port(); }
 
-Result<Stage> start_stage(PolicyKind policy, const HostPort& listen, const HostPort& admin) {
-  auto fleet = emulator::Fleet::start({.models = {model}, .engine = engine}, any_port(), replicas);
-  if (!fleet) return fleet.error();
-  config::Pool pool{.name = "emulated", .policy = {.kind = policy}};
-  for (const Url& url : fleet->urls()) {
-    pool.backends.push_back({.name = fmt::format("emulated-{}", pool.backends.size() + 1), .url = url});
-  }
-  auto gateway =
-      Gateway::start({.listen = listen, .admin = admin, .log_level = config::LogLevel::warning, .pools = {pool}});
-  if (!gateway) return gateway.error();
-  return Stage{.fleet = std::move(*fleet), .gateway = std::move(*gateway)};
+Result<emulator::Fleet> start_fleet() {
+  return emulator::Fleet::start({.models = {model}, .engine = engine}, any_port(), replicas);
 }
 
-Result<sim::Summary> measure(PolicyKind policy, const Stage& stage, const sim::Workload& workload) {
+config::Pool pool_of(const emulator::Fleet& fleet, const std::string& name, PolicyKind policy) {
+  config::Pool pool{.name = name, .policy = {.kind = policy}};
+  for (const Url& url : fleet.urls()) {
+    pool.backends.push_back({.name = fmt::format("{}-{}", name, pool.backends.size() + 1), .url = url});
+  }
+  return pool;
+}
+
+Result<sim::Summary> measure(PolicyKind policy, const Gateway& gateway, const sim::Workload& workload) {
   fmt::print(stderr, "Sending {} requests with --policy {} ...\n", count_requests(workload), to_string(policy));
-  const traffic::Sent sent =
-      traffic::send(workload, {.url = {.address = stage.gateway.listen_address()}, .model = model});
+  const traffic::Sent sent = traffic::send(workload, {.url = {.address = gateway.listen_address()}, .model = model});
   const sim::Summary summary = sim::summarize(sent.records);
   if (summary.failures == 0) return summary;
   return Error{
       fmt::format("{} of {} requests failed; the first: {}", summary.failures, summary.requests, sent.first_failure)};
 }
 
-Result<Comparison> compare(const Stage& automatic_stage, const StopSignal& stop) {
-  const auto random_stage = start_stage(PolicyKind::random, any_port(), any_port());
-  if (!random_stage) return random_stage.error();
+// One gateway serves both runs, so its dashboard shows the change. A reload brings a new pool with empty caches.
+Result<Comparison> compare(Gateway& gateway, const emulator::Fleet& fresh_fleet, const StopSignal& stop) {
   stop.let_through();
   const sim::Workload workload = generate(traffic_shape, seed);
-  const auto random = measure(PolicyKind::random, *random_stage, workload);
+  const auto random = measure(PolicyKind::random, gateway, workload);
   if (!random) return random.error();
-  const auto automatic = measure(PolicyKind::automatic, automatic_stage, workload);
+  config::Settings settings = *gateway.settings();
+  settings.pools = {pool_of(fresh_fleet, "emulated", PolicyKind::automatic)};
+  gateway.reload(std::move(settings));
+  const auto automatic = measure(PolicyKind::automatic, gateway, workload);
   if (!automatic) return automatic.error();
   stop.hold();
   return Comparison{.random = *random, .automatic = *automatic, .ceiling_hit_rate = ceiling_hit_rate(workload)};
@@ -135,7 +129,7 @@ The gateway is still up, with --policy auto. Send this twice, and watch x-warmro
   curl -i http://{0}/v1/chat/completions -H 'Content-Type: application/json' \
     -d '{{"model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
 
-Its state is at http://{1}/api/status and http://{1}/metrics. Ctrl-C stops it.
+The dashboard at http://{1}/ shows the change from random to auto. Ctrl-C stops it.
 )text",
              to_string(gateway.listen_address()), to_string(gateway.admin_address()), model);
   std::ignore = std::fflush(stdout);
@@ -148,21 +142,27 @@ int demo(const Arguments& arguments) {
     if (given) return *given;
     return stays_up ? if_free(usual) : any_port();
   };
-  // Started first, so that a taken port is reported at once.
+  const auto first_fleet = start_fleet();
+  if (!first_fleet) return fail(exit_failure, first_fleet.error());
+  const auto second_fleet = start_fleet();
+  if (!second_fleet) return fail(exit_failure, second_fleet.error());
   const config::Settings defaults;
-  const auto stage = start_stage(PolicyKind::automatic, choose(arguments.listen, defaults.listen),
-                                 choose(arguments.admin, defaults.admin));
-  if (!stage) return fail(exit_failure, stage.error());
+  auto gateway = Gateway::start({.listen = choose(arguments.listen, defaults.listen),
+                                 .admin = choose(arguments.admin, defaults.admin),
+                                 .log_level = config::LogLevel::warning,
+                                 .pools = {pool_of(*first_fleet, "baseline", PolicyKind::random)}});
+  if (!gateway) return fail(exit_failure, gateway.error());
 
   fmt::print(stderr,
              "The gateway is real. Its {} replicas are emulated: a model of an engine, run at {}x speed, with no GPU.\n"
              "Each request starts with one of {} prefixes of {} tokens. Both runs start on empty caches.\n",
              replicas, engine.speed, traffic_shape.prefixes, traffic_shape.prefix_tokens);
-  const auto comparison = compare(*stage, stop);
+  if (stays_up) fmt::print(stderr, "Watch it at http://{}/\n", to_string(gateway->admin_address()));
+  const auto comparison = compare(*gateway, *second_fleet, stop);
   if (!comparison) return fail(exit_failure, comparison.error());
   (arguments.json ? print_json : print_table)(*comparison);
   if (stays_up) {
-    print_invitation(stage->gateway);
+    print_invitation(*gateway);
     stop.wait();
   }
   return exit_success;
@@ -191,7 +191,7 @@ Command demo_command() {
           .summary = "Compare random routing with auto on emulated replicas, then stay up to be tried",
           .example = "warmroute demo",
           .options = {optional_address("--listen", "Where clients connect", arguments->listen, defaults.listen),
-                      optional_address("--admin", "Where status and metrics are", arguments->admin, defaults.admin),
+                      optional_address("--admin", "Where the dashboard is", arguments->admin, defaults.admin),
                       switch_option("--exit", "End after the table", arguments->exit),
                       switch_option("--json", "Report as JSON, and end", arguments->json)},
           .run = [arguments] { return demo(*arguments); }};

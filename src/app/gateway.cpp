@@ -106,8 +106,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   await_first_look(roster);
   parts->front.emplace(runtime, std::move(ports.clients), threads);
   parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
-  telemetry::log(telemetry::Level::info,
-                 "serving on {}://{}/v1 with {} worker thread{}; status at http://{}/api/status",
+  telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at http://{}/",
                  tls.cert_file.empty() ? "http" : "https", to_string(parts->listen_address), threads,
                  threads == 1 ? "" : "s", to_string(parts->admin_address));
   return Gateway(std::move(parts));

@@ -8,7 +8,7 @@ import subprocess
 from contextlib import ExitStack, suppress
 
 from harness.ports import HOST, free_port
-from harness.processes import PATIENCE_S, binary, environment, process, wait_until
+from harness.processes import PATIENCE_S, binary, environment, http_get, process, wait_until
 
 DEMO_PATIENCE_S = 100
 
@@ -43,6 +43,10 @@ def test_it_avoids_a_taken_default_port_and_its_curl_line_works():
         demo = stack.enter_context(process([binary(), "demo", "--admin", f"{HOST}:{free_port()}"]))
         demo.wait_for(lambda: "Ctrl-C" in demo.output(), "the demo's last line", DEMO_PATIENCE_S)
         assert re.search(r"On emulated replicas +random +auto\ncache hit rate +[\d.]+ % +[\d.]+ %", demo.output())
+
+        admin_port = int(re.search(r"The dashboard at http://[\d.]+:(\d+)/ ", demo.output())[1])
+        steps = json.loads(http_get(admin_port, "/api/history")[1])["steps"]
+        assert (steps[0]["policies"], steps[-1]["policies"]) == (["random"], ["auto"])
 
         curl = re.search(r"curl .*\\\n.*", demo.output())[0]
         assert ":8080/" not in curl

@@ -31,12 +31,12 @@ bool is_loopback_text(const char* text) {
   return is_loopback(address);
 }
 
-TEST(AdminAccess, OffLoopbackOnlyTheProbesAreOpen) {
-  for (const auto* path : {"/healthz", "/readyz?verbose"}) {
+TEST(AdminAccess, OffLoopbackOnlyTheProbesAndTheDashboardsFilesAreOpen) {
+  for (const auto* path : {"/healthz", "/readyz?verbose", "/", "/assets/main.js"}) {
     EXPECT_EQ(status_of(exposed, "GET", path, {{"Host", "gateway.example"}}), 200) << path;
     EXPECT_EQ(status_of(exposed, "POST", path), 401) << path;
   }
-  for (const auto* path : {"/", "/metrics", "/api/status", "/healthz/../metrics"}) {
+  for (const auto* path : {"/api/history", "/assets/../metrics", "/metrics", "/api/status", "/healthz/../metrics"}) {
     EXPECT_EQ(status_of(exposed, "GET", path, {{"Host", "localhost"}}), 401) << path;
     EXPECT_EQ(status_of(exposed, "GET", path, {{"Host", "a.example"}, {"Authorization", "bearer sesame"}}), 200);
     EXPECT_EQ(status_of({}, "GET", path), 403) << path;

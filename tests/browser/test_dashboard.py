@@ -1,0 +1,103 @@
+"""The dashboard in Chromium, served by a real gateway in front of emulated replicas."""
+
+import json
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect
+
+from harness import processes
+from harness.chat import ask, chat_body, hit_rate, words
+from harness.client import Client
+from harness.ports import HOST
+
+MARKUP = "<img src=x onerror=alert(1)><b>/?#%"
+
+
+@pytest.fixture
+def start(stack):
+    def start_gateway(*flags, model="emulated", **options):
+        fleet = stack.enter_context(processes.emulator(2, "--speed", 100, "--model", model))
+        return stack.enter_context(processes.gateway(fleet.urls, *flags, **options)).wait_until_all_usable()
+
+    return start_gateway
+
+
+def address(gateway, host=HOST):
+    return f"http://{host}:{gateway.admin_port}/"
+
+
+def test_it_goes_from_empty_to_the_engines_figures_to_disconnected(page, start):
+    gateway = start()
+    fetched = []
+    page.on("request", lambda request: fetched.append(request.url))
+    reply = page.goto(address(gateway))
+    assert "default-src 'none'" in reply.headers["content-security-policy"]
+    expect(page.get_by_text("No requests yet")).to_be_visible()
+
+    answers = [ask(gateway.port, words("shared", 2000), words(turn, 100)) for turn in range(6)]
+    expect(page.locator("#summary .figure").first).to_have_text(f"{hit_rate(answers):.1%}")
+    expect(page.locator("#welcome")).to_be_hidden()
+    expect(page.locator("#requests .pill")).to_have_text([answer.reason for answer in reversed(answers)])
+    expect(page.locator("#prefixes")).to_contain_text(answers[-1].replica)
+    expect(page.locator(".chart.idle")).to_have_count(0)
+    assert page.evaluate("Chart.getChart('hit-chart').data.datasets[0].data.some((rate) => rate > 0)")
+
+    page.set_viewport_size({"width": 360, "height": 700})
+    processes.wait_until(lambda: page.evaluate("document.documentElement.scrollWidth") <= 360, "the page to fit")
+
+    gateway.process.stop()
+    expect(page.locator("#connection")).to_have_text("Disconnected")
+    expect(page.locator("#summary .figure").first).to_have_text(f"{hit_rate(answers):.1%}")
+    assert all(url.startswith(address(gateway)) for url in fetched)
+
+
+def test_markup_in_model_names_and_request_ids_stays_text(page, start):
+    gateway = start(model=MARKUP)
+    with closing(Client(gateway.port)) as client:
+        assert client.call(chat_body(model=MARKUP, max_tokens=2), headers=[("x-request-id", MARKUP)]).status == 200
+    gateway.wait_until_idle()
+    page.goto(address(gateway))
+    expect(page.locator("#replicas")).to_contain_text(MARKUP)
+    expect(page.locator("#requests td", has_text=MARKUP)).to_have_count(2)
+    page.get_by_role("button", name=MARKUP).click()
+    expect(page.locator("#candidates code")).to_have_text(MARKUP)
+    expect(page.locator("#candidates")).to_contain_text("(chosen)")
+    expect(page.locator("main img, dialog img")).to_have_count(0)
+
+
+def test_it_asks_for_the_token_and_uses_it(page, start):
+    # On loopback the token is needed under any name but the machine's own. Chromium maps this one to loopback itself.
+    gateway = start(env={"WARMROUTE_ADMIN_TOKEN": "sesame"})
+    page.goto(address(gateway, "gateway.localhost"))
+    for token, state in [("wrong", "Locked"), ("sesame", "Live")]:
+        expect(page.locator("#main")).to_be_hidden()
+        with page.expect_response("**/api/status"):
+            page.locator("#token").fill(token)
+            page.keyboard.press("Enter")
+        expect(page.locator("#connection")).to_have_text(state)
+    page.reload()
+    expect(page.locator("#replicas tbody tr")).to_have_count(2)
+
+
+def test_pools_can_be_chosen_and_a_large_fleet_is_filtered(page, start):
+    gateway = start()
+    status = gateway.status()
+    (pool,) = status["pools"]
+    many = [{**pool["replicas"][0], "name": f"big-{number}"} for number in range(300)]
+    many[250]["state"] = "down"
+    status["pools"].append({**pool, "name": "big", "replicas": many})
+    status["warnings"] = [{"code": "key", "pool": "big", "replica": each["name"], "message": "Fix it"} for each in many]
+    page.route("**/api/status", lambda route: route.fulfill(body=json.dumps(status)))
+
+    page.goto(address(gateway))
+    rows = page.locator("#replicas tbody tr")
+    expect(rows).to_have_count(100)
+    expect(rows.first).to_contain_text("big-250")
+    expect(page.locator("#warnings h2")).to_have_text(["big-0, big-1, big-2 and 297 more: key"])
+    page.locator("#filter").fill("big-299")
+    expect(rows).to_have_count(1)
+    page.locator("#filter").clear()
+    page.locator("#pool").select_option(pool["name"])
+    expect(rows).to_have_count(2)
+    expect(page.locator("#warnings")).to_be_hidden()

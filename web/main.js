@@ -1,0 +1,113 @@
+import * as api from "./api.js";
+import { drawCharts } from "./charts.js";
+import { byId, control, h, render } from "./dom.js";
+import { prefixes, replicas, warnings } from "./fleet.js";
+import { explanation, requests } from "./requests.js";
+import { misses, potential, summary } from "./savings.js";
+
+const refreshMs = 2000;
+
+/** @type {{status: Status, steps: Step[], recent: Routed[], at: Date} | undefined} */
+let latest;
+let timer = 0;
+let refreshes = 0;
+
+/** @param {string} text @param {"good" | "warn" | "bad"} tone */
+function showConnection(text, tone) {
+  render(byId("connection"), [new Text(text)]);
+  byId("connection").className = `state ${tone}`;
+}
+
+/** @param {Pool[]} pools */
+function offerPools(pools) {
+  const select = control("pool");
+  const chosen = select.value;
+  render(select, [new Option("All pools", ""), ...pools.map(({ name }) => new Option(name, name))]);
+  select.value = pools.some(({ name }) => name === chosen) ? chosen : "";
+  select.hidden = pools.length < 2;
+}
+
+function draw() {
+  if (!latest) return;
+  const { status, steps, recent } = latest;
+  offerPools(status.pools);
+  const chosen = control("pool").value;
+  const isChosen = (/** @type {string | null} */ pool) => !chosen || pool === null || pool === chosen;
+  const pools = status.pools.filter((pool) => isChosen(pool.name));
+  byId("version").textContent = status.version;
+  byId("welcome").hidden = pools.some((pool) => pool.measured.prompt_tokens > 0 || pool.replicas.some((each) => each.requests + each.in_flight > 0));
+  render(byId("summary"), summary(pools));
+  render(byId("warnings"), warnings(status.warnings.filter((warning) => isChosen(warning.pool))));
+  render(byId("misses"), misses(pools));
+  render(byId("potential"), potential(pools));
+  render(byId("replicas"), replicas(pools, control("filter").value));
+  render(byId("prefixes"), prefixes(pools));
+  if (!control("pause").checked) render(byId("requests"), requests(recent.filter((request) => isChosen(request.pool))));
+  drawCharts(steps);
+}
+
+/** @param {"live" | "locked" | "offline"} mode */
+function show(mode) {
+  byId("sign-in").hidden = mode !== "locked";
+  byId("offline").hidden = mode !== "offline";
+  byId("main").hidden = mode === "locked" || !latest;
+  byId("main").classList.toggle("stale", mode === "offline");
+}
+
+/** @param {api.HttpError} refusal */
+function askForToken(refusal) {
+  show("locked");
+  showConnection("Locked", "warn");
+  const prompt = api.hasToken() ? "That token was refused." : "This gateway needs its admin token to show any figures.";
+  byId("refusal").textContent = refusal.status === 401 ? prompt : refusal.message;
+  control("token").focus();
+}
+
+function showOffline() {
+  show("offline");
+  showConnection("Disconnected", "bad");
+  const age = latest ? ` These figures are from ${latest.at.toLocaleTimeString()}.` : "";
+  render(byId("offline"), [new Text(`The gateway does not answer. Trying again.${age}`)]);
+}
+
+async function refresh() {
+  clearTimeout(timer);
+  if (document.hidden && latest) return;
+  const turn = ++refreshes;
+  const replies = await Promise.all([api.status(), api.history(control("range").value, control("pool").value), api.requests()])
+    .catch((/** @type {Error} */ error) => error);
+  if (turn !== refreshes) return;
+  if (replies instanceof api.HttpError && [401, 403].includes(replies.status)) return askForToken(replies);
+  timer = setTimeout(refresh, refreshMs);
+  if (!Array.isArray(replies)) return showOffline();
+  const [status, { steps }, { requests: recent }] = replies;
+  latest = { status, steps, recent, at: new Date() };
+  show("live");
+  showConnection(status.ready ? "Live" : "Not ready", status.ready ? "good" : "bad");
+  draw();
+}
+
+/** @param {string} id */
+async function explain(id) {
+  const content = await api.explained(id).then(explanation, (error) => [
+    h("p.empty", error.status === 404 ? "This request is no longer among the recent ones." : "The gateway does not answer."),
+  ]);
+  render(byId("candidates"), content);
+  /** @type {HTMLDialogElement} */ (byId("explanation")).showModal();
+}
+
+byId("sign-in").addEventListener("submit", (event) => {
+  event.preventDefault();
+  api.setToken(control("token").value.trim());
+  control("token").value = "";
+  refresh();
+});
+byId("requests").addEventListener("click", ({ target }) => {
+  if (target instanceof HTMLButtonElement) explain(target.textContent ?? "");
+});
+byId("pool").addEventListener("change", refresh);
+byId("range").addEventListener("change", refresh);
+byId("filter").addEventListener("input", draw);
+document.addEventListener("visibilitychange", refresh);
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
+refresh();

@@ -1,0 +1,60 @@
+// Recent requests, and why each went where it did.
+
+import { h, table, titled } from "./dom.js";
+import { ago, duration, unknown, whole } from "./format.js";
+
+const reasons = new Map([
+  ["warm", "The replica holds the longest known prefix."],
+  ["cold", "No replica holds any of the prompt."],
+  ["spill", "A better-placed replica was too busy."],
+  ["spread", "The prefix is so common that it needs another copy."],
+  ["hint", "Its session key went there last."],
+  ["load", "There was no prompt to go by."],
+  ["stored", "The replica holds the response or conversation that it names."],
+  ["adapter", "The replica has the LoRA adapter on its GPU."],
+]);
+const tones = new Map([["warm", ".good"], ["spill", ".warn"]]);
+
+/** @param {string} reason */
+const meaning = (reason) => reasons.get(reason) ?? `The pool's policy is ${reason}.`;
+
+/** @param {Routed} request */
+const reason = (request) => titled(meaning(request.reason), h(`span.pill${tones.get(request.reason) ?? ""}`, request.reason));
+
+/** @param {Routed} request */
+const outcome = (request) => h(["served", "cancelled", null].includes(request.outcome) ? "span" : "span.bad", request.outcome ?? "running");
+
+/** @param {Routed[]} list */
+export function requests(list) {
+  if (list.length === 0) return [h("p.empty", "No recent requests")];
+  return [
+    table(list, [
+      ["Request", (each) => (each.id ? h("button.id", each.id) : unknown)],
+      ["Reason", reason],
+      ["Replica", (each) => each.replica ?? unknown],
+      ["Model", (each) => each.model || unknown],
+      ["Outcome", outcome],
+      ["Prompt", (each) => whole(each.measured.prompt_tokens), ".number"],
+      ["Cached", (each) => whole(each.measured.cached_tokens), ".number"],
+      ["Cached, est.", (each) => whole(each.estimated.cached_tokens), ".number.estimated"],
+      ["First token", (each) => duration(each.measured.first_token_seconds), ".number"],
+      ["When", (each) => ago(each.age_seconds), ".number"],
+    ]),
+  ];
+}
+
+/** @param {Explained} request */
+export function explanation(request) {
+  return [
+    h("p", h("code", request.id)),
+    h("p", reason(request), " ", meaning(request.reason)),
+    table(request.candidates, [
+      ["Replica", ({ replica, chosen }) => h(chosen ? "b" : "span", replica ?? "removed", chosen ? " (chosen)" : null)],
+      ["In flight", (each) => whole(each.in_flight), ".number"],
+      ["Matched tokens, est.", (each) => whole(each.matched_tokens), ".number.estimated"],
+      ["Queued tokens, est.", (each) => whole(each.queued_tokens), ".number.estimated"],
+      ["Cost, est.", (each) => whole(each.cost), ".number.estimated"],
+    ]),
+    h("p.muted.more", `${request.candidates.length} of ${request.candidate_count} candidates`),
+  ];
+}

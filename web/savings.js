@@ -1,0 +1,95 @@
+// What the chosen pools save and miss, together.
+
+import { bar, filled, h } from "./dom.js";
+import { compact, duration, percent, ratio, sum, unknown } from "./format.js";
+
+/** @type {[Cause, string, string][]} */
+const causes = [
+  ["new", "New", "Not seen before. Put what varies last."],
+  ["evicted", "Evicted", "Seen, but dropped. Add KV cache."],
+  ["spilled", "Spilled", "Cached elsewhere. Use auto, or add replicas."],
+  ["unexplained", "Unexplained", "Expected, but not delivered. Check the engines."],
+];
+
+/**
+ * A sum that leaves out some pools would mislead.
+ * @param {Pool[]} pools @param {(pool: Pool) => Maybe} value
+ */
+const sumIfKnown = (pools, value) => (pools.some((pool) => value(pool) === null) ? null : sum(pools, value));
+
+/** @param {Pool[]} pools @param {(estimated: Pool["estimated"]) => Maybe} rate */
+function estimatedRate(pools, rate) {
+  const tokens = sum(pools, ({ estimated }) => (rate(estimated) ?? 0) * estimated.prompt_tokens);
+  return ratio(tokens, sum(pools, (pool) => pool.estimated.prompt_tokens));
+}
+
+/** @param {"measured" | "estimated"} kind @param {string} title @param {string} value @param {string} unit @param {string} note */
+function tile(kind, title, value, unit, note) {
+  return h(
+    "div.card",
+    h("h2", title),
+    h(`p.figure.${kind}`, value, " ", value === unknown ? null : h("small", unit)),
+    h("p.muted", note),
+    h(`span.tag.${kind}`, kind),
+  );
+}
+
+/** @param {Pool[]} pools */
+export function summary(pools) {
+  const prompt = sum(pools, (pool) => pool.measured.prompt_tokens);
+  const cached = sum(pools, (pool) => pool.measured.cached_tokens);
+  const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 ? compact(sum(pools, value)) : unknown);
+  const money = sumIfKnown(pools, (pool) => pool.measured.money_saved_per_day);
+  const extraMoney = sumIfKnown(pools, (pool) => pool.estimated.money_saved_over_random_per_day);
+  const random = estimatedRate(pools, (estimated) => estimated.random_hit_rate);
+  const times = pools.map((pool) => pool.measured.time_to_first_token);
+  const firstTokens = sum(times, (each) => each.count);
+  const tail = times.length === 1 ? (times[0].p99_seconds ?? null) : null;
+  const kvTokens = sum(pools, (pool) => pool.estimated.peak_kv_saved_tokens);
+  const kvBytes = sumIfKnown(pools, (pool) => pool.estimated.peak_kv_saved_bytes);
+  return [
+    tile("measured", "Hit rate", percent(ratio(cached, prompt)), "", `${compact(cached)} of ${compact(prompt)} prompt tokens`),
+    tile("measured", "GPU time saved", hours((pool) => pool.measured.gpu_hours_saved_per_day), "hours a day",
+      money === null ? "Set gpu_hour_price for money" : `Worth ${compact(money)} a day`),
+    tile("measured", "Mean first token", duration(ratio(sum(times, (each) => each.sum_seconds), firstTokens)), "",
+      tail === null ? `Over ${compact(firstTokens)} streamed replies` : `99% within ${duration(tail)}`),
+    tile("estimated", "Saved over random", hours((pool) => pool.estimated.gpu_hours_saved_over_random_per_day), "hours a day",
+      (extraMoney === null ? "" : `Worth ${compact(extraMoney)} a day. `) +
+        (random === null ? "On the same traffic" : `Random would hit ${percent(random, 0)}`)),
+    tile("estimated", "KV memory saved", random === null ? unknown : compact(kvTokens), "tokens",
+      kvBytes === null ? "At peak, by shared prefixes" : `${compact(kvBytes / 2 ** 30)} GiB at peak`),
+  ];
+}
+
+/** @param {Pool[]} pools */
+export function misses(pools) {
+  const tokens = (/** @type {Cause} */ cause) => sum(pools, (pool) => pool.measured.missed_tokens[cause]);
+  const all = sum(causes, ([cause]) => tokens(cause));
+  if (all === 0) return [h("p.empty", "No missed tokens yet")];
+  return [
+    h("p.muted", `${compact(all)} tokens, split by what the router knew`),
+    h("div.bar", ...causes.map(([cause]) => filled(tokens(cause) / all, h(`div.${cause}`)))),
+    ...causes.map(([cause, name, advice]) =>
+      h("div.cause", h(`span.key.${cause}`, name), h("b", percent(tokens(cause) / all)), h("p.muted", advice)),
+    ),
+  ];
+}
+
+/** @param {Pool[]} pools */
+export function potential(pools) {
+  if (pools.every((pool) => pool.estimated.prompt_tokens === 0)) return [h("p.empty", "No prompts yet")];
+  /** @type {[string, (estimated: Pool["estimated"]) => Maybe][]} */
+  const rates = [
+    ["Available in traffic", (estimated) => estimated.available_rate],
+    ["Chosen by the router", (estimated) => estimated.chosen_rate],
+    ["Random routing", (estimated) => estimated.random_hit_rate],
+    ["Half the cache", (estimated) => estimated.hit_rate_by_cache_size["0.5"]],
+    ["This cache, pooled", (estimated) => estimated.hit_rate_by_cache_size["1"]],
+    ["Twice the cache", (estimated) => estimated.hit_rate_by_cache_size["2"]],
+    ["Four times the cache", (estimated) => estimated.hit_rate_by_cache_size["4"]],
+  ];
+  return rates.map(([name, rate]) => {
+    const share = estimatedRate(pools, rate);
+    return h("div.rate", h("span", name), bar(share), h("span.estimated", percent(share)));
+  });
+}

@@ -1,0 +1,79 @@
+// The parts of the admin port's JSON that the dashboard reads.
+
+declare const Chart: typeof import("chart.js").Chart;
+
+type Maybe = number | null;
+type Cause = "new" | "evicted" | "spilled" | "unexplained";
+
+interface Times { count: number; sum_seconds: number; p50_seconds?: Maybe; p99_seconds?: Maybe }
+
+interface Figures {
+  measured: {
+    prompt_tokens: number;
+    cached_tokens: number;
+    hit_rate: Maybe;
+    missed_tokens: Record<Cause, number>;
+    gpu_hours_saved_per_day: number;
+    money_saved_per_day: Maybe;
+    time_to_first_token: Times;
+  };
+  estimated: {
+    prompt_tokens: number;
+    available_rate: Maybe;
+    chosen_rate: Maybe;
+    random_hit_rate: Maybe;
+    hit_rate_by_cache_size: Record<string, Maybe>;
+    gpu_hours_saved_over_random_per_day: number;
+    money_saved_over_random_per_day: Maybe;
+    peak_kv_saved_tokens: number;
+    peak_kv_saved_bytes: Maybe;
+  };
+}
+
+interface Replica extends Figures {
+  name: string;
+  url: string;
+  state: string;
+  membership: string;
+  models: string[];
+  in_flight: number;
+  requests: number;
+  failures: number;
+  cache_capacity: { tokens: number; source: string } | null;
+}
+
+interface Prefix {
+  id: string;
+  estimated_tokens: number;
+  requests: number;
+  requests_per_second: number;
+  hit_rate: Maybe;
+  replicas: Record<string, number>;
+}
+
+interface Pool extends Figures { name: string; policy: string; queued: number; top_prefixes: Prefix[]; replicas: Replica[] }
+interface Warning { code: string; pool: string | null; replica: string | null; message: string }
+interface Status { version: string; ready: boolean; pools: Pool[]; warnings: Warning[] }
+
+interface Step {
+  age_seconds: number;
+  duration_seconds: number;
+  policies: string[];
+  measured: { requests: number; prompt_tokens: number; cached_tokens: number; time_to_first_token: Times };
+  estimated: { prompt_tokens: number; available_tokens: number; random_cached_tokens: number };
+}
+
+interface Routed {
+  id: string;
+  age_seconds: number;
+  model: string;
+  pool: string;
+  replica: string | null;
+  reason: string;
+  outcome: string | null;
+  measured: { prompt_tokens: Maybe; cached_tokens: Maybe; first_token_seconds: Maybe };
+  estimated: { cached_tokens: number };
+}
+
+interface Candidate { replica: string | null; chosen: boolean; matched_tokens: number; in_flight: number; queued_tokens: number; cost: Maybe }
+interface Explained extends Routed { candidate_count: number; candidates: Candidate[] }
