@@ -14,5 +14,6 @@ Command replay_command();
 Command demo_command();
 Command emulate_command();
 Command simulate_command();
+Command analyze_command();
 
 }  // namespace warmroute::app

@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire)
+warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire PRIVATE warmroute_analyze)

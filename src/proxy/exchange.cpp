@@ -91,6 +91,7 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   auto lease = pool.admit(prompt_, {.route = call_->route().name, .read_at = started_at_});
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
+  if (call_->route().generates()) worker_.prefix_breakers().offer(pool, body_.bytes.view(), started_at_);
   if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
   if (worker_.runtime().recorder() == nullptr) prompt_.blocks = std::vector<Block>();  // the index has them now

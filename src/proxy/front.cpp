@@ -34,9 +34,10 @@ struct Front::Thread {
 };
 
 Front::Front(runtime::Runtime& runtime, net::Listener listener, std::uint32_t threads) : shutter_(listener.shutter) {
+  const auto prefix_breakers = std::make_shared<PrefixBreakers>();
   for (std::uint32_t index = 0; index < threads; ++index) {
     Thread& thread = *threads_.emplace_back(std::make_unique<Thread>());
-    thread.worker = std::make_shared<Worker>(runtime);
+    thread.worker = std::make_shared<Worker>(runtime, prefix_breakers);
     thread.loop.spawn(keep_tidy(thread.worker));
   }
   threads_.front()->loop.spawn(accept(std::move(listener)));

@@ -16,7 +16,8 @@ std::uint64_t random_seed() {
 
 }  // namespace
 
-Worker::Worker(runtime::Runtime& runtime) : runtime_(runtime), random_(random_seed()) {
+Worker::Worker(runtime::Runtime& runtime, std::shared_ptr<PrefixBreakers> prefix_breakers)
+    : runtime_(runtime), prefix_breakers_(std::move(prefix_breakers)), random_(random_seed()) {
   server_limits_.body.budget = &runtime.body_budget();
 }
 

@@ -9,6 +9,7 @@
 #include "net/client_connection.hpp"
 #include "net/server_connection.hpp"
 #include "prompt/reader.hpp"
+#include "proxy/prefix_breakers.hpp"
 #include "runtime/runtime.hpp"
 
 namespace warmroute::proxy {
@@ -25,10 +26,11 @@ class Worker {
  public:
   static constexpr Duration look_interval = 500ms;
 
-  explicit Worker(runtime::Runtime& runtime);
+  Worker(runtime::Runtime& runtime, std::shared_ptr<PrefixBreakers> prefix_breakers);
 
   runtime::Runtime& runtime() { return runtime_; }
   prompt::Reader& reader() { return reader_; }
+  PrefixBreakers& prefix_breakers() { return *prefix_breakers_; }
   const std::shared_ptr<const runtime::Snapshot>& snapshot();
   const net::ServerLimits& server_limits();
 
@@ -49,6 +51,7 @@ class Worker {
   };
 
   runtime::Runtime& runtime_;
+  std::shared_ptr<PrefixBreakers> prefix_breakers_;
   prompt::Reader reader_;
   Random random_;
   net::ServerLimits server_limits_;

@@ -1,5 +1,7 @@
 #include "sim/trace_lines.hpp"
 
+#include <limits>
+
 namespace warmroute::sim {
 
 Result<std::string_view> TraceLines::next() {
@@ -29,12 +31,18 @@ Result<> TraceLines::read_line() {
   for (;;) {
     file_.getline(piece_.data(), std::ssize(piece_));
     const auto count = static_cast<std::size_t>(file_.gcount());
-    if (file_.bad() || (count == 0 && !file_.eof())) return Error{"cannot be read; name a regular file"};
+    unreadable_ = file_.bad() || (count == 0 && !file_.eof());
+    if (unreadable_) return Error{"cannot be read; name a regular file"};
     next_offset_ += count;
     line_.append(piece_.data(), file_.good() ? count - 1 : count);
     if (file_.good() || file_.eof()) return {};
-    if (line_.size() > line_bytes_max) return Error{"the line is longer than 256 MiB; write one request on each line"};
     file_.clear();
+    if (line_.size() > line_bytes_max_) {
+      next_offset_ +=
+          static_cast<std::uint64_t>(file_.ignore(std::numeric_limits<std::streamsize>::max(), '\n').gcount());
+      return Error{"the line is longer than " + std::to_string(line_bytes_max_ >> 20U) +
+                   " MiB; write one request on each line"};
+    }
   }
 }
 

@@ -13,12 +13,14 @@ namespace warmroute::sim {
 // A JSON Lines file, one line in memory at a time. Blank lines and byte order marks are skipped.
 class TraceLines {
  public:
-  static constexpr std::size_t line_bytes_max = std::size_t{256} << 20U;
   static constexpr std::size_t padding_bytes = 64;
 
-  explicit TraceLines(const std::string& path) : file_(path, std::ios::binary) {}
+  explicit TraceLines(const std::string& path, std::size_t line_bytes_max = std::size_t{256} << 20U)
+      : file_(path, std::ios::binary), line_bytes_max_(line_bytes_max) {}
 
   [[nodiscard]] bool is_open() const { return file_.is_open(); }
+  // After any other error, `next` goes on with the following line.
+  [[nodiscard]] bool is_unreadable() const { return unreadable_; }
 
   // Empty at the end. Valid until the next call, and followed by `padding_bytes` that can be read.
   Result<std::string_view> next();
@@ -35,6 +37,8 @@ class TraceLines {
   Result<> read_line();
 
   std::ifstream file_;
+  std::size_t line_bytes_max_;
+  bool unreadable_ = false;
   std::array<char, 16384> piece_{};
   std::string line_;
   std::size_t number_ = 0;

@@ -1,0 +1,166 @@
+#include "analyze/comparison.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <optional>
+#include <span>
+
+#include "analyze/values.hpp"
+
+namespace warmroute::analyze {
+namespace {
+
+constexpr std::size_t steps_max = 12;
+
+// Two prompts, at offsets that correspond.
+struct Fork {
+  const Prompt& ours;
+  const Prompt& theirs;
+  std::size_t at = 0;
+  std::size_t their_at = 0;
+};
+
+std::size_t equal_bytes(const Fork& fork) {
+  const std::string_view ours = std::string_view(fork.ours.text).substr(fork.at);
+  const std::string_view theirs = std::string_view(fork.theirs.text).substr(fork.their_at);
+  const std::size_t size = std::min(ours.size(), theirs.size());
+  constexpr std::size_t stride = 256;
+  std::size_t count = 0;
+  while (count + stride <= size && ours.substr(count, stride) == theirs.substr(count, stride)) count += stride;
+  while (count < size && ours[count] == theirs[count]) ++count;
+  return count;
+}
+
+// How many leading elements hold the same things in another order. Sums of hashes do not depend on order.
+template <class T, class HashOf>
+std::size_t shuffled_count(std::span<const T> ours, std::span<const T> theirs, HashOf hash_of) {
+  std::size_t count = 0;
+  Hash balance = 0;
+  for (std::size_t index = 0; index < std::min(ours.size(), theirs.size()); ++index) {
+    const bool was_open = balance != 0;
+    balance += hash_of(ours[index]) - hash_of(theirs[index]);
+    if (was_open && balance == 0) count = index + 1;
+  }
+  return count;
+}
+
+template <class T>
+Break covering(Fault fault, std::span<const T> ours, std::span<const T> theirs, std::size_t count) {
+  return {.fault = fault,
+          .start = ours[0].start,
+          .end = ours[count - 1].end,
+          .earlier_start = theirs[0].start,
+          .earlier_end = theirs[count - 1].end};
+}
+
+std::span<const Section> definitions_from(const Prompt& prompt, std::size_t at) {
+  const auto rest = std::span(prompt.sections).subspan(prompt.section_at(at));
+  const auto is_other = [&rest](const Section& each) {
+    return each.source != Source::definition || std::string_view(each.place.member) != rest[0].place.member;
+  };
+  return {rest.begin(), std::ranges::find_if(rest, is_other)};
+}
+
+std::optional<Break> find_shuffled_definitions(const Fork& fork) {
+  const auto ours = definitions_from(fork.ours, fork.at);
+  const auto theirs = definitions_from(fork.theirs, fork.their_at);
+  const auto digest = [](const Section& section) { return section.digest; };
+  if (const std::size_t count = shuffled_count(ours, theirs, digest); count > 0) {
+    const bool documents = std::string_view(ours[0].place.member) == "documents";
+    return covering(documents ? Fault::reordered_documents : Fault::reordered_tools, ours, theirs, count);
+  }
+  const auto same_end = std::ranges::mismatch(ours, theirs, {}, &Section::digest, &Section::digest).in1;
+  if (same_end == ours.begin()) return std::nullopt;
+  return covering(Fault::reordered_keys, ours, theirs, static_cast<std::size_t>(same_end - ours.begin()));
+}
+
+// Short phrases, such as "Document 2:", number what follows and do not move with it.
+std::optional<Break> find_shuffled_text(const Fork& fork) {
+  const auto telling_from = [](const Prompt& prompt, std::size_t at) {
+    std::vector<Phrase> telling;
+    std::ranges::copy_if(std::span(prompt.phrases).subspan(prompt.phrase_at(at)), std::back_inserter(telling),
+                         &Phrase::telling);
+    return telling;
+  };
+  const auto ours = telling_from(fork.ours, fork.at);
+  const auto theirs = telling_from(fork.theirs, fork.their_at);
+  const auto hash = [](const Phrase& phrase) { return phrase.hash; };
+  const std::size_t count = shuffled_count<Phrase>(ours, theirs, hash);
+  // If the first are equal, the prompts part for another reason.
+  if (count == 0 || ours[0].hash == theirs[0].hash) return std::nullopt;
+  Break found = covering<Phrase>(Fault::reordered_documents, ours, theirs, count);
+  found.start = fork.ours.phrases[fork.ours.phrase_at(fork.at)].start;
+
+  // Each list ends with the short phrases of another document.
+  const auto finish_line = [](const Prompt& prompt, std::size_t end) -> std::size_t {
+    return std::min<std::size_t>(prompt.text.find('\n', end - 1), prompt.sections[prompt.section_at(end - 1)].end);
+  };
+  found.end = std::max(finish_line(fork.ours, found.end), fork.at + 1);
+  found.earlier_end = finish_line(fork.theirs, found.earlier_end);
+  return found;
+}
+
+// Our messages are the earlier prompt's last ones, and go on with the reply to them.
+std::optional<Break> find_trimmed_history(const Fork& fork) {
+  const std::size_t start = fork.ours.sections[fork.ours.section_at(fork.at)].start;
+  for (const Section& kept : std::span(fork.theirs.sections).subspan(fork.theirs.section_at(fork.their_at) + 1)) {
+    const std::size_t end = start + (fork.theirs.text.size() - kept.start);
+    if (end <= fork.at || end >= fork.ours.text.size()) continue;
+    const Section& next = fork.ours.sections[fork.ours.section_at(end)];
+    if (next.start != end || next.source != Source::assistant) continue;
+    if (fork.ours.between(start, end) != fork.theirs.between(kept.start, fork.theirs.text.size())) continue;
+    return Break{.fault = Fault::trimmed_history,
+                 .start = start,
+                 .end = start,
+                 .earlier_start = kept.start,
+                 .earlier_end = kept.start};
+  }
+  return std::nullopt;
+}
+
+std::optional<Break> explain(const Fork& fork) {
+  const auto value = find_value(fork.ours, fork.at, fork.theirs, fork.their_at);
+  if (auto found = find_shuffled_definitions(fork)) return found;
+  if (auto found = find_trimmed_history(fork)) return found;
+  if (value && (value->fault == Fault::timestamp || value->fault == Fault::uuid)) return value;
+  if (auto found = find_shuffled_text(fork)) return found;
+  return value;
+}
+
+// Drops the steps from the first that has too little behind it.
+void drop_idle_steps(const Prompt& prompt, Comparison& comparison) {
+  for (std::size_t index = comparison.steps.size(); index-- > 0;) {
+    const Break& cause = comparison.steps[index].cause;
+    std::size_t behind =
+        comparison.mended_bytes() - (index == 0 ? comparison.prefix_bytes : comparison.steps[index - 1].shared_bytes);
+    if (cause.fault == Fault::value || cause.fault == Fault::user_name) {
+      behind = std::min(behind, std::max(prompt.template_end(cause.start), cause.end) - cause.end);
+    }
+    if (behind < blocked_bytes_min) comparison.steps.resize(index);
+  }
+}
+
+}  // namespace
+
+Comparison compare(const Prompt& prompt, const Prompt& earlier) {
+  Fork fork{.ours = prompt, .theirs = earlier};
+  fork.at = fork.their_at = equal_bytes(fork);
+  Comparison comparison{.prefix_bytes = fork.at, .steps = {}};
+  std::size_t moved_bytes = 0;  // values stay misses wherever they stand
+  while (comparison.steps.size() < steps_max && fork.at < prompt.text.size() && fork.their_at < earlier.text.size()) {
+    const auto cause = explain(fork);
+    if (!cause) break;
+    const std::size_t before = comparison.mended_bytes();
+    if (is_value(cause->fault)) moved_bytes += cause->end - fork.at;
+    fork.at = cause->end;
+    fork.their_at = cause->earlier_end;
+    const std::size_t equal = equal_bytes(fork);
+    fork.at += equal;
+    fork.their_at += equal;
+    comparison.steps.push_back({*cause, std::max(before, fork.at - std::min(fork.at, moved_bytes))});
+  }
+  drop_idle_steps(prompt, comparison);
+  return comparison;
+}
+
+}  // namespace warmroute::analyze

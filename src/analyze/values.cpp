@@ -1,0 +1,115 @@
+#include "analyze/values.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <initializer_list>
+
+namespace warmroute::analyze {
+namespace {
+
+constexpr std::size_t npos = std::string_view::npos;
+
+// A longer difference is content, such as another document.
+constexpr std::size_t value_bytes_max = 160;
+// This much equal text ends a value.
+constexpr std::size_t anchor_bytes = 12;
+constexpr std::size_t cue_bytes = 24;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return static_cast<unsigned char>(c) >= 0x80 || std::isalpha(c) != 0; }
+bool is_word(char c) { return is_digit(c) || is_letter(c); }
+
+// Whether the byte belongs to the same value as its neighbours, as all do in "2026-03-01 10:15:00".
+bool joins(std::string_view text, std::size_t at) {
+  if (is_word(text[at])) return true;
+  if (at == 0 || at + 1 == text.size()) return false;
+  if (text[at] == ' ') return is_digit(text[at - 1]) && is_digit(text[at + 1]);
+  return std::string_view("-:./_+@").find(text[at]) != npos && is_word(text[at - 1]) && is_word(text[at + 1]);
+}
+
+// In a shape, 9 is any digit and f any hexadecimal one.
+std::size_t find_shape(std::string_view text, std::string_view shape) {
+  const auto fits = [](char c, char wanted) {
+    if (wanted == 'f') return std::isxdigit(static_cast<unsigned char>(c)) != 0;
+    return wanted == '9' ? is_digit(c) : c == wanted;
+  };
+  const auto found = std::ranges::search(text, shape, fits);
+  return found.empty() ? npos : static_cast<std::size_t>(found.begin() - text.begin());
+}
+
+bool has_shape(std::string_view text, std::initializer_list<std::string_view> shapes) {
+  return std::ranges::any_of(shapes, [text](std::string_view shape) { return find_shape(text, shape) != npos; });
+}
+
+bool is_timestamp(std::string_view value) {
+  const std::size_t digits = std::min(value.find_first_not_of("0123456789"), value.size());
+  const bool is_epoch = (digits == 10 || digits == 13) && value >= "15" && value < "22";
+  return is_epoch || has_shape(value, {"9:99", "9999-99-99", "9/9999", "9999/99/", "99999999T99"});
+}
+
+bool announces_name(std::string_view before) {
+  std::string lower(before);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  constexpr std::array cues{"user", "name", "customer", "assisting", "helping", "talking", "speaking", "chatting"};
+  return std::ranges::any_of(cues, [&lower](const char* cue) { return lower.find(cue) != npos; });
+}
+
+// How many bytes each side must skip to agree again; the fewest in sum.
+std::optional<std::pair<std::size_t, std::size_t>> skips_to_agree(std::string_view ours, std::string_view theirs) {
+  std::optional<std::pair<std::size_t, std::size_t>> best;
+  for (std::size_t skip = 0; skip + anchor_bytes <= ours.size(); ++skip) {
+    if (best && skip >= best->first + best->second) break;
+    const std::size_t found = theirs.find(ours.substr(skip, anchor_bytes));
+    if (found != npos && (!best || skip + found < best->first + best->second)) best = {skip, found};
+  }
+  return best;
+}
+
+std::string_view window(const Prompt& prompt, std::size_t at) {
+  const std::size_t room = prompt.sections[prompt.section_at(at)].end - at;
+  return prompt.between(at, at + std::min(room, value_bytes_max) + anchor_bytes);
+}
+
+}  // namespace
+
+std::optional<Break> find_value(const Prompt& prompt, std::size_t at, const Prompt& earlier, std::size_t earlier_at) {
+  const Section& section = prompt.sections[prompt.section_at(at)];
+  if (at < section.text_start) return std::nullopt;
+  const auto skips = skips_to_agree(window(prompt, at), window(earlier, earlier_at));
+  if (!skips) return std::nullopt;
+
+  // The difference grows to whole words.
+  const std::string_view text = prompt.between(section.text_start, section.end);
+  const std::size_t differs = at - section.text_start;
+  const std::size_t agrees = differs + skips->first;
+  std::size_t start = differs;
+  std::size_t end = agrees;
+  const std::size_t back_max = std::min({differs, earlier_at, value_bytes_max / 4});
+  while (differs - start < back_max && joins(text, start - 1)) --start;
+  while (end < text.size() && end - agrees < anchor_bytes && joins(text, end)) ++end;
+  const std::string_view value = text.substr(start, end - start);
+
+  Fault fault = Fault::value;
+  std::size_t label_bytes = 0;  // as in "id:" or "time:"
+  if (const std::size_t uuid = find_shape(value, "ffffffff-ffff-ffff-ffff-ffffffffffff"); uuid != npos) {
+    fault = Fault::uuid;
+    label_bytes = uuid;
+  } else if (is_timestamp(value) && value.size() <= value_bytes_max / 3) {
+    fault = Fault::timestamp;
+    label_bytes = value.find(':') < value.find_first_of("0123456789") ? value.find(':') + 1 : 0;
+  } else if (section.source != Source::system && section.source != Source::user) {
+    return std::nullopt;  // another tool or another reply
+  } else if (std::ranges::any_of(value, is_letter) && std::ranges::count(value, ' ') < 4 &&
+             announces_name(text.substr(start - std::min(start, cue_bytes), std::min(start, cue_bytes)))) {
+    fault = Fault::user_name;
+  }
+  const std::size_t back = differs - std::min(start + label_bytes, differs);
+  return Break{.fault = fault,
+               .start = at - back,
+               .end = section.text_start + end,
+               .earlier_start = earlier_at - back,
+               .earlier_end = earlier_at + skips->second + (end - agrees)};
+}
+
+}  // namespace warmroute::analyze
