@@ -127,6 +127,16 @@ std::optional<Break> explain(const Fork& fork) {
   return value;
 }
 
+// The parts of one date may differ apart, as its day and its hour do.
+void add_step(const Comparison::Step& step, std::vector<Comparison::Step>& steps) {
+  const bool same_date = !steps.empty() && step.cause.fault == Fault::timestamp &&
+                         steps.back().cause.fault == Fault::timestamp && step.cause.start <= steps.back().cause.end;
+  if (!same_date) return steps.push_back(step);
+  steps.back().cause.end = step.cause.end;
+  steps.back().cause.earlier_end = step.cause.earlier_end;
+  steps.back().shared_bytes = step.shared_bytes;
+}
+
 // Drops the steps from the first that has too little behind it.
 void drop_idle_steps(const Prompt& prompt, Comparison& comparison) {
   for (std::size_t index = comparison.steps.size(); index-- > 0;) {
@@ -147,7 +157,8 @@ Comparison compare(const Prompt& prompt, const Prompt& earlier) {
   fork.at = fork.their_at = equal_bytes(fork);
   Comparison comparison{.prefix_bytes = fork.at, .steps = {}};
   std::size_t moved_bytes = 0;  // values stay misses wherever they stand
-  while (comparison.steps.size() < steps_max && fork.at < prompt.text.size() && fork.their_at < earlier.text.size()) {
+  for (std::size_t count = 0; count < steps_max && fork.at < prompt.text.size() && fork.their_at < earlier.text.size();
+       ++count) {
     const auto cause = explain(fork);
     if (!cause) break;
     const std::size_t before = comparison.mended_bytes();
@@ -157,7 +168,7 @@ Comparison compare(const Prompt& prompt, const Prompt& earlier) {
     const std::size_t equal = equal_bytes(fork);
     fork.at += equal;
     fork.their_at += equal;
-    comparison.steps.push_back({*cause, std::max(before, fork.at - std::min(fork.at, moved_bytes))});
+    add_step({*cause, std::max(before, fork.at - std::min(fork.at, moved_bytes))}, comparison.steps);
   }
   drop_idle_steps(prompt, comparison);
   return comparison;

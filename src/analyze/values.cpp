@@ -48,6 +48,36 @@ bool is_timestamp(std::string_view value) {
   return is_epoch || has_shape(value, {"9:99", "9999-99-99", "9/9999", "9999/99/", "99999999T99"});
 }
 
+// Whether the text starts with a day's or a month's name, whole or in three letters.
+bool starts_with_calendar_word(std::string_view text) {
+  constexpr std::array<std::string_view, 19> names{
+      "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",  "Sunday",  "January",  "February", "March",
+      "April",  "May",     "June",      "July",     "August", "September", "October", "November", "December"};
+  const std::string_view word(text.begin(), std::ranges::find_if_not(text, is_word));
+  return std::ranges::any_of(names,
+                             [word](std::string_view name) { return word == name || word == name.substr(0, 3); });
+}
+
+// Where a date in words starts, as in "Sunday, March 1, 2026 at 9:58", if the value at `start` is a part of one.
+std::size_t written_date_start(std::string_view text, std::size_t start, std::size_t floor) {
+  const std::string_view value = text.substr(start);
+  const bool named = starts_with_calendar_word(value);
+  if (value.empty() || (!named && !is_digit(value[0]))) return npos;
+  // A name alone may be a person's.
+  if (named && std::ranges::none_of(value.substr(0, cue_bytes), is_digit)) return npos;
+  std::size_t found = named ? start : npos;
+  for (std::size_t at = start; at-- > floor;) {
+    if (!is_word(text[at]) || (at > 0 && is_word(text[at - 1]))) continue;
+    const std::string_view word = text.substr(at);
+    if (starts_with_calendar_word(word)) {
+      found = at;
+    } else if (!is_digit(word[0]) && !word.starts_with("at ")) {
+      break;
+    }
+  }
+  return found;
+}
+
 bool announces_name(std::string_view before) {
   std::string lower(before);
   for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
@@ -95,6 +125,9 @@ std::optional<Break> find_value(const Prompt& prompt, std::size_t at, const Prom
   if (const std::size_t uuid = find_shape(value, "ffffffff-ffff-ffff-ffff-ffffffffffff"); uuid != npos) {
     fault = Fault::uuid;
     label_bytes = uuid;
+  } else if (const std::size_t date = written_date_start(text, start, differs - back_max); date != npos) {
+    fault = Fault::timestamp;
+    start = date;
   } else if (is_timestamp(value) && value.size() <= value_bytes_max / 3) {
     fault = Fault::timestamp;
     label_bytes = value.find(':') < value.find_first_of("0123456789") ? value.find(':') + 1 : 0;

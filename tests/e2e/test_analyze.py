@@ -49,6 +49,10 @@ def template(line):
 PLANTED = {
     "timestamp": (template(timed), ("timestamp", SYSTEM, 14)),
     "clock": (template(lambda n: f"It is {logs.moment(n):%Y-%m-%d %H:%M:%S} now."), ("timestamp", SYSTEM, 6)),
+    "date in words": (
+        template(lambda n: f"Today is {logs.moment(n * 700):%A, %B %d, %Y at %H:%M}."),
+        ("timestamp", SYSTEM, 9),
+    ),
     "epoch": (template(lambda n: f"Büro ts={logs.moment(n).timestamp():.0f}"), ("timestamp", SYSTEM, 8)),
     "uuid": (template(lambda n: f"Request id:{logs.request_id(n)}"), ("uuid", SYSTEM, 11)),
     "name": (template(lambda n: f"You are talking to {logs.user_name(n)}."), ("user_name", SYSTEM, 19)),
