@@ -31,7 +31,14 @@ class Source:
 def compiled_sources(root: Path) -> list[Source]:
     entries = json.loads((root / "build/compile_commands.json").read_text())
     sources = [Source(Path(entry["file"]).resolve(), Path(entry["directory"]), entry["command"]) for entry in entries]
-    return [source for source in sources if not source.path.is_relative_to(root / "build")]
+    return [source for source in sources if members(source) or not source.path.is_relative_to(root / "build")]
+
+
+def members(source: Source) -> list[Path]:
+    """The sources of a folder, if this is the generated file that includes them."""
+    if not source.path.name.startswith("UnifiedSource"):
+        return []
+    return [resolved(source.path.parent, name) for name in re.findall(r'"(.*)"', source.path.read_text())]
 
 
 def opened_files(source: Source) -> list[Path] | None:
@@ -67,9 +74,13 @@ def tidy_options(opened: list[Path]) -> list[str]:
     return ["--quiet", "--checks=-clang-analyzer-*"] if uses_coroutines else ["--quiet"]
 
 
+def own_folders(source: Source) -> list[Path]:
+    return list((members(source) or [source.path])[0].parents)
+
+
 def pass_mark(root: Path, source: Source, opened: list[Path]) -> Path:
     """The file whose presence says that these inputs have passed. It is the same for every checkout."""
-    settings = [path for folder in source.path.parents if (path := folder / ".clang-tidy").exists()]
+    settings = [path for folder in own_folders(source) if (path := folder / ".clang-tidy").exists()]
     inputs = [tidy_version(), *tidy_options(opened), source.command]
     inputs += [f"{path} {content_hash(path)}" for path in settings + opened]
     return cache_folder("clang-tidy") / hashlib.sha256("\n".join(inputs).replace(str(root), "").encode()).hexdigest()
@@ -83,7 +94,16 @@ def check_source(root: Path, wanted: set[Path], source: Source) -> bool:
     if mark and mark.exists():
         return True
     started = time.monotonic()
-    command = [CLANG_TIDY, *tidy_options(opened or []), "-p", str(root / "build"), str(source.path)]
+    # A generated file would otherwise get the settings of the build folder, not of what it includes.
+    settings = next(path for folder in own_folders(source) if (path := folder / ".clang-tidy").exists())
+    command = [
+        CLANG_TIDY,
+        *tidy_options(opened or []),
+        f"--config-file={settings}",
+        "-p",
+        str(root / "build"),
+        str(source.path),
+    ]
     result = subprocess.run(command, capture_output=True, text=True)
     passed = result.returncode == 0
     findings = "" if passed else f"\n{result.stdout or result.stderr}"
@@ -96,11 +116,12 @@ def check_source(root: Path, wanted: set[Path], source: Source) -> bool:
 def check(root: Path, files: set[Path]) -> bool:
     """Checks every compiled source that is, or includes, one of `files`."""
     sources = compiled_sources(root)
-    unbuilt = {path for path in files if path.suffix == ".cpp"} - {source.path for source in sources}
+    built = {path for source in sources for path in (source.path, *members(source))}
+    unbuilt = {path for path in files if path.suffix == ".cpp"} - built
     for path in sorted(unbuilt):
         print(f"{path}: no CMake target builds this file, so clang-tidy cannot check it")
     if all(path.suffix == ".cpp" for path in files):
-        sources = [source for source in sources if source.path in files]
+        sources = [source for source in sources if not files.isdisjoint((source.path, *members(source)))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(functools.partial(check_source, root, files), sources))
     return all(results) and not unbuilt

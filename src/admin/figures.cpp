@@ -30,7 +30,9 @@ void add_savings(Json& json, const std::string& kind, double gpu_seconds, const 
 Json measured_json(const insight::Measured& measured, const runtime::PoolStatus& pool) {
   Json json{{"prompt_tokens", measured.prompt_tokens},
             {"cached_tokens", measured.cached_tokens},
-            {"hit_rate", or_null(ratio(measured.cached_tokens, measured.prompt_tokens))},
+            {"hit_rate", measured.replies_with_cached_count == 0
+                             ? Json()
+                             : or_null(ratio(measured.cached_tokens, measured.prompt_tokens))},
             {"missed_tokens", misses_json(measured.missed_tokens)}};
   add_savings(json, "saved", measured.gpu_seconds_saved, pool);
   json["time_to_first_token"] = times_json(measured.time_to_first_token);

@@ -14,7 +14,7 @@ using prometheus::MetricType;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
 // Series are made from the gateway's state at each scrape, so they come and go with their replicas.
-class Page {
+class MetricsPage {
  public:
   template <class Number>
   void counter(std::string_view name, std::string_view help, Labels labels, Number value) {
@@ -55,7 +55,7 @@ Labels with(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
-void add_measured(Page& page, const Labels& labels, const insight::Measured& measured) {
+void add_measured(MetricsPage& page, const Labels& labels, const insight::Measured& measured) {
   page.counter("warmroute_prompt_tokens_total", "Prompt tokens, as replies report them.", labels,
                measured.prompt_tokens);
   page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache, as replies report them.", labels,
@@ -77,7 +77,7 @@ void add_measured(Page& page, const Labels& labels, const insight::Measured& mea
                  measured.duration);
 }
 
-void add_estimated(Page& page, const Labels& labels, const insight::Estimated& estimated) {
+void add_estimated(MetricsPage& page, const Labels& labels, const insight::Estimated& estimated) {
   page.counter("warmroute_estimated_prompt_tokens_total", "The prompt tokens that the other estimates are of.", labels,
                estimated.prompt_tokens);
   page.counter("warmroute_estimated_available_tokens_total", "Those that an earlier request had too.", labels,
@@ -90,7 +90,7 @@ void add_estimated(Page& page, const Labels& labels, const insight::Estimated& e
                "The GPU time that random routing would have saved.", labels, estimated.random_gpu_seconds_saved);
 }
 
-void add_replica(Page& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
+void add_replica(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
   page.gauge("warmroute_replica_up", "1 while the replica is usable.", labels, replica.usable);
   page.gauge("warmroute_in_flight_requests", "Requests that the replica has now.", labels, replica.in_flight);
   for (const auto& [key, count] : replica.attempts) {
@@ -103,12 +103,12 @@ void add_replica(Page& page, const Labels& labels, const runtime::ReplicaStatus&
              replica.peak_kv_saved_tokens);
 }
 
-void add_warnings(Page& page, const Labels& labels, const std::map<std::string, std::string>& warnings) {
+void add_warnings(MetricsPage& page, const Labels& labels, const std::map<std::string, std::string>& warnings) {
   for (const auto& warning : warnings)
     page.gauge("warmroute_warning", "1 while the status has this warning.", with(labels, "code", warning.first), 1);
 }
 
-void add_pool(Page& page, const runtime::PoolStatus& pool) {
+void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
   page.gauge("warmroute_queued_requests", "Requests that wait for a replica.", labels, pool.queued);
@@ -137,7 +137,7 @@ void add_pool(Page& page, const runtime::PoolStatus& pool) {
 }  // namespace
 
 std::string metrics_text(const runtime::Runtime& runtime) {
-  Page page;
+  MetricsPage page;
   const auto snapshot = runtime.snapshot();
   for (const auto& pool : snapshot->directory.pools()) add_pool(page, pool->status());
   const auto counts = runtime.counts();

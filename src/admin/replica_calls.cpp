@@ -12,7 +12,7 @@ namespace warmroute::admin {
 namespace {
 
 constexpr std::string_view root = "/api/replicas";
-constexpr std::size_t body_bytes_max = 8192;
+constexpr std::size_t call_bytes_max = 8192;
 
 struct Found {
   std::shared_ptr<runtime::Pool> pool;
@@ -63,7 +63,7 @@ struct Newcomer {
 
 Result<Newcomer> read_newcomer(std::string_view body) {
   const Error usage{R"(Send {"url": "http://HOST:PORT"}, with a "pool" and a "name" if you wish, all as strings.)"};
-  if (body.size() > body_bytes_max) return usage;
+  if (body.size() > call_bytes_max) return usage;
   const auto json = nlohmann::json::parse(body, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object() || !json.contains("url")) return usage;
   for (const auto& entry : json.items()) {

@@ -12,7 +12,7 @@ using Phrases = std::span<const Phrase>;
 constexpr std::ptrdiff_t samples_to_raise = 6;
 constexpr std::ptrdiff_t samples_to_keep = 2;
 
-constexpr std::size_t blocked_bytes_min = 512;
+constexpr std::size_t telling_bytes_min = 512;
 constexpr std::size_t gap_bytes_max = 400;  // a value, and the rest of the phrases that it touches
 constexpr std::size_t gap_phrases_max = 32;
 constexpr int gaps_max = 4;
@@ -71,7 +71,7 @@ std::string BreakerWatch::broken_at(const Outline& outline) const {
     fork = prefix_bytes;
   }
   // Early means that more is lost behind the difference than is reused before it.
-  if (mended_bytes < hit_bytes + std::max(blocked_bytes_min, hit_bytes)) return {};
+  if (mended_bytes < hit_bytes + std::max(telling_bytes_min, hit_bytes)) return {};
   return to_string(outline.sections[outline.section_at(fork)].place);
 }
 

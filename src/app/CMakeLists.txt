@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+warmroute_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} APART command_line.cpp)
 add_executable(warmroute ${sources})
 set_target_properties(warmroute PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(warmroute PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -11,7 +11,7 @@
 namespace warmroute::app {
 namespace {
 
-struct Arguments {
+struct AnalyzeArguments {
   std::string log;
   bool json = false;
 };
@@ -38,7 +38,7 @@ Result<analyze::Report> read_log(const std::string& path) {
   return Error{fmt::format("holds no request; line {}: {}", line, problem)};
 }
 
-int analyze_log(const Arguments& arguments) {
+int analyze_log(const AnalyzeArguments& arguments) {
   if (arguments.log.empty()) return fail(exit_usage, {"name a log of request bodies, or - for standard input"});
   const bool piped = arguments.log == "-";
   const auto report = read_log(piped ? "/dev/stdin" : arguments.log);
@@ -53,7 +53,7 @@ int analyze_log(const Arguments& arguments) {
 }  // namespace
 
 Command analyze_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<AnalyzeArguments>();
   return {
       .name = "analyze",
       .summary = "Find what breaks prefixes in a log of requests, and what fixing it would gain",

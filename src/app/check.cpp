@@ -14,7 +14,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Arguments {
+struct CheckArguments {
   config::Sources sources;
   bool json = false;
   bool reference = false;
@@ -39,7 +39,7 @@ Json to_json(const config::Pool& pool) {
           {"backends", backends}};
 }
 
-void print_json(const Result<config::Settings>& settings, const std::vector<std::string>& warnings) {
+void print_verdict_json(const Result<config::Settings>& settings, const std::vector<std::string>& warnings) {
   Json report{{"valid", static_cast<bool>(settings)}, {"errors", Json::array()}, {"warnings", warnings}};
   if (settings) {
     report["listen"] = to_string(settings->listen);
@@ -52,7 +52,7 @@ void print_json(const Result<config::Settings>& settings, const std::vector<std:
   fmt::print("{}\n", report.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace));
 }
 
-int check(const Arguments& arguments) {
+int check(const CheckArguments& arguments) {
   if (arguments.reference) {
     fmt::print("{}", config::reference_table());
     return exit_success;
@@ -60,7 +60,7 @@ int check(const Arguments& arguments) {
   const auto settings = load_settings(arguments.sources);
   const auto warnings = config::warnings(arguments.sources);
   if (arguments.json) {
-    print_json(settings, warnings);
+    print_verdict_json(settings, warnings);
     return settings ? exit_success : exit_usage;
   }
   for (const auto& warning : warnings) fmt::print(stderr, "warning: {}\n", warning);
@@ -72,7 +72,7 @@ int check(const Arguments& arguments) {
 }  // namespace
 
 Command check_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<CheckArguments>();
   auto options = settings_options(arguments->sources);
   options.front().name = "FILE,--config";
   options.push_back(switch_option("--json", "Report as JSON", arguments->json));

@@ -22,18 +22,18 @@ using Json = nlohmann::ordered_json;
 
 // The fleet's caches together hold every prefix, but one alone holds under half. The load is one that random
 // routing can still carry, so the comparison is not of an overloaded fleet.
-constexpr std::uint32_t replicas = 4;
-constexpr sim::EngineSettings engine{.cache_tokens = 80'000, .speed = 10};
+constexpr std::uint32_t demo_replicas = 4;
+constexpr sim::EngineSettings demo_engine{.cache_tokens = 80'000, .speed = 10};
 constexpr sim::SharedPrefixes traffic_shape{.requests = 400,
                                             .requests_per_second = 60,
                                             .prefixes = 24,
                                             .prefix_tokens = 8000,
                                             .input_tokens = {.min = 100, .max = 500},
                                             .output_tokens = {.min = 10, .max = 50}};
-constexpr std::uint64_t seed = 1;
-constexpr const char* model = "emulated";
+constexpr std::uint64_t demo_seed = 1;
+constexpr const char* demo_model = "emulated";
 
-struct Arguments {
+struct DemoArguments {
   std::optional<HostPort> listen;
   std::optional<HostPort> admin;
   bool exit = false;
@@ -51,7 +51,7 @@ HostPort any_port() { return {.host = "127.0.0.1", .port = 0}; }
 HostPort if_free(const HostPort& address) { return net::listen(address) ? address : any_port(); }
 
 Result<emulator::Fleet> start_fleet() {
-  return emulator::Fleet::start({.models = {model}, .engine = engine}, any_port(), replicas);
+  return emulator::Fleet::start({.models = {demo_model}, .engine = demo_engine}, any_port(), demo_replicas);
 }
 
 config::Pool pool_of(const emulator::Fleet& fleet, const std::string& name, PolicyKind policy) {
@@ -64,7 +64,8 @@ config::Pool pool_of(const emulator::Fleet& fleet, const std::string& name, Poli
 
 Result<sim::Summary> measure(PolicyKind policy, const Gateway& gateway, const sim::Workload& workload) {
   fmt::print(stderr, "Sending {} requests with --policy {} ...\n", count_requests(workload), to_string(policy));
-  const traffic::Sent sent = traffic::send(workload, {.url = {.address = gateway.listen_address()}, .model = model});
+  const traffic::Sent sent =
+      traffic::send(workload, {.url = {.address = gateway.listen_address()}, .model = demo_model});
   const sim::Summary summary = sim::summarize(sent.records);
   if (summary.failures == 0) return summary;
   return Error{
@@ -74,7 +75,7 @@ Result<sim::Summary> measure(PolicyKind policy, const Gateway& gateway, const si
 // One gateway serves both runs, so its dashboard shows the change. A reload brings a new pool with empty caches.
 Result<Comparison> compare(Gateway& gateway, const emulator::Fleet& fresh_fleet, const StopSignal& stop) {
   stop.let_through();
-  const sim::Workload workload = generate(traffic_shape, seed);
+  const sim::Workload workload = generate(traffic_shape, demo_seed);
   const auto random = measure(PolicyKind::random, gateway, workload);
   if (!random) return random.error();
   config::Settings settings = *gateway.settings();
@@ -88,7 +89,7 @@ Result<Comparison> compare(Gateway& gateway, const emulator::Fleet& fresh_fleet,
 
 double to_milliseconds(Duration duration) { return 1000 * to_seconds(duration); }
 
-void print_table(const Comparison& comparison) {
+void print_comparison(const Comparison& comparison) {
   const auto row = [](std::string_view label, std::string_view unit, double random, double automatic) {
     fmt::print("{:<30}{:>9.1f} {:<2}{:>9.1f} {}\n", label, random, unit, automatic, unit);
   };
@@ -113,10 +114,10 @@ Json to_json(const sim::Summary& summary) {
           {"ttft_p90_ms", to_milliseconds(summary.ttft_p90)}};
 }
 
-void print_json(const Comparison& comparison) {
+void print_comparison_json(const Comparison& comparison) {
   const Json report{{"emulated", true},
-                    {"replicas", replicas},
-                    {"speed", engine.speed},
+                    {"replicas", demo_replicas},
+                    {"speed", demo_engine.speed},
                     {"ceiling_hit_rate", comparison.ceiling_hit_rate},
                     {"policies", {{"random", to_json(comparison.random)}, {"auto", to_json(comparison.automatic)}}}};
   fmt::print("{}\n", report.dump(2));
@@ -127,15 +128,15 @@ void print_invitation(const Gateway& gateway) {
 The gateway is still up, with --policy auto. Send this twice, and watch x-warmroute-reason and cached_tokens:
 
   curl -i http://{0}/v1/chat/completions -H 'Content-Type: application/json' \
-    -d '{{"model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
+    -d '{{"demo_model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
 
 The dashboard at http://{1}/ shows the change from random to auto. Ctrl-C stops it.
 )text",
-             to_string(gateway.listen_address()), to_string(gateway.admin_address()), model);
+             to_string(gateway.listen_address()), to_string(gateway.admin_address()), demo_model);
   std::ignore = std::fflush(stdout);
 }
 
-int demo(const Arguments& arguments) {
+int demo(const DemoArguments& arguments) {
   const StopSignal stop;
   const bool stays_up = !arguments.exit && !arguments.json;
   const auto choose = [stays_up](const std::optional<HostPort>& given, const HostPort& usual) {
@@ -156,11 +157,11 @@ int demo(const Arguments& arguments) {
   fmt::print(stderr,
              "The gateway is real. Its {} replicas are emulated: a model of an engine, run at {}x speed, with no GPU.\n"
              "Each request starts with one of {} prefixes of {} tokens. Both runs start on empty caches.\n",
-             replicas, engine.speed, traffic_shape.prefixes, traffic_shape.prefix_tokens);
+             demo_replicas, demo_engine.speed, traffic_shape.prefixes, traffic_shape.prefix_tokens);
   if (stays_up) fmt::print(stderr, "Watch it at http://{}/\n", to_string(gateway->admin_address()));
   const auto comparison = compare(*gateway, *second_fleet, stop);
   if (!comparison) return fail(exit_failure, comparison.error());
-  (arguments.json ? print_json : print_table)(*comparison);
+  (arguments.json ? print_comparison_json : print_comparison)(*comparison);
   if (stays_up) {
     print_invitation(*gateway);
     stop.wait();
@@ -185,7 +186,7 @@ Option optional_address(std::string name, std::string help, std::optional<HostPo
 }  // namespace
 
 Command demo_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<DemoArguments>();
   const config::Settings defaults;
   return {.name = "demo",
           .summary = "Compare random routing with auto on emulated replicas, then stay up to be tried",

@@ -14,14 +14,14 @@ namespace {
 
 constexpr Duration poll_interval = 200ms;
 
-struct Arguments {
+struct DrainArguments {
   std::string name;
   HostPort admin = config::Settings().admin;
   bool wait = false;
   bool json = false;
 };
 
-int drain(const Arguments& arguments) {
+int drain(const DrainArguments& arguments) {
   if (!config::is_name(arguments.name)) {
     return fail(exit_usage, {"give the replica's name, as /api/status shows it: warmroute drain NAME"});
   }
@@ -55,7 +55,7 @@ int drain(const Arguments& arguments) {
 }  // namespace
 
 Command drain_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<DrainArguments>();
   return {.name = "drain",
           .summary = "Stop sending new requests to one replica of a running gateway",
           .example = "WARMROUTE_ADMIN_TOKEN=... warmroute drain chat-2 --wait",

@@ -9,14 +9,14 @@
 namespace warmroute::app {
 namespace {
 
-struct Arguments {
+struct EmulateArguments {
   HostPort listen{.host = "127.0.0.1", .port = 8000};
   std::uint32_t replicas = 1;
   std::vector<std::string> models;
   sim::EngineSettings engine;
 };
 
-int emulate(const Arguments& arguments) {
+int emulate(const EmulateArguments& arguments) {
   emulator::Settings settings{.engine = arguments.engine};
   if (!arguments.models.empty()) settings.models = arguments.models;
 
@@ -33,7 +33,7 @@ int emulate(const Arguments& arguments) {
 }  // namespace
 
 Command emulate_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<EmulateArguments>();
   return {
       .name = "emulate",
       .summary = "Serve the OpenAI API from a model of an engine, with a prefix cache but no GPU",

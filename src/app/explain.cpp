@@ -16,7 +16,7 @@
 namespace warmroute::app {
 namespace {
 
-struct Arguments {
+struct ExplainArguments {
   std::string request_id;
   HostPort admin = config::Settings().admin;
   bool json = false;
@@ -89,7 +89,7 @@ void print_request(const Json& request) {
   print_candidates(request);
 }
 
-int explain(const Arguments& arguments) {
+int explain(const ExplainArguments& arguments) {
   if (arguments.request_id.empty()) {
     return fail(exit_usage, {"give the id in the reply's x-request-id header: warmroute explain REQUEST_ID"});
   }
@@ -109,7 +109,7 @@ int explain(const Arguments& arguments) {
 }  // namespace
 
 Command explain_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<ExplainArguments>();
   return {.name = "explain",
           .summary = "Show why a running gateway sent a recent request where it did",
           .example = "warmroute explain wr-5f0c2a9e41d7b386",

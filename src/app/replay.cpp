@@ -19,7 +19,7 @@ namespace {
 constexpr Duration progress_interval = 3s;
 constexpr double all_at_once = 1e12;  // requests a second
 
-struct Arguments {
+struct ReplayArguments {
   WorkloadArguments input;
   std::uint32_t replicas = 8;
   std::string url;
@@ -41,7 +41,7 @@ Result<std::string> api_key_in(const std::string& variable) {
   return Error{"--api-key-env must name an environment variable that holds a key, without spaces or line breaks"};
 }
 
-Result<traffic::Target> target_of(const Arguments& arguments) {
+Result<traffic::Target> target_of(const ReplayArguments& arguments) {
   if (arguments.url.empty()) return Error{"say where to send the requests, as in --url http://127.0.0.1:8080"};
   const auto url = parse_url(arguments.url);
   if (!url) return Error{"--url: " + url.error().message};
@@ -56,7 +56,7 @@ Result<traffic::Target> target_of(const Arguments& arguments) {
                          .ignore_eos = arguments.ignore_eos};
 }
 
-Result<Input> input_of(const Arguments& arguments) {
+Result<Input> input_of(const ReplayArguments& arguments) {
   auto input = load_input(arguments.input, arguments.replicas, Length::exact);
   if (!input) return input;
   if (arguments.input.trace.empty() && !input->requests_per_second) {
@@ -91,7 +91,7 @@ traffic::Sent send_with_progress(const sim::Workload& workload, const traffic::T
   });
 }
 
-sim::Report report_of(const Arguments& arguments, const Input& input, const traffic::Sent& sent) {
+sim::Report report_of(const ReplayArguments& arguments, const Input& input, const traffic::Sent& sent) {
   // An interrupted run may not have got past the planned warm-up.
   const std::size_t warm_up = std::min(input.traffic.warm_up_requests, sent.records.size() / 3);
   const sim::Measurement run = sim::measure(sent.records, warm_up, input.slo, 0);
@@ -111,7 +111,7 @@ double lateness_seconds(std::vector<Duration> lateness, std::size_t percent) {
   return to_seconds(lateness[((lateness.size() * percent) - 1) / 100]);
 }
 
-void print_json(const sim::Report& report, const traffic::Sent& sent, bool interrupted) {
+void print_report_json(const sim::Report& report, const traffic::Sent& sent, bool interrupted) {
   auto json = nlohmann::ordered_json::parse(sim::json_of(report));
   json["sender_late_p99_seconds"] = lateness_seconds(sent.lateness, 99);
   json["sender_late_max_seconds"] = lateness_seconds(sent.lateness, 100);
@@ -129,7 +129,7 @@ void print_table(const sim::Report& report, const traffic::Sent& sent, bool inte
   if (interrupted) fmt::print("Interrupted: this covers the {} requests that had ended.\n", sent.records.size());
 }
 
-int replay(const Arguments& arguments) {
+int replay(const ReplayArguments& arguments) {
   auto target = target_of(arguments);
   if (!target) return fail(exit_usage, target.error());
   const auto input = input_of(arguments);
@@ -147,14 +147,14 @@ int replay(const Arguments& arguments) {
   raise_descriptor_limit();
   const traffic::Sent sent = send_with_progress(workload, *target);
   const bool interrupted = sent.records.size() < sim::count_requests(workload);
-  (arguments.json ? print_json : print_table)(report_of(arguments, *input, sent), sent, interrupted);
+  (arguments.json ? print_report_json : print_table)(report_of(arguments, *input, sent), sent, interrupted);
   return !interrupted && std::ranges::any_of(sent.records, &sim::Record::succeeded) ? exit_success : exit_failure;
 }
 
 }  // namespace
 
 Command replay_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<ReplayArguments>();
   std::vector<Option> options{
       text_option("--url", "URL", "The server's base URL", arguments->url),
       text_option("--model", "NAME", "The model to ask for; by default the first listed, or a logged body's own",

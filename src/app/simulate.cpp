@@ -16,9 +16,9 @@
 namespace warmroute::app {
 namespace {
 
-constexpr Duration progress_interval = 3s;
+constexpr Duration task_report_interval = 3s;
 
-struct Arguments {
+struct SimulateArguments {
   WorkloadArguments input;
   sim::Study study{.threads = std::max(1U, std::thread::hardware_concurrency())};
   std::vector<std::string> events;
@@ -33,7 +33,7 @@ struct Arguments {
   std::string html_path;
 };
 
-Result<sim::Study> study_of(const Arguments& arguments) {
+Result<sim::Study> study_of(const SimulateArguments& arguments) {
   sim::Study study = arguments.study;
   if (study.fleet.slow_replicas > study.fleet.replicas) return Error{"--slow-replicas must be at most --replicas"};
   for (const std::string& policy : study.policies) {
@@ -57,9 +57,9 @@ Result<sim::Study> study_of(const Arguments& arguments) {
 }
 
 sim::Progress progress_on_stderr() {
-  return [next = Clock::now() + progress_interval](std::size_t done, std::size_t tasks) mutable {
+  return [next = Clock::now() + task_report_interval](std::size_t done, std::size_t tasks) mutable {
     if (Clock::now() < next) return;
-    next = Clock::now() + progress_interval;
+    next = Clock::now() + task_report_interval;
     fmt::print(stderr, "simulating: {} of {} tasks done\n", done, tasks);
   };
 }
@@ -72,7 +72,7 @@ Result<> write_page(const std::string& path, const std::string& page) {
   return {};
 }
 
-int simulate(const Arguments& arguments) {
+int simulate(const SimulateArguments& arguments) {
   auto study = study_of(arguments);
   if (!study) return fail(exit_usage, study.error());
   const auto input = load_input(arguments.input, study->fleet.replicas, Length::steady);
@@ -107,7 +107,7 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
           number_option("--speed", "Divides every step's time", engine.speed, 0.01, 100)};
 }
 
-std::vector<Option> gateway_options(Arguments& arguments) {
+std::vector<Option> gateway_options(SimulateArguments& arguments) {
   sim::Scenario& scenario = arguments.study.scenario;
   return {
       list_option("--policy", "NAME",
@@ -136,7 +136,7 @@ std::vector<Option> gateway_options(Arguments& arguments) {
                     0, 1000)};
 }
 
-std::vector<Option> output_options(Arguments& arguments) {
+std::vector<Option> output_options(SimulateArguments& arguments) {
   return {switch_option("--no-goodput", "Skip the search for the highest rate", arguments.no_goodput),
           switch_option("--no-sizing", "Skip the search for the fewest replicas", arguments.no_sizing),
           without_default(number_option("--threads", "Policies to run at once; one for each core by default",
@@ -148,7 +148,7 @@ std::vector<Option> output_options(Arguments& arguments) {
 }  // namespace
 
 Command simulate_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<SimulateArguments>();
   std::vector<Option> options = workload_options(arguments->input);
   for (const auto& more :
        {fleet_options(arguments->study.fleet), gateway_options(*arguments), output_options(*arguments)}) {

@@ -19,7 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using telemetry::Level;
 
-Error last_error() { return Error{std::generic_category().message(errno)}; }
+Error file_error() { return Error{std::generic_category().message(errno)}; }
 
 bool is_other_than_a_file(const std::string& path) {
   std::error_code ignored;
@@ -28,7 +28,7 @@ bool is_other_than_a_file(const std::string& path) {
 
 Result<std::vector<core::Beliefs>> read_state(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);
-  if (!file) return last_error();
+  if (!file) return file_error();
   std::ostringstream bytes;
   bytes << file.rdbuf();
   return decode_state(bytes.view());
@@ -47,9 +47,9 @@ Result<> replace_file(const std::string& path, std::string_view bytes) {
   if (is_other_than_a_file(path)) return Error{"it is not a regular file"};
   std::string draft = path + ".XXXXXX";
   const net::Descriptor file(::mkstemp(draft.data()));  // for its owner alone
-  if (!file.is_open()) return last_error();
+  if (!file.is_open()) return file_error();
   if (write_all(file.get(), bytes) && ::rename(draft.c_str(), path.c_str()) == 0) return {};
-  const Error error = last_error();
+  const Error error = file_error();
   ::unlink(draft.c_str());
   return error;
 }

@@ -13,7 +13,7 @@
 namespace warmroute::app {
 namespace {
 
-struct Arguments {
+struct StatusArguments {
   HostPort admin = config::Settings().admin;
   bool json = false;
 };
@@ -98,7 +98,7 @@ void print_status(const Json& status, const HostPort& address) {
   }
 }
 
-int show_status(const Arguments& arguments) {
+int show_status(const StatusArguments& arguments) {
   const auto token = admin_token();
   if (!token) return fail(exit_usage, token.error());
   const auto status = AdminClient(arguments.admin, *token).call("GET", "/api/status", "pools");
@@ -114,7 +114,7 @@ int show_status(const Arguments& arguments) {
 }  // namespace
 
 Command status_command() {
-  auto arguments = std::make_shared<Arguments>();
+  auto arguments = std::make_shared<StatusArguments>();
   return {.name = "status",
           .summary = "Show a running gateway's replicas, savings and warnings",
           .example = "warmroute status\nWARMROUTE_ADMIN_TOKEN=... warmroute status --admin gateway:8081 --json",

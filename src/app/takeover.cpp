@@ -18,8 +18,8 @@ namespace {
 
 constexpr int answer_timeout_ms = 30'000;
 
-using Passed = std::array<int, 3>;  // the takeover socket, the admin port and, while it is open, the client port
-constexpr std::size_t without_client_port = sizeof(Passed) - sizeof(int);
+using Descriptors = std::array<int, 3>;  // the takeover socket, the admin port and, while it is open, the client port
+constexpr std::size_t without_client_port = sizeof(Descriptors) - sizeof(int);
 
 // One message with descriptors, to send or to receive.
 struct Envelope {
@@ -29,7 +29,7 @@ struct Envelope {
   ~Envelope() = default;
 
   iovec content;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Passed))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(Descriptors))> control{};
   msghdr message{.msg_iov = &content, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
 };
 
@@ -86,10 +86,10 @@ Result<Ports> Takeover::receive_ports(const config::Settings& settings) {
   const auto size = ::recvmsg(predecessor_.get(), &envelope.message, 0);
   const cmsghdr* header = size > 0 ? CMSG_FIRSTHDR(&envelope.message) : nullptr;
   const std::size_t passed_bytes = header == nullptr ? 0 : header->cmsg_len - CMSG_LEN(0);
-  if (passed_bytes != sizeof(Passed) && passed_bytes != without_client_port) {
+  if (passed_bytes != sizeof(Descriptors) && passed_bytes != without_client_port) {
     return problem("the process that listens there did not hand over its ports; see its log, and try again");
   }
-  Passed passed{-1, -1, -1};
+  Descriptors passed{-1, -1, -1};
   std::memcpy(passed.data(), CMSG_DATA(header), passed_bytes);
   listener_ = net::Descriptor(passed[0]);
   auto admin = adopt_listener(net::Descriptor(passed[1]));
@@ -144,7 +144,7 @@ void Takeover::send_ports(const std::function<void()>& before) {
     return;
   }
   before();
-  const Passed passed{listener_.get(), admin_.get(), clients_.get()};
+  const Descriptors passed{listener_.get(), admin_.get(), clients_.get()};
   const std::size_t passed_bytes = clients_.is_open() ? sizeof passed : without_client_port;
   Envelope envelope(addresses_);
   envelope.message.msg_controllen = CMSG_SPACE(passed_bytes);

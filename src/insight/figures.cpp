@@ -31,7 +31,8 @@ void Figures::operator+=(const Figures& other) {
   const auto add_each = [](auto& sums, const auto& more) {
     std::ranges::transform(sums, more, sums.begin(), std::plus());
   };
-  for (const auto count : {&Measured::prompt_tokens, &Measured::cached_tokens, &Measured::output_tokens}) {
+  for (const auto count : {&Measured::prompt_tokens, &Measured::cached_tokens, &Measured::output_tokens,
+                           &Measured::replies_with_cached_count}) {
     measured.*count += other.measured.*count;
   }
   add_each(measured.missed_tokens, other.measured.missed_tokens);

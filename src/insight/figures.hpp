@@ -34,6 +34,7 @@ struct Measured {
   std::uint64_t prompt_tokens = 0;
   std::uint64_t cached_tokens = 0;
   std::uint64_t output_tokens = 0;
+  std::uint64_t replies_with_cached_count = 0;
   Misses missed_tokens{};
   double gpu_seconds_saved = 0;
   Histogram time_to_first_token{first_token_bounds};

@@ -98,7 +98,12 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
 
   const bool served = outcome == core::Outcome::served;
   const Misses misses = attribute(open.outlook, usage.prompt_tokens.value_or(0), usage.cached_tokens.value_or(0));
-  count_tokens(open, usage, misses);
+  // SGLang leaves the count out on a miss.
+  Usage counted = usage;
+  auto& replies_with_count = replicas_[open.replica].figures.measured.replies_with_cached_count;
+  if (usage.cached_tokens) ++replies_with_count;
+  if (usage.prompt_tokens && replies_with_count > 0) counted.cached_tokens = usage.cached_tokens.value_or(0);
+  count_tokens(open, counted, misses);
   count_times(open, account, served, usage, now);
   if (Entry* entry = journal_.find(ticket)) {
     identify(*entry, account);
@@ -113,7 +118,7 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
   const double token_bytes =
       open.token_ids ? nominal_bytes_per_token : router_.fleet()[open.replica].learner.bytes_per_token();
   const double prompt_tokens = usage.prompt_tokens ? *usage.prompt_tokens : open.prompt_bytes / token_bytes;
-  count_beliefs(open, prompt_tokens, usage, now);
+  count_beliefs(open, prompt_tokens, counted, now);
   if (!served || !open.has_prefix) return std::nullopt;
   hidden_->what_if.note_output(usage.output_tokens.value_or(usage.output_events) * token_bytes);
   return replicas_[open.replica].accuracy.note(open.outlook, prompt_tokens, usage);

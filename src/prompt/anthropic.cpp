@@ -22,7 +22,7 @@ void add_block(const Node& block, BlockBuilder& out) {
   }
 }
 
-void add_message(const Node& message, BlockBuilder& out) {
+void add_blocks_message(const Node& message, BlockBuilder& out) {
   begin_message(message["role"].text, out);
   for_each_part(message["content"], [&out](const Node& block) { add_block(block, out); });
 }
@@ -36,7 +36,7 @@ void for_each_system_text(const Node& system, Visit visit) {
   });
 }
 
-bool read_prompt(const JsonTree& body, BlockBuilder& out) {
+bool read_messages_prompt(const JsonTree& body, BlockBuilder& out) {
   add_options(body, template_keys, out);
   add_definitions(body["tools"], out);
   bool began = false;
@@ -45,16 +45,16 @@ bool read_prompt(const JsonTree& body, BlockBuilder& out) {
     add_field(Field::text, text, out);
   });
   out.close();
-  return add_messages(body["messages"], out, add_message);
+  return add_messages(body["messages"], out, add_blocks_message);
 }
 
-void read_head(const JsonTree& body, Head& out) {
+void read_messages_head(const JsonTree& body, Head& out) {
   for_each_system_text(body["system"], [&out](const Node& text) { out.add_text(text.text); });
   add_messages_text(body["messages"], out);
 }
 
 }  // namespace
 
-constinit const Format messages_format{messages_keys, read_prompt, read_head};
+constinit const Format messages_format{messages_keys, read_messages_prompt, read_messages_head};
 
 }  // namespace warmroute::prompt

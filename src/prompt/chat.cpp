@@ -19,16 +19,16 @@ void add_message(const Node& message, BlockBuilder& out) {
   add_call(absent, message["function_call"], out);
 }
 
-bool read_prompt(const JsonTree& body, BlockBuilder& out) {
+bool read_chat_prompt(const JsonTree& body, BlockBuilder& out) {
   add_options(body, template_keys, out);
   for (const std::string_view key : definition_keys) add_definitions(body[key], out);
   return add_messages(body["messages"], out, add_message);
 }
 
-void read_head(const JsonTree& body, Head& out) { add_messages_text(body["messages"], out); }
+void read_chat_head(const JsonTree& body, Head& out) { add_messages_text(body["messages"], out); }
 
 }  // namespace
 
-constinit const Format chat_format{chat_keys, read_prompt, read_head};
+constinit const Format chat_format{chat_keys, read_chat_prompt, read_chat_head};
 
 }  // namespace warmroute::prompt

@@ -35,7 +35,7 @@ void add_text_message(std::string_view role, const Node& text, BlockBuilder& out
   out.close();
 }
 
-bool read_prompt(const JsonTree& body, BlockBuilder& out) {
+bool read_responses_prompt(const JsonTree& body, BlockBuilder& out) {
   add_options(body, template_keys, out);
   add_options(body, keys("prompt"), out);  // names a stored template
   add_definitions(body["tools"], out);
@@ -46,7 +46,7 @@ bool read_prompt(const JsonTree& body, BlockBuilder& out) {
   return input.kind == Kind::string || input.kind == Kind::null;
 }
 
-void read_head(const JsonTree& body, Head& out) {
+void read_responses_head(const JsonTree& body, Head& out) {
   out.add_text(body["instructions"].text);
   if (body["input"].kind == Kind::string) out.add_text(body["input"].text);
   add_messages_text(body["input"], out);
@@ -60,6 +60,6 @@ Hash continues(const JsonTree& body) {
 
 }  // namespace
 
-constinit const Format responses_format{responses_keys, read_prompt, read_head, continues};
+constinit const Format responses_format{responses_keys, read_responses_prompt, read_responses_head, continues};
 
 }  // namespace warmroute::prompt

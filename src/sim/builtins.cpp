@@ -97,7 +97,7 @@ Session tenants(Author& author) {
   return {{author.shared(author.zipf_rank(25), {2000, 10'000})}, author.talk({2, 8}, {50, 550}, {400, 1200}, 5s)};
 }
 
-constexpr std::array all{
+constexpr std::array all_builtins{
     Builtin{
         .name = "agents", .loop = Loop::closed, .slo_ttft = 5s, .requests_per_replica = 1800, .write_session = agents},
     Builtin{.name = "aws", .write_session = aws},
@@ -111,7 +111,7 @@ constexpr std::array all{
 
 }  // namespace
 
-std::span<const Builtin> builtins() { return all; }
+std::span<const Builtin> builtins() { return all_builtins; }
 
 Workload generate(const Builtin& builtin, std::uint32_t replicas, std::size_t requests, std::uint64_t seed) {
   Author author(replicas, seed);

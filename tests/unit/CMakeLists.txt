@@ -2,17 +2,16 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 # The tests in <folder>/ become the program <folder>_test, linked with the library of the same name.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  if(NOT TARGET ${folder}_test)
-    add_executable(${folder}_test)
-    # GoogleTest's macros are slow to optimise, and the code under test is optimised in its library.
-    target_compile_options(${folder}_test PRIVATE -O0)
-    target_link_libraries(${folder}_test PRIVATE warmroute_${folder} GTest::gmock GTest::gtest_main)
-    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
-  endif()
-  target_sources(${folder}_test PRIVATE ${source})
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.cpp)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  warmroute_sources(${folder}_sources ${folder})
+  add_executable(${folder}_test ${${folder}_sources})
+  # GoogleTest's macros are slow to optimise, and the code under test is optimised in its library.
+  target_compile_options(${folder}_test PRIVATE -O0)
+  target_link_libraries(${folder}_test PRIVATE warmroute_${folder} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endforeach()
 
 # Traffic needs a server to go to.

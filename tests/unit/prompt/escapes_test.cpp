@@ -16,7 +16,7 @@ struct Character {
   std::string_view other;
 };
 
-constexpr auto characters = std::to_array<Character>({
+constexpr auto odd_characters = std::to_array<Character>({
     {"u", "u", R"(\u0075)"},
     {"/", "/", R"(\/)"},
     {"\\", R"(\\)", R"(\u005C)"},
@@ -35,7 +35,7 @@ TEST(Escapes, EverySpellingOfATextHasTheSamePlainOne) {
     std::string plain;
     std::string json;
     for (auto count = random.below(40); count > 0; --count) {
-      const Character& character = characters.at(random.below(characters.size()));
+      const Character& character = odd_characters.at(random.below(odd_characters.size()));
       text += character.text;
       plain += character.plain;
       json += random.below(1 + (seed % 8)) == 0 ? character.other : character.plain;
