@@ -29,6 +29,12 @@ std::size_t character_of(const Prompt& prompt, const Section& section, const Bre
       std::ranges::count_if(prompt.between(section.text_start, cause.start), starts_character));
 }
 
+// The places of one finding differ only in an index, so the shorter has the lower.
+bool stands_before(const std::string& place, std::size_t character, const Finding& finding) {
+  return std::forward_as_tuple(place.size(), place, character) <
+         std::forward_as_tuple(finding.place.size(), finding.place, finding.character);
+}
+
 }  // namespace
 
 void Analyzer::add_bad_line(std::size_t line, const Error& error) {
@@ -65,15 +71,18 @@ void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earl
   std::vector<Key> charged;
   for (const auto& [cause, shared_bytes] : comparison.steps) {
     const Section& section = prompt.sections[prompt.section_at(cause.start)];
-    Key key{place_of(section, cause.fault), cause.fault, 0};
+    // Trimming shows a message later where the first one kept equals the one dropped, but it is one fault.
+    const bool trimmed = cause.fault == Fault::trimmed_history;
+    std::string place = place_of(section, cause.fault);
+    Key key{trimmed ? std::string(section.place.member) : place, cause.fault, 0};
     while (is_value(cause.fault) && std::ranges::count(charged, key) > 0) ++std::get<std::size_t>(key);
     if (findings_.size() == findings_max && !findings_.contains(key)) return;
 
     Finding& finding = findings_[key];
     const std::size_t character = character_of(prompt, section, cause);
-    if (finding.requests == 0 || character < finding.character) {
+    if (finding.requests == 0 || stands_before(place, character, finding)) {
       finding.fault = cause.fault;
-      finding.place = std::get<std::string>(key);
+      finding.place = std::move(place);
       finding.character = character;
       finding.line = line;
       if (is_value(cause.fault)) {

@@ -12,6 +12,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
+constexpr double low_hit_rate = 0.5;
+
 struct Words {
   const char* code;
   const char* title;
@@ -58,6 +60,11 @@ std::string to_text(const Report& report) {
   std::string text = fmt::format("{} requests, about {} prompt tokens. One large cache would hit {:.1f}% of them.\n",
                                  report.requests, tokens(report.prompt_bytes), 100 * share(report.hit_bytes, report));
   if (report.findings.empty()) text += "Found nothing that breaks prefixes.\n";
+  if (report.findings.empty() && share(report.hit_bytes, report) < low_hit_rate) {
+    text +=
+        "Long passages that vary, such as search results or notes on a user, are not looked for.\n"
+        "If your prompts have them, put them behind the text that stays the same.\n";
+  }
   std::uint64_t hit_bytes = report.hit_bytes;
   for (std::size_t number = 1; const Finding& finding : report.findings) {
     hit_bytes += finding.gained_bytes;

@@ -15,6 +15,7 @@ constexpr std::size_t value_bytes_max = 160;
 // This much equal text ends a value.
 constexpr std::size_t anchor_bytes = 12;
 constexpr std::size_t cue_bytes = 24;
+constexpr std::size_t label_bytes_min = 4;  // with the line break before it
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return static_cast<unsigned char>(c) >= 0x80 || std::isalpha(c) != 0; }
@@ -96,6 +97,17 @@ std::optional<std::pair<std::size_t, std::size_t>> skips_to_agree(std::string_vi
   return best;
 }
 
+// A line's end parts two values, even if the label between them is too short to be an anchor.
+std::optional<std::pair<std::size_t, std::size_t>> skips_over_value(std::string_view ours, std::string_view theirs) {
+  const auto skips = skips_to_agree(ours, theirs);
+  if (!skips) return std::nullopt;
+  const std::size_t our_end = ours.substr(0, skips->first).find('\n');
+  const std::size_t their_end = theirs.substr(0, skips->second).find('\n');
+  if (our_end == npos || their_end == npos) return skips;
+  const bool same_label = ours.substr(our_end, label_bytes_min) == theirs.substr(their_end, label_bytes_min);
+  return same_label ? std::pair(our_end, their_end) : *skips;
+}
+
 std::string_view window(const Prompt& prompt, std::size_t at) {
   const std::size_t room = prompt.sections[prompt.section_at(at)].end - at;
   return prompt.between(at, at + std::min(room, value_bytes_max) + anchor_bytes);
@@ -106,7 +118,7 @@ std::string_view window(const Prompt& prompt, std::size_t at) {
 std::optional<Break> find_value(const Prompt& prompt, std::size_t at, const Prompt& earlier, std::size_t earlier_at) {
   const Section& section = prompt.sections[prompt.section_at(at)];
   if (at < section.text_start) return std::nullopt;
-  const auto skips = skips_to_agree(window(prompt, at), window(earlier, earlier_at));
+  const auto skips = skips_over_value(window(prompt, at), window(earlier, earlier_at));
   if (!skips) return std::nullopt;
 
   // The difference grows to whole words.

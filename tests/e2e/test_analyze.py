@@ -101,6 +101,30 @@ def test_trimmed_history_costs_the_messages_that_were_kept():
     assert report["findings"][0]["lost_tokens"] == pytest.approx(kept_bytes / 4, rel=0.03)
 
 
+def test_trimming_is_one_finding_even_where_users_repeat_themselves():
+    history, bodies = [], []
+    for turn in range(30):
+        history.append({"role": "user", "content": "Go on." if turn < 15 else question(turn)})
+        bodies.append({"messages": [{"role": "system", "content": RULES}, *history[-7:]]})
+        history.append({"role": "assistant", "content": prose(turn, 8)})
+
+    assert found(analyze(bodies)) == [("trimmed_history", "messages[1]", 0)]
+
+
+def test_values_on_neighbouring_lines_are_told_apart():
+    report = analyze(template(lambda n: f"Session {logs.request_id(n)}\nUser: {logs.user_name(n)}")())
+
+    assert found(report) == [("uuid", SYSTEM, 8), ("user_name", SYSTEM, 51)]
+    assert [len(value) for value in report["findings"][0]["values"]] == [36, 36]
+
+
+def test_a_low_hit_rate_without_a_finding_says_what_was_not_looked_for():
+    varied = [prose(number, 8) for number in range(20)]
+
+    assert b"not looked for" in run("-", stdin=lines({"prompt": each + RULES} for each in varied)).stdout
+    assert b"not looked for" not in run("-", stdin=lines({"prompt": RULES} for _ in varied)).stdout
+
+
 def test_a_fault_behind_another_is_found_and_the_first_alone_gains_little():
     log = template(lambda n: f"{timed(n)}\nThe trace of this call is {logs.request_id(n)}")
 
