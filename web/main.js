@@ -3,7 +3,7 @@ import { drawCharts } from "./charts.js";
 import { byId, control, h, render } from "./dom.js";
 import { prefixes, replicas, warnings } from "./fleet.js";
 import { explanation, requests } from "./requests.js";
-import { misses, potential, summary } from "./savings.js";
+import { lackCachedCounts, misses, potential, summary } from "./savings.js";
 
 const refreshMs = 2000;
 
@@ -36,14 +36,15 @@ function draw() {
   const pools = status.pools.filter((pool) => isChosen(pool.name));
   byId("version").textContent = status.version;
   byId("welcome").hidden = pools.some((pool) => pool.measured.prompt_tokens > 0 || pool.replicas.some((each) => each.requests + each.in_flight > 0));
-  render(byId("summary"), summary(pools));
+  const uncounted = lackCachedCounts(pools, status.warnings);
+  render(byId("summary"), summary(pools, uncounted));
   render(byId("warnings"), warnings(status.warnings.filter((warning) => isChosen(warning.pool))));
-  render(byId("misses"), misses(pools));
+  render(byId("misses"), misses(pools, uncounted));
   render(byId("potential"), potential(pools));
   render(byId("replicas"), replicas(pools, control("filter").value));
   render(byId("prefixes"), prefixes(pools));
   if (!control("pause").checked) render(byId("requests"), requests(recent.filter((request) => isChosen(request.pool))));
-  drawCharts(steps);
+  drawCharts(uncounted ? steps.map((step) => ({ ...step, measured: { ...step.measured, prompt_tokens: 0 } })) : steps);
 }
 
 /** @param {"live" | "locked" | "offline"} mode */

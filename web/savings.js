@@ -34,23 +34,40 @@ function tile(kind, title, value, unit, note) {
   );
 }
 
-/** @param {Pool[]} pools */
-export function summary(pools) {
+/**
+ * Replies without a count of cached tokens would pass for misses.
+ * @param {Pool[]} pools @param {Warning[]} warnings
+ */
+export const lackCachedCounts = (pools, warnings) =>
+  pools.some(({ name, measured }) =>
+    (measured.prompt_tokens > 0 && measured.hit_rate === null) ||
+    warnings.some(({ code, pool }) => code === "no_cached_tokens" && pool === name));
+
+const uncountedNote = "Unknown: engines report no cached tokens";
+
+/** @param {number} seconds */
+const gpuTime = (seconds) => (seconds < 3600 ? `${compact(seconds)} s` : `${compact(seconds / 3600)} h`);
+
+/** @param {Pool[]} pools @param {boolean} uncounted */
+export function summary(pools, uncounted) {
   const prompt = sum(pools, (pool) => pool.measured.prompt_tokens);
   const cached = sum(pools, (pool) => pool.measured.cached_tokens);
-  const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 ? compact(sum(pools, value)) : unknown);
+  const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 && !uncounted ? compact(sum(pools, value)) : unknown);
   const money = sumIfKnown(pools, (pool) => pool.measured.money_saved_per_day);
-  const extraMoney = sumIfKnown(pools, (pool) => pool.estimated.money_saved_over_random_per_day);
+  const extraMoney = uncounted ? null : sumIfKnown(pools, (pool) => pool.estimated.money_saved_over_random_per_day);
   const random = estimatedRate(pools, (estimated) => estimated.random_hit_rate);
   const times = pools.map((pool) => pool.measured.time_to_first_token);
   const firstTokens = sum(times, (each) => each.count);
   const tail = times.length === 1 ? (times[0].p99_seconds ?? null) : null;
   const kvTokens = sum(pools, (pool) => pool.estimated.peak_kv_saved_tokens);
   const kvBytes = sumIfKnown(pools, (pool) => pool.estimated.peak_kv_saved_bytes);
+  const saved = `${gpuTime(sum(pools, (pool) => pool.measured.gpu_seconds_saved))} so far, averaged since the start. ` +
+    (money === null ? "Set gpu_hour_price for money" : `Worth ${compact(money)} a day`);
   return [
-    tile("measured", "Hit rate", percent(ratio(cached, prompt)), "", `${compact(cached)} of ${compact(prompt)} prompt tokens`),
+    tile("measured", "Hit rate", uncounted ? unknown : percent(ratio(cached, prompt)), "",
+      uncounted ? uncountedNote : `${compact(cached)} of ${compact(prompt)} prompt tokens`),
     tile("measured", "GPU time saved", hours((pool) => pool.measured.gpu_hours_saved_per_day), "hours a day",
-      money === null ? "Set gpu_hour_price for money" : `Worth ${compact(money)} a day`),
+      uncounted ? uncountedNote : saved),
     tile("measured", "Mean first token", duration(ratio(sum(times, (each) => each.sum_seconds), firstTokens)), "",
       tail === null ? `Over ${compact(firstTokens)} streamed replies` : `99% within ${duration(tail)}`),
     tile("estimated", "Saved over random", hours((pool) => pool.estimated.gpu_hours_saved_over_random_per_day), "hours a day",
@@ -61,8 +78,9 @@ export function summary(pools) {
   ];
 }
 
-/** @param {Pool[]} pools */
-export function misses(pools) {
+/** @param {Pool[]} pools @param {boolean} uncounted */
+export function misses(pools, uncounted) {
+  if (uncounted) return [h("p.empty", uncountedNote)];
   const tokens = (/** @type {Cause} */ cause) => sum(pools, (pool) => pool.measured.missed_tokens[cause]);
   const all = sum(causes, ([cause]) => tokens(cause));
   if (all === 0) return [h("p.empty", "No missed tokens yet")];

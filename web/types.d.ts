@@ -13,6 +13,7 @@ interface Figures {
     cached_tokens: number;
     hit_rate: Maybe;
     missed_tokens: Record<Cause, number>;
+    gpu_seconds_saved: number;
     gpu_hours_saved_per_day: number;
     money_saved_per_day: Maybe;
     time_to_first_token: Times;

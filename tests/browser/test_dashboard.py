@@ -52,6 +52,26 @@ def test_it_goes_from_empty_to_the_engines_figures_to_disconnected(page, start):
     assert all(url.startswith(address(gateway)) for url in fetched)
 
 
+@pytest.mark.parametrize("sign", ["no hit rate", "warning"])
+def test_without_cached_counts_the_savings_are_unknown_and_not_zero(page, start, sign):
+    gateway = start()
+    ask(gateway.port, words("shared", 2000), "Hello")
+    gateway.wait_until_idle()
+    status = gateway.status()
+    (pool,) = status["pools"]
+    if sign == "warning":
+        status["warnings"] = [{"code": "no_cached_tokens", "pool": pool["name"], "replica": "a", "message": "Fix it"}]
+    else:
+        pool["measured"]["hit_rate"] = None
+    page.route("**/api/status", lambda route: route.fulfill(body=json.dumps(status)))
+
+    page.goto(address(gateway))
+    for title in ["Hit rate", "GPU time saved", "Saved over random"]:
+        expect(page.locator("#summary .card", has_text=title).locator(".figure")).to_have_text("\N{EN DASH}")
+    expect(page.locator("#misses")).to_contain_text("Unknown")
+    assert page.evaluate("Chart.getChart('hit-chart').data.datasets[0].data.every((rate) => rate === null)")
+
+
 def test_markup_in_model_names_and_request_ids_stays_text(page, start):
     gateway = start(model=MARKUP)
     with closing(Client(gateway.port)) as client:
