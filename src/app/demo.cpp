@@ -128,7 +128,7 @@ void print_invitation(const Gateway& gateway) {
 The gateway is still up, with --policy auto. Send this twice, and watch x-warmroute-reason and cached_tokens:
 
   curl -i http://{0}/v1/chat/completions -H 'Content-Type: application/json' \
-    -d '{{"demo_model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
+    -d '{{"model": "{2}", "messages": [{{"role": "user", "content": "'"$(seq -s ' ' 500)"'"}}]}}'
 
 The dashboard at http://{1}/ shows the change from random to auto. Ctrl-C stops it.
 )text",

@@ -52,8 +52,7 @@ class HealthWatch {
     const bool up = probe == Probe::passed;
     const bool denied = is_denied(listing) || is_denied(health);
     pool_.observe(backend_, probe);
-    pool_.set_warning(backend_, "probe_failed",
-                      up ? "" : fmt::format("GET {} failed: {}", container ? "/ping" : "/health", describe(health)));
+    pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
     const bool left_out = up && models_.empty() && pool_.lists_several_models();
@@ -73,6 +72,12 @@ class HealthWatch {
       runtime_.set_models(pool_, backend_, models_);
     }
     return "";
+  }
+
+  [[nodiscard]] std::string probe_advice(const char* path, const Prober::Answer& answer) const {
+    const char* advice =
+        answer ? "wait if it is still loading, or read the log of the engine" : "check that an engine listens";
+    return fmt::format("GET {} failed: {}; {} at {}", path, describe(answer), advice, to_string(backend_.url));
   }
 
   [[nodiscard]] std::string key_advice(const Prober::Answer& answer) const {

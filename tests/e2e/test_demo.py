@@ -50,6 +50,7 @@ def test_it_avoids_a_taken_default_port_and_its_curl_line_works():
 
         curl = re.search(r"curl .*\\\n.*", demo.output())[0]
         assert ":8080/" not in curl
+        assert '{"model": "emulated",' in curl
         first, second = paste(curl), paste(curl)
         assert "x-warmroute-reason: cold" in first
         assert "x-warmroute-reason: warm" in second

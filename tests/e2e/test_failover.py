@@ -1,5 +1,7 @@
 """A request moves to another replica while its client has no byte, and replicas that fail are left out."""
 
+import re
+
 import pytest
 
 from harness.chat import chat_body
@@ -200,6 +202,7 @@ def test_progress_counts_as_life_while_one_replicas_probes_fail(start_mocks, sta
     served_by()
     fleet.engines[0].probe_handler = lambda e: answer(e) if e.request.target == "/health" else e.reply(b"", 404)
     wait_until(lambda: served_by() and "GET /health failed" in gateway.process.log(), "the probe")
+    assert re.search(r"/health failed: .*; .* at http://", gateway.process.log())
 
     assert served_by() == {"default-1", "default-2"}
     assert states(gateway) == ["up", "up"]
