@@ -3,6 +3,7 @@ project(warmroute VERSION 0.1.0 LANGUAGES CXX)
 
 option(WARMROUTE_TESTS "Build the unit tests" OFF)
 option(WARMROUTE_BENCH "Build the benchmarks' own programs" OFF)
+option(WARMROUTE_ZEROMQ "Support KV events, which travel over ZeroMQ" ON)
 option(WARMROUTE_UNITY "Compile each folder as one source, which takes a third of the time" ON)
 option(WARMROUTE_WERROR "Treat warnings as errors" OFF)
 set(WARMROUTE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")

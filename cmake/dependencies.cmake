@@ -11,3 +11,13 @@ pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 # The name of yaml-cpp's own CMake target differs between releases.
 pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
+
+# Empty when the option is off. Otherwise what links to it sees WARMROUTE_ZEROMQ defined.
+add_library(warmroute_zeromq INTERFACE)
+if(WARMROUTE_ZEROMQ)
+  pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq)
+  find_path(CPPZMQ_INCLUDE_DIR zmq.hpp REQUIRED)
+  target_include_directories(warmroute_zeromq SYSTEM INTERFACE ${CPPZMQ_INCLUDE_DIR})
+  target_link_libraries(warmroute_zeromq INTERFACE PkgConfig::zeromq)
+  target_compile_definitions(warmroute_zeromq INTERFACE WARMROUTE_ZEROMQ)
+endif()

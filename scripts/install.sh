@@ -49,7 +49,7 @@ need_packages() {
 # Arguments are further packages, so that one call to apt installs them all.
 need_build_tools() {
   need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" \
-    libsimdjson-dev libxxhash-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
+    libsimdjson-dev libxxhash-dev libzmq3-dev cppzmq-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
     prometheus-cpp-dev libssl-dev libjs-chart.js "$@"
 }
 

@@ -57,32 +57,54 @@ JsonReply show(const runtime::Runtime& runtime, std::string_view name, unsigned 
 
 struct Newcomer {
   std::string pool;
-  std::string name;
-  Url url;
+  config::Backend backend;
 };
 
+bool is_newcomers_field(const std::string& key, const nlohmann::json& value) {
+  if (key == "data_parallel_size") return value.is_number_unsigned() && value <= config::ranks_max;
+  return value.is_string() &&
+         (key == "url" || key == "pool" || key == "name" || key == "kv_events" || key == "kv_events_replay");
+}
+
+Result<HostPort> endpoint_at(const nlohmann::json& json, const std::string& key) {
+  if (!json.contains(key)) return HostPort{};
+  auto endpoint = config::parse_tcp_endpoint(json.value(key, ""));
+  if (!endpoint) return Error{key + ": " + endpoint.error().message};
+  return endpoint;
+}
+
 Result<Newcomer> read_newcomer(std::string_view body) {
-  const Error usage{R"(Send {"url": "http://HOST:PORT"}, with a "pool" and a "name" if you wish, all as strings.)"};
+  const Error usage{R"(Send {"url": "http://HOST:PORT"}, with a "pool", a "name", "kv_events" and )"
+                    R"("kv_events_replay" if you wish, all as strings, and a "data_parallel_size" up to 256.)"};
   if (body.size() > call_bytes_max) return usage;
   const auto json = nlohmann::json::parse(body, nullptr, /*allow_exceptions=*/false);
   if (!json.is_object() || !json.contains("url")) return usage;
   for (const auto& entry : json.items()) {
-    const bool known = entry.key() == "url" || entry.key() == "pool" || entry.key() == "name";
-    if (!known || !entry.value().is_string()) return usage;
+    if (!is_newcomers_field(entry.key(), entry.value())) return usage;
   }
   const auto url = parse_url(json.value("url", ""));
   if (!url) return Error{"url: " + url.error().message};
   const std::string name = json.value("name", "");
   if (!name.empty() && !config::is_name(name)) return Error{"name must be " + config::name().shape.expected};
-  return Newcomer{.pool = json.value("pool", ""), .name = name, .url = *url};
+  const auto events = endpoint_at(json, "kv_events");
+  if (!events) return events.error();
+  const auto replay = endpoint_at(json, "kv_events_replay");
+  if (!replay) return replay.error();
+  return Newcomer{.pool = json.value("pool", ""),
+                  .backend = {.name = name,
+                              .url = *url,
+                              .kv_events = *events,
+                              .kv_events_replay = *replay,
+                              .ranks = json.value("data_parallel_size", 0U)}};
 }
 
 JsonReply add(std::string_view body, const runtime::Runtime& runtime, runtime::Roster& roster) {
   const auto newcomer = read_newcomer(body);
   if (!newcomer) return refuse(400, "invalid_replica", newcomer.error().message);
-  const auto name = roster.add(newcomer->pool, newcomer->name, newcomer->url);
+  const auto name = roster.add(newcomer->pool, newcomer->backend);
   if (!name) return refuse(409, "conflict", name.error().message);
-  telemetry::log(telemetry::Level::info, "{} ({}) was added through the admin port", *name, to_string(newcomer->url));
+  telemetry::log(telemetry::Level::info, "{} ({}) was added through the admin port", *name,
+                 to_string(newcomer->backend.url));
   return show(runtime, *name, 201);
 }
 

@@ -8,6 +8,7 @@
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
 #include "config/reference.hpp"
+#include "config/replicas.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -25,14 +26,27 @@ void print_summary(const config::Settings& settings) {
   for (const auto& pool : settings.pools) {
     fmt::print("pool {}: policy {}{}\n", pool.name, to_string(pool.policy.kind),
                pool.api_key.empty() ? "" : ", with an API key");
-    for (const auto& backend : pool.backends) fmt::print("  {}  {}\n", backend.name, to_string(backend.url));
+    for (const auto& backend : pool.backends) {
+      for (const auto& replica : config::replicas_of(pool, backend)) {
+        fmt::print("  {}  {}{}{}\n", replica.name, to_string(backend.url),
+                   replica.kv_events.empty() ? "" : ", KV events " + replica.kv_events,
+                   replica.kv_events_replay.empty() ? "" : ", replay " + replica.kv_events_replay);
+      }
+    }
   }
 }
 
 Json to_json(const config::Pool& pool) {
   auto backends = Json::array();
-  for (const auto& backend : pool.backends)
-    backends.push_back({{"name", backend.name}, {"url", to_string(backend.url)}});
+  for (const auto& backend : pool.backends) {
+    for (const auto& replica : config::replicas_of(pool, backend)) {
+      Json entry{{"name", replica.name}, {"url", to_string(backend.url)}};
+      if (replica.rank) entry["data_parallel_rank"] = *replica.rank;
+      if (!replica.kv_events.empty()) entry["kv_events"] = replica.kv_events;
+      if (!replica.kv_events_replay.empty()) entry["kv_events_replay"] = replica.kv_events_replay;
+      backends.push_back(std::move(entry));
+    }
+  }
   return {{"name", pool.name},
           {"policy", to_string(pool.policy.kind)},
           {"has_api_key", !pool.api_key.empty()},

@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers PkgConfig::yaml)
+warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers PkgConfig::yaml warmroute_zeromq)

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "config/replicas.hpp"
+
 namespace warmroute::config {
 namespace {
 
@@ -56,7 +58,10 @@ class Checker {
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
     if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
-    for (std::size_t i = 0; i < pool.backends.size(); ++i) check_backend(pool.backends[i], backends->children[i]);
+    for (std::size_t i = 0; i < pool.backends.size(); ++i) {
+      check_backend(pool.backends[i], backends->children[i]);
+      check_replicas(pool, pool.backends[i], backends->children[i]);
+    }
   }
 
   void check_access_key(const AccessKey& key, const Node& node) {
@@ -97,6 +102,16 @@ class Checker {
       mistakes_->add(place, fmt::format("{0} is the gateway's own {1} address; give --{1} another port",
                                         to_string(backend.url.address), key));
     }
+  }
+
+  void check_replicas(const Pool& pool, const Backend& backend, const Node& node) {
+    if (backend.url.address.host.empty() || backend.name.empty()) return;
+    for (const Replica& replica : replicas_of(pool, backend)) {
+      if (replica.rank) claim("backend name", replica.name, place_of(node, "name"));
+    }
+    if (node.find("kv_events") != nullptr && backend.kv_events.port == 0) return;
+    const auto feeds = check_feeds(pool, backend, settings_->pools);
+    if (!feeds) mistakes_->add(place_of(node, "kv_events"), feeds.error().message);
   }
 
   void claim(std::string_view what, const std::string& value, const Place& place) {

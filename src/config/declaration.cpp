@@ -56,6 +56,10 @@ Type<Backend> backend() {
       {
           O("url", &Backend::url, url(), "The engine's base URL; a closing /v1 is dropped").required(),
           O("name", &Backend::name, name(), "Shown in headers, logs and metrics; POOL-1, POOL-2, ... unless given"),
+          O("kv_events", &Backend::kv_events, tcp_endpoint(), "Where the engine publishes its KV events"),
+          O("kv_events_replay", &Backend::kv_events_replay, tcp_endpoint(), "Where it repeats those that were missed"),
+          O("data_parallel_size", &Backend::ranks, integer(0, ranks_max),
+            "Its data-parallel ranks, each a replica of its own; 0 for the pool's number"),
       },
       /*shorthand=*/"url");
 }
@@ -130,6 +134,15 @@ Type<Pool> pool() {
               .with_flag(),
           O("remove_billing_block", &Pool::remove_billing_block, boolean(),
             "Take Claude Code's changing billing line out of Messages requests")
+              .with_flag(),
+          O("kv_events_port", &Pool::kv_events_port, integer(0, 65535),
+            "The port of KV events on each backend's host; 0 for none")
+              .with_flag(),
+          O("kv_events_replay_port", &Pool::kv_events_replay_port, integer(0, 65535),
+            "The port that repeats missed KV events; 0 for none")
+              .with_flag(),
+          O("data_parallel_size", &Pool::ranks, integer(1, ranks_max),
+            "Each backend's data-parallel ranks, each a replica of its own")
               .with_flag(),
           O("endpoint", &Pool::endpoint, name(),
             "The SageMaker endpoint that it is a variant of; its own name unless given"),

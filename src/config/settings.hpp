@@ -19,8 +19,14 @@ struct Backend {
   std::string name;  // unique among all pools; POOL-1, POOL-2, ... unless given
   Url url;
   bool name_is_generated = false;
+  HostPort kv_events{};  // port 0 for the pool's, as with the next; replicas.hpp puts them together
+  HostPort kv_events_replay{};
+  std::uint32_t ranks = 0;  // 0 for the pool's
 
-  bool operator==(const Backend& other) const { return name == other.name && url == other.url; }
+  bool operator==(const Backend& other) const {
+    return name == other.name && url == other.url && kv_events == other.kv_events &&
+           kv_events_replay == other.kv_events_replay && ranks == other.ranks;
+  }
 };
 
 // What turns tokens into figures for people. Routing reads none of it.
@@ -45,6 +51,9 @@ struct Pool {
   std::string variant;
   double weight = 1;
   Costs costs;
+  std::uint32_t kv_events_port = 0;  // 0 for none, as with the next
+  std::uint32_t kv_events_replay_port = 0;
+  std::uint32_t ranks = 1;
 
   bool operator==(const Pool&) const = default;
 };
@@ -53,6 +62,8 @@ enum class LogLevel : std::uint8_t { debug, info, warning, error };
 
 // The public names, in the order of LogLevel.
 inline constexpr std::array<std::string_view, 4> log_level_names{"debug", "info", "warning", "error"};
+
+inline constexpr std::uint32_t ranks_max = 256;
 
 inline constexpr std::uint32_t format_version = 1;
 

@@ -159,6 +159,25 @@ Type<HostPort> host_port() {
       [](const HostPort& address) { return to_string(address); });
 }
 
+Result<HostPort> parse_tcp_endpoint(std::string_view text) {
+  constexpr std::string_view scheme = "tcp://";
+  if (!text.starts_with(scheme) || text.find(':', scheme.size()) == std::string_view::npos) {
+    return Error{"write it as tcp://HOST:PORT, such as tcp://gpu1:5557"};
+  }
+  text.remove_prefix(scheme.size());
+  if (text.starts_with('*')) return Error{"* is for the engine's side; give the engine's host, as in tcp://gpu1:5557"};
+  auto address = parse_host_port(text);
+  if (address && address->port == 0) return Error{"nothing can listen on port 0; give the engine's port"};
+  return address;
+}
+
+Type<HostPort> tcp_endpoint() {
+  return scalar<HostPort>(
+      {.expected = "tcp://HOST:PORT", .value_name = "ENDPOINT"},
+      [](const std::string& text, const Environment&) { return parse_tcp_endpoint(text); },
+      [](const HostPort& address) { return address.port == 0 ? "" : "tcp://" + to_string(address); });
+}
+
 Type<Url> url() {
   return scalar<Url>(
       {.expected = "an http:// or https:// URL", .value_name = "URL"},

@@ -12,6 +12,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::size_t usual_head_bytes = 1024;
+constexpr std::string_view rank_field = "X-data-parallel-rank";
 
 // These describe one connection, or its framing, and are not passed on.
 constexpr std::array hop_fields{"connection"sv,
@@ -29,7 +30,8 @@ bool is_among(std::string_view name, std::span<const std::string_view> names) {
   return std::ranges::any_of(names, [name](auto other) { return net::equals_ignoring_case(name, other); });
 }
 
-void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced) {
+void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced,
+                       std::string_view also_replaced = {}) {
   std::string named_by_connection;
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
@@ -40,6 +42,7 @@ void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
     if (is_among(field.name, hop_fields) || is_among(field.name, replaced)) continue;
+    if (!also_replaced.empty() && net::equals_ignoring_case(field.name, also_replaced)) continue;
     if (named_by_connection.empty() || !net::lists_token(named_by_connection, field.name)) lines.append(field.line);
   }
 }
@@ -58,7 +61,8 @@ std::string upstream_head(const net::Head& request, const Forwarding& forwarding
   std::string head;
   head.reserve(usual_head_bytes);
   origin.begin_head(head, request.method, target);
-  append_end_to_end(head, request.fields, replaced);
+  append_end_to_end(head, request.fields, replaced, backend.rank ? rank_field : "");
+  if (backend.rank) net::append_field(head, rank_field, fmt::format_int(*backend.rank).c_str());
   if (uncompressed) net::append_field(head, "Accept-Encoding", "identity");
   if (own_key) net::append_field(head, "Authorization", "Bearer " + backend.api_key);
   if (request.content_length || request.chunked) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "base/address.hpp"
@@ -34,9 +36,13 @@ struct Backend {
   core::ReplicaId id = 0;
   std::shared_ptr<net::TlsContext> tls;  // null for http://
   Finding is_container{};                // it has only /invocations and /ping
+  std::optional<std::uint32_t> rank{};   // where the server has several data-parallel ranks
+  std::string kv_events{};               // tcp://HOST:PORT or empty, as is the next
+  std::string kv_events_replay{};
 
+  [[nodiscard]] std::string identity() const { return to_string(url) + (rank ? "#" + std::to_string(*rank) : ""); }
   // The same as its core::Replica's.
-  [[nodiscard]] Hash key() const { return hash_bytes(to_string(url)); }
+  [[nodiscard]] Hash key() const { return hash_bytes(identity()); }
 
   bool operator==(const Backend&) const = default;
 };

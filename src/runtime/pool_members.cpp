@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <random>
 
+#include "config/replicas.hpp"
 #include "runtime/pool.hpp"
 
 // The part of Pool that changes which replicas it has.
@@ -28,8 +29,16 @@ std::vector<Backend> Pool::backends_for(const config::Pool& settings) {
   wanted.reserve(settings.backends.size());
   for (const auto& backend : settings.backends) {
     const auto same = std::ranges::find_if(known, [&](const auto& each) { return each->url == backend.url; });
-    auto tls = same_tls && same != known.end() ? (*same)->tls : net::tls_context_for(backend.url, settings.tls);
-    wanted.push_back({.name = backend.name, .url = backend.url, .api_key = settings.api_key, .tls = std::move(tls)});
+    const auto tls = same_tls && same != known.end() ? (*same)->tls : net::tls_context_for(backend.url, settings.tls);
+    for (const auto& replica : config::replicas_of(settings, backend)) {
+      wanted.push_back({.name = replica.name,
+                        .url = backend.url,
+                        .api_key = settings.api_key,
+                        .tls = tls,
+                        .rank = replica.rank,
+                        .kv_events = replica.kv_events,
+                        .kv_events_replay = replica.kv_events_replay});
+    }
   }
   return wanted;
 }
@@ -43,12 +52,13 @@ std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
   return backends;
 }
 
-// A replica is known by its URL. Under another name or key it is a new Backend with all that the old one had.
+// A replica is known by its URL and rank. Under another name or key it is a new Backend with all that the old one had.
 void Pool::enlist(Backend backend) {
-  const auto known = std::ranges::find_if(
-      members_, [&](const Member& member) { return member.backend->url == backend.url && !is_removed(member); });
+  const auto known = std::ranges::find_if(members_, [&](const Member& member) {
+    return member.backend->url == backend.url && member.backend->rank == backend.rank && !is_removed(member);
+  });
   if (known == members_.end()) {
-    backend.id = router_.add_replica(to_string(backend.url));
+    backend.id = router_.add_replica(backend.identity());
     members_.resize(router_.fleet().size());
     members_[backend.id] = {};
     insight_.add_replica(backend.id);

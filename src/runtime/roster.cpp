@@ -6,8 +6,23 @@
 
 #include "config/carry_over.hpp"
 #include "config/conflicts.hpp"
+#include "config/replicas.hpp"
 
 namespace warmroute::runtime {
+namespace {
+
+bool answers_to(const config::Pool& pool, const config::Backend& backend, const std::string& name) {
+  const auto replicas = config::replicas_of(pool, backend);
+  return backend.name == name || std::ranges::count(replicas, name, &config::Replica::name) > 0;
+}
+
+bool is_taken(const std::vector<config::Pool>& pools, const std::string& name) {
+  return std::ranges::any_of(pools, [&](const config::Pool& pool) {
+    return std::ranges::any_of(pool.backends, [&](const auto& backend) { return answers_to(pool, backend, name); });
+  });
+}
+
+}  // namespace
 
 Roster::Roster(Runtime& runtime, StartWatches start_watches)
     : runtime_(runtime), start_watches_(std::move(start_watches)), declared_(runtime.snapshot()->settings->pools) {}
@@ -31,7 +46,8 @@ void Roster::let_go() {
   runtime_.let_go();
 }
 
-Result<std::string> Roster::add(const std::string& pool, std::string name, const Url& url) {
+Result<std::string> Roster::add(const std::string& pool, config::Backend backend) {
+  const Url& url = backend.url;
   const std::scoped_lock lock(mutex_);
   const auto settings = runtime_.snapshot()->settings;
   auto pools = settings->pools;
@@ -41,21 +57,26 @@ Result<std::string> Roster::add(const std::string& pool, std::string name, const
   if (const auto* same = config::find_backend(pools, url)) {
     return Error{fmt::format("Replica {} has that URL already.", same->name)};
   }
-  if (config::find_backend(pools, name) != nullptr) return Error{"A replica has that name already."};
   if (config::reaches(url.address, settings->listen) || config::reaches(url.address, settings->admin)) {
     return Error{"That is the gateway's own address."};
   }
-  if (name.empty()) name = config::unused_name(home->name, pools, declared_);
-  home->backends.push_back({.name = name, .url = url});
+  if (backend.name.empty()) backend.name = config::unused_name(home->name, pools, declared_);
+  const auto replicas = config::replicas_of(*home, backend);
+  const auto has_taken_name = [&](const config::Replica& replica) { return is_taken(pools, replica.name); };
+  if (is_taken(pools, backend.name) || std::ranges::any_of(replicas, has_taken_name)) {
+    return Error{"A replica has that name already."};
+  }
+  if (const auto feeds = config::check_feeds(*home, backend, pools); !feeds) return feeds.error();
+  home->backends.push_back(std::move(backend));
   change_pools(std::move(pools));
-  return name;
+  return replicas.front().name;
 }
 
 Result<> Roster::remove(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   auto pools = runtime_.snapshot()->settings->pools;
   for (auto& pool : pools) {
-    std::erase_if(pool.backends, [&](const config::Backend& backend) { return backend.name == name; });
+    std::erase_if(pool.backends, [&](const config::Backend& backend) { return answers_to(pool, backend, name); });
     if (pool.backends.empty()) return Error{"A pool needs at least one replica; drain this one, or add another first."};
   }
   change_pools(std::move(pools));

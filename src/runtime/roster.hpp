@@ -24,8 +24,9 @@ class Roster {
   void reload(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
   void let_go();
 
-  // An empty `pool` is the only one, and an empty `name` is generated. Returns the name.
-  Result<std::string> add(const std::string& pool, std::string name, const Url& url);
+  // An empty `pool` is the only one, and an empty name is generated. Returns the name, or that of the first rank.
+  Result<std::string> add(const std::string& pool, config::Backend backend);
+  // A rank takes the other ranks of its engine with it.
   Result<> remove(const std::string& name);
 
  private:

@@ -39,7 +39,7 @@ net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runti
   bool once_had_load = false;
   for (bool ever_reported = false; pool->has(*backend);) {
     const auto metrics = co_await prober.get("/metrics");
-    EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body) : EngineReport{};
+    EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body, backend->rank) : EngineReport{};
     if (metrics && !report.cache_tokens) {
       const auto props = co_await prober.get("/props");
       const auto llama = is_ok(props) ? wire::read_llama_props(props->body) : EngineReport{};

@@ -15,6 +15,7 @@ class Prober {
 
   explicit Prober(const runtime::Backend& backend) : origin_(backend.url, {}, backend.tls) {
     if (!backend.api_key.empty()) net::append_field(fields_, "Authorization", "Bearer " + backend.api_key);
+    if (backend.rank) net::append_field(fields_, "X-data-parallel-rank", std::to_string(*backend.rank));
   }
 
   net::Task<Answer> get(std::string_view path) {

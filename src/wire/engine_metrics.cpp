@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <limits>
 #include <map>
+#include <set>
 #include <sstream>
 #include <vector>
 
@@ -16,10 +17,15 @@ namespace {
 using Number = std::optional<double>;
 using Series = std::vector<Sample>;
 
+std::string rank_of(const Sample& sample) {
+  return sample.label("engine").value_or(sample.label("dp_rank").value_or(""));
+}
+
 class Metrics {
  public:
-  explicit Metrics(std::string_view text) {
+  Metrics(std::string_view text, std::optional<std::uint32_t> rank) {
     for (Samples samples(text); const auto sample = samples.next();) {
+      if (rank && !is_about(*sample, *rank)) continue;
       if (std::isfinite(sample->value) && sample->value >= 0) by_name_[sample->name].push_back(*sample);
     }
   }
@@ -32,7 +38,19 @@ class Metrics {
     return none_;
   }
 
+  // One, unless a rank was asked for.
+  [[nodiscard]] std::size_t ranks() const { return std::max<std::size_t>(ranks_.size(), 1); }
+
  private:
+  // A series without a rank is the whole server's, so its amounts are not one rank's.
+  bool is_about(const Sample& sample, std::uint32_t rank) {
+    const std::string own = rank_of(sample);
+    if (own.empty()) return sample.name == "process_start_time_seconds" || sample.name == "vllm:lora_requests_info";
+    ranks_.insert(own);
+    return own == std::to_string(rank);
+  }
+
+  std::set<std::string> ranks_;
   std::map<std::string_view, Series> by_name_;
   Series none_;
 };
@@ -55,8 +73,7 @@ Number mean(const Series& series) {
 Series by_rank(const Series& series) {
   std::map<std::string, Sample> largest;
   for (const Sample& sample : series) {
-    const std::string rank = sample.label("engine").value_or(sample.label("dp_rank").value_or(""));
-    Sample& kept = largest.try_emplace(rank, sample).first->second;
+    Sample& kept = largest.try_emplace(rank_of(sample), sample).first->second;
     if (sample.value > kept.value) kept = sample;
   }
   Series ranks;
@@ -83,12 +100,12 @@ std::optional<Integer> whole(Number number, double least = 0) {
   return static_cast<Integer>(*number);
 }
 
-void read_vllm_cache(const Sample& info, EngineReport& report) {
+void read_vllm_cache(const Sample& info, std::size_t ranks, EngineReport& report) {
   const Number page_tokens = number_label(info, "block_size");
   // In a hybrid model not every block holds tokens, so the product is too large.
   const Number cache_tokens =
       either(number_label(info, "kv_cache_size_tokens"), product(number_label(info, "num_gpu_blocks"), page_tokens));
-  report.cache_tokens = whole<std::uint64_t>(cache_tokens, 1);
+  if (cache_tokens) report.cache_tokens = whole<std::uint64_t>(*cache_tokens / static_cast<double>(ranks), 1);
   report.page_tokens = whole<std::uint32_t>(page_tokens, 1);
   const auto caching = info.label("enable_prefix_caching");
   if (caching == "True" || caching == "False") report.prefix_caching = caching == "True";
@@ -111,7 +128,7 @@ void read_sglang_cache(const Metrics& metrics, EngineReport& report) {
 void read_cache(const Metrics& metrics, EngineReport& report) {
   // vLLM adds up the blocks of all data-parallel ranks itself, and repeats that total for each of them.
   if (const Series& info = metrics.first_of({"vllm:cache_config_info"}); !info.empty()) {
-    read_vllm_cache(info.front(), report);
+    read_vllm_cache(info.front(), metrics.ranks(), report);
   } else {
     read_sglang_cache(metrics, report);
   }
@@ -159,8 +176,8 @@ void read_adapters(const Metrics& metrics, EngineReport& report) {
 
 }  // namespace
 
-EngineReport read_engine_metrics(std::string_view prometheus_text) {
-  const Metrics metrics(prometheus_text);
+EngineReport read_engine_metrics(std::string_view prometheus_text, std::optional<std::uint32_t> rank) {
+  const Metrics metrics(prometheus_text, rank);
   EngineReport report;
   read_cache(metrics, report);
   read_load(metrics, report);
