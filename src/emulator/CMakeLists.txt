@@ -1,1 +1,2 @@
-warmroute_library(PUBLIC warmroute_sim warmroute_wire PRIVATE warmroute_net simdjson::simdjson)
+warmroute_library(PUBLIC warmroute_sim warmroute_wire PRIVATE warmroute_net warmroute_zeromq simdjson::simdjson
+  nlohmann_json::nlohmann_json)

@@ -129,7 +129,11 @@ Checked add_chat(dom::object request, Tokenizer& tokenizer) {
     }
     for (const char* key : {"name", "tool_calls", "tool_call_id"}) add_json(message, key, tokenizer);
   }
-  tokenizer.add_token(hash_bytes("assistant"));
+  bool opens_reply = true;
+  if (!read_optional(request, "add_generation_prompt", opens_reply)) {
+    return invalid("`add_generation_prompt` must be true or false.");
+  }
+  if (opens_reply) tokenizer.add_token(hash_bytes("assistant"));
   return {};
 }
 
@@ -140,7 +144,7 @@ bool add_text_or_ids(dom::element prompt, Tokenizer& tokenizer) {
   for (const dom::element element : ids) {
     std::uint64_t id = 0;
     if (!read(element, id)) return false;
-    tokenizer.add_token(id);
+    tokenizer.add_id(id);
   }
   return true;
 }
@@ -170,6 +174,10 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
   const std::uint64_t tokens_max = settings.engine.cache_tokens;
   Tokenizer tokenizer(chain(hash_bytes(options->model), hash_bytes(options->salt)), settings.engine.page_tokens,
                       tokens_max);
+  Sequence sequence;
+  sequence.salt = options->salt;
+  if (options->model != settings.models.front()) sequence.adapter = options->model;
+  if (settings.kv_events) tokenizer.list_ids_in(sequence.ids);
   const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
   if (!added) return added.error();
   if (options->output_tokens > tokens_max - std::min(tokens_max, tokenizer.tokens())) {
@@ -189,7 +197,19 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
                     .stream = options->stream,
                     .stream_usage = options->stream_usage,
                     .job = std::move(job),
-                    .output = std::move(output)};
+                    .output = std::move(output),
+                    .sequence = std::move(sequence)};
+}
+
+Result<std::vector<TokenId>, wire::Problem> prompt_ids(Api api, dom::object request, const Settings& settings) {
+  if (const auto options = read_options(request, settings); !options) return options.error();
+  std::vector<TokenId> ids;
+  Tokenizer tokenizer(0, settings.engine.page_tokens, settings.engine.cache_tokens);
+  tokenizer.list_ids_in(ids);
+  const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
+  if (!added) return added.error();
+  if (tokenizer.tokens() > ids.size()) return invalid("The prompt does not fit the cache: raise --cache-tokens.");
+  return ids;
 }
 
 // Valid until this thread's next call.
@@ -213,15 +233,19 @@ Result<Completion, wire::Problem> read_completion(Api api, std::string_view body
 Result<std::string, wire::Problem> render_prompt(Api api, std::string_view body, const Settings& settings) {
   const auto request = parse(body);
   if (!request) return request.error();
-  if (const auto options = read_options(*request, settings); !options) return options.error();
-  std::vector<std::uint32_t> ids;
-  Tokenizer tokenizer(0, settings.engine.page_tokens, settings.engine.cache_tokens);
-  tokenizer.list_ids_in(ids);
-  const Checked added = api == Api::chat ? add_chat(*request, tokenizer) : add_prompt(*request, tokenizer);
-  if (!added) return added.error();
-  if (tokenizer.tokens() > ids.size()) return invalid("The prompt does not fit the cache: raise --cache-tokens.");
-  const std::string rendered = fmt::format(R"({{"token_ids":[{}]}})", fmt::join(ids, ","));
+  const auto ids = prompt_ids(api, *request, settings);
+  if (!ids) return ids.error();
+  const std::string rendered = fmt::format(R"({{"token_ids":[{}]}})", fmt::join(*ids, ","));
   return api == Api::chat ? rendered : '[' + rendered + ']';
+}
+
+Result<std::string, wire::Problem> tokenize_prompt(std::string_view body, const Settings& settings) {
+  const auto request = parse(body);
+  if (!request) return request.error();
+  const auto ids = prompt_ids(find(*request, "messages") ? Api::chat : Api::text, *request, settings);
+  if (!ids) return ids.error();
+  return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}],"token_strs":null}})", ids->size(),
+                     settings.engine.cache_tokens, fmt::join(*ids, ","));
 }
 
 }  // namespace warmroute::emulator

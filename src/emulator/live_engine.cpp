@@ -13,6 +13,12 @@ constexpr Duration feed_interval_min = 5ms;
 
 }  // namespace
 
+LiveEngine::LiveEngine(const Settings& settings, std::shared_ptr<Publisher> publisher)
+    : connector_(publisher || settings.cpu_cache_tokens > 0
+                     ? std::make_unique<Connector>(settings, std::move(publisher))
+                     : nullptr),
+      engine_(settings.engine, connector_.get()) {}
+
 net::Task<> LiveEngine::run() {
   for (;;) {
     const Time now = Clock::now();
@@ -23,12 +29,16 @@ net::Task<> LiveEngine::run() {
   }
 }
 
-std::shared_ptr<Progress> LiveEngine::submit(sim::Job job, bool stream) {
+std::shared_ptr<Progress> LiveEngine::submit(sim::Job job, Sequence sequence, bool stream) {
   auto progress = std::make_shared<Progress>();
   progress->job = job.id = ++last_job_;
   progress->stream = stream;
   progress->output_tokens = job.output_tokens;
   jobs_.emplace(job.id, progress);
+  if (connector_) {
+    sequence.pages = job.chunks;
+    connector_->add(job.id, std::move(sequence));
+  }
   std::ignore = engine_.submit(std::move(job), Clock::now());
   schedule_changed_.set();
   return progress;
@@ -40,6 +50,7 @@ void LiveEngine::cancel(sim::JobId job) {
   found.mapped()->cancelled = true;
   found.mapped()->changed.set();
   engine_.abort(job, Clock::now());
+  if (connector_) connector_->forget(job);
   schedule_changed_.set();
 }
 
@@ -52,6 +63,7 @@ void LiveEngine::deliver(const sim::JobEvent& event) {
     progress.ready_tokens = progress.output_tokens;
     progress.changed.set();
     jobs_.erase(found);
+    if (connector_) connector_->forget(event.job);
   } else if (progress.stream) {
     progress.first_step = event.step;
     progress.ready_tokens = 1;

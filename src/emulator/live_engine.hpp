@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "emulator/connector.hpp"
 #include "net/loop.hpp"
 #include "sim/engine.hpp"
 
@@ -27,13 +28,14 @@ struct Progress {
 // never the tokens after it. Belongs to one loop.
 class LiveEngine {
  public:
-  explicit LiveEngine(const sim::EngineSettings& settings) : engine_(settings) {}
+  // `publisher` may be null.
+  LiveEngine(const Settings& settings, std::shared_ptr<Publisher> publisher);
 
   // Must be running for any job to make progress. Never ends.
   net::Task<> run();
 
   // The job must fit the cache.
-  std::shared_ptr<Progress> submit(sim::Job job, bool stream);
+  std::shared_ptr<Progress> submit(sim::Job job, Sequence sequence, bool stream);
   // Does nothing to a job that has ended.
   void cancel(sim::JobId job);
 
@@ -43,6 +45,7 @@ class LiveEngine {
   void deliver(const sim::JobEvent& event);
   void feed_streams(Time now);
 
+  std::unique_ptr<Connector> connector_;  // null without events and a CPU tier
   sim::Engine engine_;
   sim::JobId last_job_ = 0;
   std::unordered_map<sim::JobId, std::shared_ptr<Progress>> jobs_;

@@ -32,6 +32,18 @@ Task<> refuse(ServerConnection& client, const wire::Problem& problem) {
   return send(client, problem.status, wire::openai_error_body(problem));
 }
 
+Task<> send_json(ServerConnection& client, Result<std::string, wire::Problem> json) {
+  return json ? send(client, 200, std::move(*json)) : refuse(client, json.error());
+}
+
+Task<> serve_replays(std::shared_ptr<Publisher> publisher) {
+  constexpr Duration interval = 20ms;
+  for (net::Event never_set;;) {
+    publisher->answer_replays();
+    co_await never_set.wait(Clock::now() + interval);
+  }
+}
+
 Task<> send_whole(ServerConnection& client, const Reply& reply, Progress& progress) {
   co_await progress.changed.wait();
   if (progress.finished()) co_await send(client, 200, reply.whole(progress.cached_tokens));
@@ -56,9 +68,9 @@ Task<> send_stream(ServerConnection& client, Reply& reply, Progress& progress) {
 // Shared by the tasks that use it, because a loop that ends destroys them in any order.
 class Replica : public std::enable_shared_from_this<Replica> {
  public:
-  Replica(Settings settings, std::uint16_t port)
+  Replica(Settings settings, std::uint16_t port, std::shared_ptr<Publisher> publisher)
       : settings_(std::move(settings)),
-        engine_(settings_.engine),
+        engine_(settings_, std::move(publisher)),
         identity_(chain(port, static_cast<std::uint64_t>(started_unix_seconds_ * 1e6))) {}
 
   static Task<> run(std::shared_ptr<Replica> self) { co_await self->engine_.run(); }
@@ -68,8 +80,11 @@ class Replica : public std::enable_shared_from_this<Replica> {
     const std::string& method = client.request().method;
     if (method == "POST" && path == "/v1/chat/completions") return complete(client, Api::chat, body);
     if (method == "POST" && path == "/v1/completions") return complete(client, Api::text, body);
-    if (method == "POST" && path == "/v1/chat/completions/render") return render(client, Api::chat, body);
-    if (method == "POST" && path == "/v1/completions/render") return render(client, Api::text, body);
+    if (method == "POST" && path == "/v1/chat/completions/render")
+      return send_json(client, render_prompt(Api::chat, body, settings_));
+    if (method == "POST" && path == "/v1/completions/render")
+      return send_json(client, render_prompt(Api::text, body, settings_));
+    if (method == "POST" && path == "/tokenize") return send_json(client, tokenize_prompt(body, settings_));
     if (method == "GET" && path == "/health") return send(client, 200, "", "text/plain");
     if (method == "GET" && path == "/v1/models") {
       return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
@@ -78,23 +93,19 @@ class Replica : public std::enable_shared_from_this<Replica> {
       return send(client, 200, vllm_metrics(engine_.model(), settings_.models.front(), started_unix_seconds_),
                   "text/plain; version=0.0.4; charset=utf-8");
     }
-    return refuse(client, {.status = 404,
-                           .code = "not_found",
-                           .message = "This emulated replica serves POST /v1/chat/completions and /v1/completions, "
-                                      "and GET /v1/models, /health and /metrics."});
+    return refuse(client,
+                  {.status = 404,
+                   .code = "not_found",
+                   .message = "This emulated replica serves POST /v1/chat/completions, /v1/completions and /tokenize, "
+                              "and GET /v1/models, /health and /metrics."});
   }
 
  private:
-  Task<> render(ServerConnection& client, Api api, std::string_view body) const {
-    auto rendered = render_prompt(api, body, settings_);
-    return rendered ? send(client, 200, std::move(*rendered)) : refuse(client, rendered.error());
-  }
-
   Task<> complete(ServerConnection& client, Api api, std::string_view body) {
     auto completion = read_completion(api, body, settings_);
     if (!completion) co_return co_await refuse(client, completion.error());
 
-    const auto progress = engine_.submit(completion->job, completion->stream);
+    const auto progress = engine_.submit(completion->job, std::move(completion->sequence), completion->stream);
     client.on_hangup([self = shared_from_this(), job = progress->job] { self->engine_.cancel(job); });
     Reply reply(*completion, chain(identity_, progress->job), static_cast<std::int64_t>(unix_seconds()));
     if (completion->stream) {
@@ -113,8 +124,9 @@ class Replica : public std::enable_shared_from_this<Replica> {
 
 }  // namespace
 
-Task<> serve_replica(net::Listener listener, Settings settings) {
-  const auto replica = std::make_shared<Replica>(std::move(settings), listener.address.port);
+Task<> serve_replica(net::Listener listener, Settings settings, std::shared_ptr<Publisher> publisher) {
+  if (publisher && settings.kv_replay) net::spawn(serve_replays(publisher));
+  const auto replica = std::make_shared<Replica>(std::move(settings), listener.address.port, std::move(publisher));
   net::spawn(Replica::run(replica));
   const net::Handler handler = [replica](ServerConnection& client, std::string_view body) {
     return replica->answer(client, body);

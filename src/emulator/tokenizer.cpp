@@ -21,10 +21,14 @@ void Tokenizer::add_text(std::string_view text) {
 }
 
 void Tokenizer::add_token(std::uint64_t token) {
-  if (++tokens_ > tokens_max_) return;
   constexpr std::uint64_t vocabulary = 1U << 17U;
-  if (ids_ != nullptr) ids_->push_back(static_cast<std::uint32_t>(scramble(token) % vocabulary));
-  hash_ = chain(hash_, token);
+  add_id(scramble(token) % vocabulary);
+}
+
+void Tokenizer::add_id(TokenId id) {
+  if (++tokens_ > tokens_max_) return;
+  if (ids_ != nullptr) ids_->push_back(id);
+  hash_ = chain(hash_, id);
   if (++open_tokens_ == page_tokens_) pages_.push_back({.hash = hash_, .tokens = std::exchange(open_tokens_, 0)});
 }
 

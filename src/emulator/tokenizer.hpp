@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "emulator/sequence.hpp"
 #include "sim/chunk.hpp"
 
 namespace warmroute::emulator {
@@ -17,11 +18,13 @@ class Tokenizer {
       : hash_(seed), page_tokens_(page_tokens), tokens_max_(tokens_max) {}
 
   // From now on, each token's id is appended to `ids`, which must outlive the tokenizer.
-  void list_ids_in(std::vector<std::uint32_t>& ids) { ids_ = &ids; }
+  void list_ids_in(std::vector<TokenId>& ids) { ids_ = &ids; }
 
   // One token for each word between spaces, or for each 8 bytes of a longer one.
   void add_text(std::string_view text);
+  // Any number stands for one token of the vocabulary.
   void add_token(std::uint64_t token);
+  void add_id(TokenId id);
   void add_copies(std::uint64_t token, std::uint32_t count);
 
   [[nodiscard]] std::uint64_t tokens() const { return tokens_; }
@@ -37,7 +40,7 @@ class Tokenizer {
   std::uint64_t tokens_ = 0;
   std::uint32_t open_tokens_ = 0;  // in the page that is being filled
   std::vector<sim::Chunk> pages_;
-  std::vector<std::uint32_t>* ids_ = nullptr;
+  std::vector<TokenId>* ids_ = nullptr;
 };
 
 }  // namespace warmroute::emulator

@@ -27,8 +27,8 @@ std::uint64_t Engine::Run::steps_ended(Time now) const {
   return step;
 }
 
-Engine::Engine(const EngineSettings& settings)
-    : settings_(settings), cache_(settings.cache_tokens, settings.page_tokens) {}
+Engine::Engine(const EngineSettings& settings, EngineAttachment* attachment)
+    : settings_(settings), attachment_(attachment), cache_(settings.cache_tokens, settings.page_tokens, attachment) {}
 
 bool Engine::submit(Job job, Time now) {
   if (std::uint64_t{job.prompt_tokens} + job.output_tokens > settings_.cache_tokens) return false;
@@ -63,7 +63,7 @@ void Engine::restart(Time now) {
   for (const Sequence& sequence : decoding_) report(JobEvent::Kind::lost, sequence, now);
   for (const Sequence& sequence : prefilling_) report(JobEvent::Kind::lost, sequence, now);
   for (const Job& job : waiting_) report(JobEvent::Kind::lost, {.id = job.id}, now);
-  Engine fresh(settings_);
+  Engine fresh(settings_, attachment_);
   fresh.events_ = std::move(events_);
   *this = std::move(fresh);
 }
@@ -119,9 +119,10 @@ double Engine::schedule_prefill() {
     const std::uint32_t tokens = std::min(budget, sequence.prompt_tokens - sequence.prefilled_tokens);
     const double mean_position = sequence.prefilled_tokens + (tokens / 2.0);
     seconds += tokens * (settings_.token_seconds + (mean_position * settings_.attention_seconds));
+    seconds += std::exchange(sequence.tokens_to_load, 0) * settings_.load_seconds;
     budget -= tokens;
     sequence.prefilled_tokens += tokens;
-    cache_.publish(sequence.hold, sequence.prefilled_tokens);
+    publish(sequence, sequence.prefilled_tokens);
   }
   return seconds;
 }
@@ -132,8 +133,10 @@ bool Engine::admit_next() {
   auto hold = cache_.acquire(job.chunks);
   memory_full_ = !hold;
   if (!hold) return false;
+  const std::uint32_t found_tokens = hold->found_tokens;
+  const std::uint32_t loadable_tokens = attachment_ == nullptr ? 0 : attachment_->loadable_tokens(job.id);
   // The prompt's last token is always computed: its logits give the first token of the output.
-  const std::uint32_t usable_tokens = std::min(hold->found_tokens, job.prompt_tokens - 1);
+  const std::uint32_t usable_tokens = std::min(std::max(found_tokens, loadable_tokens), job.prompt_tokens - 1);
   const std::uint32_t cached_tokens = usable_tokens - (usable_tokens % settings_.page_tokens);
   totals_.prompt_tokens += job.prompt_tokens;
   totals_.cached_tokens += cached_tokens;
@@ -142,9 +145,18 @@ bool Engine::admit_next() {
                          .prompt_tokens = job.prompt_tokens,
                          .output_tokens = job.output_tokens,
                          .cached_tokens = cached_tokens,
-                         .prefilled_tokens = cached_tokens});
+                         .prefilled_tokens = cached_tokens,
+                         .tokens_to_load = cached_tokens - std::min(cached_tokens, found_tokens)});
   waiting_.pop_front();
   return true;
+}
+
+void Engine::publish(const Sequence& sequence, std::uint32_t computed_tokens) {
+  if (attachment_ != nullptr) {
+    const std::uint32_t known_tokens = cache_.computed_tokens(sequence.hold);
+    if (known_tokens < computed_tokens) attachment_->stored(sequence.id, known_tokens, computed_tokens);
+  }
+  cache_.publish(sequence.hold, computed_tokens);
 }
 
 void Engine::end_run() {
@@ -165,6 +177,7 @@ void Engine::end_run() {
     decoding_.pop_back();
     ++totals_.finished_jobs;
   }
+  if (attachment_ != nullptr) attachment_->step_ended();
 }
 
 // Ends the run with the step now in progress, because the batch may change.
@@ -184,7 +197,9 @@ void Engine::start_decoding(Sequence sequence) {
 void Engine::stop_decoding(const Sequence& sequence, std::uint64_t step) {
   context_tokens_ -= sequence.length_at(steps_);
   totals_.output_tokens += sequence.length_at(step) - sequence.prompt_tokens;
-  cache_.publish(sequence.hold, sequence.length_at(step) - 1);
+  const std::uint32_t computed_tokens = sequence.length_at(step) - 1;
+  publish(sequence, computed_tokens);
+  if (attachment_ != nullptr) attachment_->stopped(sequence.id, computed_tokens);
   cache_.release(sequence.hold);
   memory_full_ = false;
 }

@@ -7,12 +7,11 @@
 
 #include "base/time.hpp"
 #include "sim/chunk.hpp"
+#include "sim/engine_attachment.hpp"
 #include "sim/engine_settings.hpp"
 #include "sim/kv_cache.hpp"
 
 namespace warmroute::sim {
-
-using JobId = std::uint64_t;
 
 struct Job {
   JobId id = 0;
@@ -44,7 +43,8 @@ struct EngineTotals {
 // once there is memory for its prompt and its output, so none is preempted. The times handed in must never go back.
 class Engine {
  public:
-  explicit Engine(const EngineSettings& settings);
+  // An attachment must outlive the engine.
+  explicit Engine(const EngineSettings& settings, EngineAttachment* attachment = nullptr);
 
   // False for a job that is larger than the whole cache.
   [[nodiscard]] bool submit(Job job, Time now);
@@ -78,6 +78,7 @@ class Engine {
     std::uint32_t output_tokens = 0;
     std::uint32_t cached_tokens = 0;
     std::uint32_t prefilled_tokens = 0;
+    std::uint32_t tokens_to_load = 0;
     std::uint64_t last_step = 0;  // the step that gives its last token; set once it decodes
 
     // Tokens of prompt and output when `step` has ended. The last of them has no KV yet.
@@ -103,6 +104,7 @@ class Engine {
   void start_run(Time start);
   double schedule_prefill();
   bool admit_next();
+  void publish(const Sequence& sequence, std::uint32_t computed_tokens);
   void end_run();
   void cut_run(Time now);
   void start_decoding(Sequence sequence);
@@ -110,6 +112,7 @@ class Engine {
   void report(JobEvent::Kind kind, const Sequence& sequence, Time time);
 
   EngineSettings settings_;
+  EngineAttachment* attachment_;
   KvCache cache_;
   std::deque<Job> waiting_;
   std::vector<Sequence> prefilling_;  // in order of arrival

@@ -12,11 +12,12 @@ struct EngineSettings {
   std::uint32_t sequences_max = 256;
   double speed = 1;  // divides every step's time
 
-  // A step's time is the sum of these four.
+  // A step's time is the sum of these five.
   double step_seconds = 8e-3;
   double token_seconds = 50e-6;        // for each token prefilled or decoded
   double attention_seconds = 1.75e-9;  // for each token prefilled, times its position
   double kv_read_seconds = 20e-9;      // for each token of context that decoding reads
+  double load_seconds = 5e-6;          // for each token loaded from a slower tier
 };
 
 }  // namespace warmroute::sim

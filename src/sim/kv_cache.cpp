@@ -9,8 +9,12 @@ struct KvCache::Index {
   boost::unordered_flat_map<Hash, std::uint32_t> slots;
 };
 
-KvCache::KvCache(std::uint64_t capacity_tokens, std::uint32_t page_tokens)
-    : capacity_tokens_(capacity_tokens), page_tokens_(page_tokens), entries_(1), index_(std::make_unique<Index>()) {}
+KvCache::KvCache(std::uint64_t capacity_tokens, std::uint32_t page_tokens, EvictionListener* listener)
+    : capacity_tokens_(capacity_tokens),
+      page_tokens_(page_tokens),
+      listener_(listener),
+      entries_(1),
+      index_(std::make_unique<Index>()) {}
 
 KvCache::KvCache(KvCache&&) noexcept = default;
 KvCache& KvCache::operator=(KvCache&&) noexcept = default;
@@ -110,6 +114,7 @@ void KvCache::evict_excess() {
     const std::uint64_t pages = (used_tokens() - capacity_tokens_ + page_tokens_ - 1) / page_tokens_;
     const auto tokens =
         static_cast<std::uint32_t>(std::min<std::uint64_t>(entry.computed_tokens, pages * page_tokens_));
+    if (listener_ != nullptr && entry.computed_tokens == entry.tokens) listener_->evicted(entry.hash);
     entry.computed_tokens -= tokens;
     idle_tokens_ -= tokens;
     if (entry.computed_tokens > 0) return;

@@ -10,6 +10,13 @@
 
 namespace warmroute::sim {
 
+class EvictionListener {
+ public:
+  virtual ~EvictionListener() = default;
+  // A chunk that was whole no longer is.
+  virtual void evicted(Hash chunk) = 0;
+};
+
 // An engine's KV memory, shared by running sequences and cached prefixes. What no sequence holds is evicted a page at
 // a time, least recently released first and from the tail.
 class KvCache {
@@ -20,7 +27,7 @@ class KvCache {
     std::uint32_t found_tokens = 0;  // leading tokens that were already computed
   };
 
-  KvCache(std::uint64_t capacity_tokens, std::uint32_t page_tokens);
+  KvCache(std::uint64_t capacity_tokens, std::uint32_t page_tokens, EvictionListener* listener = nullptr);
   KvCache(KvCache&&) noexcept;
   KvCache& operator=(KvCache&&) noexcept;
   ~KvCache();
@@ -36,6 +43,8 @@ class KvCache {
 
   // The leading tokens that `acquire` would find. Looking changes nothing.
   [[nodiscard]] std::uint32_t cached_tokens(std::span<const Chunk> chunks) const;
+
+  [[nodiscard]] std::uint32_t computed_tokens(const Hold& hold) const { return count_computed(hold.slots); }
 
   [[nodiscard]] double held_share() const {
     return static_cast<double>(held_tokens_) / static_cast<double>(capacity_tokens_);
@@ -65,6 +74,7 @@ class KvCache {
 
   std::uint64_t capacity_tokens_;
   std::uint32_t page_tokens_;
+  EvictionListener* listener_;
   std::uint64_t held_tokens_ = 0;
   std::uint64_t idle_tokens_ = 0;
   std::vector<Entry> entries_;  // the first joins the two ends of the eviction ring

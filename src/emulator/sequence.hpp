@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "sim/chunk.hpp"
+
+namespace warmroute::emulator {
+
+using TokenId = std::uint64_t;
+
+// A request's prompt and output, with all that KV events tell of them.
+struct Sequence {
+  std::vector<sim::Chunk> pages;
+  std::vector<TokenId> ids;  // listed only while events are published
+  std::string adapter;       // the model, unless it is the first
+  std::string salt;
+};
+
+}  // namespace warmroute::emulator
