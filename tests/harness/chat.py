@@ -6,11 +6,11 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from harness.client import Client
+from harness.client import Client, encode_request
 
 Json = dict[str, Any]
 
@@ -42,12 +42,19 @@ class Answer:
     prompt_tokens: int
     cached_tokens: int
     text: str
+    first_token_s: float = field(compare=False)
 
 
 def ask(port: int, *turns: object, model: str = "emulated", max_tokens: int = 2, **fields: object) -> Answer:
     """Streams one reply through a gateway."""
     with closing(Client(port, _REPLY_TIMEOUT_S)) as client:
-        reply = client.call(chat_body(*turns, model=model, max_tokens=max_tokens, **STREAM_WITH_USAGE, **fields))
+        request = encode_request(chat_body(*turns, model=model, max_tokens=max_tokens, **STREAM_WITH_USAGE, **fields))
+        sent = time.perf_counter()
+        client.write(request)
+        reply = client.read_head()
+        first_event = client.read_through() if reply.status == 200 else b""
+        first_token_s = time.perf_counter() - sent
+        reply.body = first_event + client.read_rest()
     *chunks, done = [event.removeprefix(b"data: ") for event in reply.body.rstrip().split(b"\n\n")]
     if reply.status != 200 or done != b"[DONE]":
         raise AssertionError(f"the request failed: {reply.start_line} {reply.body[-500:]!r}")
@@ -60,6 +67,7 @@ def ask(port: int, *turns: object, model: str = "emulated", max_tokens: int = 2,
         prompt_tokens=usage["prompt_tokens"],
         cached_tokens=usage["prompt_tokens_details"]["cached_tokens"],
         text="".join(choice["delta"].get("content") or "" for event in events for choice in event["choices"]),
+        first_token_s=first_token_s,
     )
 
 

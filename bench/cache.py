@@ -1,0 +1,27 @@
+"""What knowing and controlling the engines' caches gains.
+
+docs/benchmarks/cache.md has the method.
+"""
+
+import sys
+
+import cache_events
+from report import Report, argument_parser
+
+CASES = {**cache_events.CASES}
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("--case", action="append", choices=list(CASES), help="run only this case")
+    parser.add_argument("--seed", type=int, default=1, help="of the workloads (default 1)")
+    options = parser.parse_args()
+
+    report = Report("cache", "the real gateway before emulated replicas")
+    for name in options.case or CASES:
+        CASES[name](options.quick, options.seed, report)
+    return report.finish(options.json)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
