@@ -48,13 +48,13 @@ class _Writer:
         return " ".join(self._rng.choices(vocabulary, cum_weights=self._weights, k=self._rng.randint(*length)))
 
 
-def draw_chats(count: int, seed: object, speed: float) -> list[Chat]:
+def draw_chats(count: int, seed: object, speed: float, system_prompts: int = SYSTEM_PROMPTS) -> list[Chat]:
     """The constants above are in the engine model's time, which runs `speed` times faster than the result's."""
     rng = random.Random(str(seed))
     writer = _Writer(rng)
-    systems = [message("system", writer.text(SYSTEM_WORDS)) for _ in range(SYSTEM_PROMPTS)]
+    systems = [message("system", writer.text(SYSTEM_WORDS)) for _ in range(system_prompts)]
     chats, start_s = [], 0.0
-    for system in rng.choices(systems, cum_weights=_zipf(SYSTEM_PROMPTS), k=count):
+    for system in rng.choices(systems, cum_weights=_zipf(system_prompts), k=count):
         start_s += rng.expovariate(CHATS_PER_S) / speed
         pauses_s = [0.0, *(rng.uniform(*THINKING_S) / speed for _ in range(rng.choice(TURNS) - 1))]
         turns = [Turn(writer.text(TURN_WORDS), pause_s, rng.randint(*REPLY_TOKENS)) for pause_s in pauses_s]

@@ -1,10 +1,11 @@
 """The cache benchmark's cases for KV events: each runs a gateway that subscribes against one that does not."""
 
 import json
+import math
 import statistics
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -18,7 +19,9 @@ REPLICAS = 4
 BLOCK_TOKENS = 16
 GPU_TOKENS = 24_000
 CPU_TOKENS = 4 * GPU_TOKENS
+TIER_SYSTEM_PROMPTS = 96  # more than the GPUs hold together, which is when a CPU tier is used
 SPEED = 10
+TIER_SPEED = 4  # two fleets run at once, and a busy processor would add to their times
 LATENCY_SPEED = 1000  # leaves little but the gateway's own time
 SUBSCRIBING_S = 0.3
 BETWEEN_REQUESTS_S = 0.003  # keeps one gateway's background work out of the other's times
@@ -53,11 +56,11 @@ def percentile(values: Sequence[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
 
 
-def run_chats(count: int, seed: int, subscribe: bool, other_traffic: bool = False, cpu_tokens: int = 0) -> list[Answer]:
+def run_chats(count: int, seed: int, subscribe: bool, other_traffic: bool) -> list[Answer]:
     """Other traffic is as much again, with prompts of its own, sent straight to the engines."""
     ours = draw_chats(count, seed, SPEED)
     theirs = draw_chats(count, ("other", seed), SPEED) if other_traffic else []
-    with cold_setup(subscribe, cpu_tokens=cpu_tokens) as setup, ThreadPoolExecutor(1) as pool:
+    with cold_setup(subscribe) as setup, ThreadPoolExecutor(1) as pool:
         others = pool.submit(hold_chats, theirs, setup.engine_ports)
         answers = hold_chats(ours, [setup.gateway.port])
         others.result()
@@ -70,7 +73,7 @@ def prediction(quick: bool, seed: int, report: Report) -> None:
     for traffic, other_traffic in {"only client": False, "other traffic": True}.items():
         for side, subscribe in SIDES.items():
             progress(f"prediction: {traffic}, {side}")
-            answers = run_chats(80 if quick else 800, seed, subscribe, other_traffic)
+            answers = run_chats(60 if quick else 800, seed, subscribe, other_traffic)
             errors = [answer.expected_cached_tokens - answer.cached_tokens for answer in answers]
             within_percent = 100 * statistics.fmean(abs(error) <= BLOCK_TOKENS for error in errors)
             hit_percent[traffic, side] = 100 * hit_rate(answers)
@@ -97,7 +100,7 @@ def latency(quick: bool, seed: int, report: Report) -> None:
     times_ms: dict[str, list[float]] = {side: [] for side in SIDES}
     with cold_setup(True, LATENCY_SPEED) as subscribed, cold_setup(False, LATENCY_SPEED) as plain:
         order = [("events", subscribed), ("no events", plain)]
-        for chat in draw_chats(50 if quick else 600, seed, LATENCY_SPEED):
+        for chat in draw_chats(40 if quick else 600, seed, LATENCY_SPEED):
             history = [chat.system]
             for turn in chat.turns:
                 history.append(message("user", turn.content))
@@ -122,13 +125,19 @@ def first_token_columns(times_ms: Sequence[float]) -> Row:
 
 
 def tiers(quick: bool, seed: int, report: Report) -> None:
-    answers: dict[str, list[Answer]] = {side: [] for side in SIDES}
-    order = list(SIDES)
-    for run in range(1 if quick else 4):
-        order.reverse()
-        for side in order:
-            progress(f"tiers: {side}, run {run + 1}")
-            answers[side] += run_chats(100 if quick else 300, seed + run, SIDES[side], cpu_tokens=CPU_TOKENS)
+    runs: dict[str, list[Future[list[Answer]]]] = {side: [] for side in SIDES}
+    for run in range(1 if quick else 3):
+        progress(f"tiers: both gateways at once, run {run + 1}")
+        chats = draw_chats(80 if quick else 400, seed + run, TIER_SPEED, TIER_SYSTEM_PROMPTS)
+        with (
+            cold_setup(True, TIER_SPEED, CPU_TOKENS) as subscribed,
+            cold_setup(False, TIER_SPEED, CPU_TOKENS) as plain,
+            ThreadPoolExecutor(2) as pool,
+        ):
+            # At once, so that whatever else the machine does slows both.
+            for side, setup in {"events": subscribed, "no events": plain}.items():
+                runs[side].append(pool.submit(hold_chats, chats, [setup.gateway.port]))
+    answers = {side: [answer for run in runs[side] for answer in run.result()] for side in SIDES}
     times_ms = {side: [1000 * answer.first_token_s for answer in answers[side]] for side in SIDES}
     report.add_table(
         "tiers",
@@ -137,8 +146,10 @@ def tiers(quick: bool, seed: int, report: Report) -> None:
             for side in SIDES
         ],
     )
-    ratio = statistics.fmean(times_ms["events"]) / statistics.fmean(times_ms["no events"])
-    report.add_target("mean TTFT with a CPU tier, against tier-blind", 100 * ratio, "under", 100, "%")
+    added_ms = [a - b for a, b in zip(times_ms["events"], times_ms["no events"], strict=True)]
+    doubt_ms = 2 * statistics.stdev(added_ms) / math.sqrt(len(added_ms))
+    name = "mean TTFT less tier-blind routing's, plus two standard errors"
+    report.add_target(name, statistics.fmean(added_ms) + doubt_ms, "under", 0, " ms")
 
 
 CASES = {"prediction": prediction, "latency": latency, "tiers": tiers}
