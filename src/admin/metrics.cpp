@@ -90,6 +90,22 @@ void add_estimated(MetricsPage& page, const Labels& labels, const insight::Estim
                "The GPU time that random routing would have saved.", labels, estimated.random_gpu_seconds_saved);
 }
 
+void add_kv_events(MetricsPage& page, const Labels& labels, const core::FeedStatus& feed) {
+  page.gauge("warmroute_kv_events_live", "1 while KV events are believed.", labels,
+             feed.state == core::FeedState::live);
+  page.counter("warmroute_kv_events_total", "KV events that were read.", labels, feed.events);
+  for (const auto& [cause, count] :
+       {std::pair("malformed", feed.malformed), std::pair("unknown", feed.of_unknown_type)}) {
+    page.counter("warmroute_kv_events_skipped_total", "KV events that could not be read.", with(labels, "cause", cause),
+                 count);
+  }
+  page.counter("warmroute_kv_event_gaps_total", "Times that KV events were lost and not replayed.", labels, feed.gaps);
+  for (std::size_t tier = 0; tier < core::tier_names.size(); ++tier) {
+    page.gauge("warmroute_kv_blocks", "Blocks that KV events show the replica to hold.",
+               with(labels, "tier", core::tier_names.at(tier)), feed.blocks.at(tier));
+  }
+}
+
 void add_replica(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
   page.gauge("warmroute_replica_up", "1 while the replica is usable.", labels, replica.usable);
   page.gauge("warmroute_in_flight_requests", "Requests that the replica has now.", labels, replica.in_flight);
@@ -98,6 +114,7 @@ void add_replica(MetricsPage& page, const Labels& labels, const runtime::Replica
                  with(with(labels, "route", key.first), "outcome", to_string(key.second)), count);
   }
   add_measured(page, labels, replica.figures.measured);
+  if (replica.kv_events) add_kv_events(page, labels, *replica.kv_events);
   add_estimated(page, labels, replica.figures.estimated);
   page.gauge("warmroute_estimated_peak_kv_saved_tokens", "The most KV cache that running requests have shared.", labels,
              replica.peak_kv_saved_tokens);

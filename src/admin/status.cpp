@@ -3,6 +3,7 @@
 
 #include "admin/admin.hpp"
 #include "admin/json.hpp"
+#include "admin/kv_events.hpp"
 #include "base/version.hpp"
 
 namespace warmroute::admin {
@@ -37,6 +38,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"prompt_tokens", replica.figures.measured.prompt_tokens},
           {"cached_tokens", replica.figures.measured.cached_tokens},
           {"cache_capacity", capacity_json(replica)},
+          {"kv_events", kv_events_json(replica.kv_events)},
           {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
 

@@ -43,6 +43,7 @@ runtime::Roster::StartWatches watches_on(net::Loop& loop, runtime::Runtime& runt
   return [&loop, &runtime](const auto& pool, const auto& backend, const auto& first_look) {
     loop.spawn(watch::watch_health(runtime, pool, backend, first_look));
     loop.spawn(watch::watch_metrics(runtime, pool, backend, first_look));
+    if (!backend->kv_events.empty()) loop.spawn(watch::watch_kv_events(pool, backend));
   };
 }
 

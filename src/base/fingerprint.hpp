@@ -29,10 +29,11 @@ struct Fingerprint {
   bool token_ids = false;        // the size is exact at the nominal rate
   bool sized = false;            // it was read, but only for its size
   bool stream = false;
-  Hash head_hash = 0;  // the key of the prefix-hash policy; filled in only for that policy
-  Hash hint = 0;       // the client's name for its session, with the model; 0 if it gave none
-  Hash continues = 0;  // the id of the stored response or conversation that it builds on; 0 for none
-  Hash pinned_to = 0;  // the key of the one replica that can serve it; 0 for any
+  Hash head_hash = 0;               // the key of the prefix-hash policy; filled in only for that policy
+  Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
+  Hash continues = 0;               // the id of the stored response or conversation that it builds on; 0 for none
+  Hash pinned_to = 0;               // the key of the one replica that can serve it; 0 for any
+  std::vector<Hash> token_marks{};  // of a prompt of token ids; filled in only for a pool with KV events
 
   [[nodiscard]] Fingerprint without_blocks() const {
     return {.model = model,

@@ -13,11 +13,14 @@ constexpr double output_bytes_max = 1 << 22;
 }  // namespace
 
 Router::Router(std::unique_ptr<Policy> policy, RouterLimits limits)
-    : policy_(std::move(policy)), limits_(limits), index_(limits.index_bytes_max) {}
+    : policy_(std::move(policy)), limits_(limits), index_(limits.index_bytes_max) {
+  kv_feeds_.set_bytes_max(limits.index_bytes_max);
+}
 
 void Router::set_limits(const RouterLimits& limits) {
   limits_ = limits;
   index_.set_bytes_max(limits.index_bytes_max);
+  kv_feeds_.set_bytes_max(limits.index_bytes_max);
 }
 
 ReplicaId Router::add_replica(std::string_view identity) {
@@ -30,7 +33,9 @@ ReplicaId Router::add_replica(std::string_view identity) {
 
 void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
   fleet_.set_membership(replica, membership);
-  if (membership == Replica::Membership::removed) fleet_[replica].learner.forget(index_.cache(replica));
+  if (membership != Replica::Membership::removed) return;
+  fleet_[replica].learner.forget(index_.cache(replica));
+  kv_feeds_.stop(replica);
 }
 
 void Router::observe(ReplicaId replica, Probe probe, Time now) {
@@ -49,6 +54,12 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
 
 void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
   fleet_.set_models(replica, std::move(models), std::move(aliases));
+}
+
+void Router::heed_kv_feed(ReplicaId replica) {
+  const auto upset = kv_feeds_.find(replica)->take_upset();
+  if (upset == KvFeed::Upset::doubt) fleet_[replica].learner.doubt(index_.cache(replica));
+  if (upset == KvFeed::Upset::forget) fleet_[replica].learner.forget(index_.cache(replica));
 }
 
 Admission Router::submit(const Fingerprint& prompt, Time now) {
@@ -189,7 +200,9 @@ bool Router::is_full(ReplicaId replica, bool for_retry) const {
 
 Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
   const Match& match = index_.match(prompt.blocks);
-  for (Candidate& candidate : candidates_) candidate.reach = match.reach[candidate.id];
+  std::span<const Reach> reach = match.reach;
+  if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
+  for (Candidate& candidate : candidates_) candidate.reach = reach[candidate.id];
   const Situation situation{.prompt = prompt,
                             .stretches = match.stretches,
                             .candidates = candidates_,
@@ -198,8 +211,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
                             .now = now};
   const Choice choice = policy_->choose(situation);
   const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
-  if (observer_ != nullptr)
-    observer_->placed({ticket, situation, match.reach, policy_->costs(), *choice.candidate, reason});
+  if (observer_ != nullptr) observer_->placed({ticket, situation, reach, policy_->costs(), *choice.candidate, reason});
 
   const ReplicaId id = choice.candidate->id;
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
@@ -210,9 +222,10 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
     replica.adapters.use(prompt.model);
   }
   hints_.note(prompt.hint, id);
+  placement.ticket = ticket;
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
-                          .held_bytes = held_bytes,
+                          .held_bytes = match.reach[id].held_bytes,  // the estimate, which keeps learning beside events
                           .footprint = index_.footprint(id),
                           .era = replica.learner.era()};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
@@ -220,14 +233,16 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
+  const auto estimated_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes));
   return {.replica = id,
           .reason = reason,
-          .expected_cached_tokens = static_cast<std::uint32_t>(std::lround(held_bytes / token_bytes))};
+          .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens)};
 }
 
 void Router::release(Placement& placement, Outcome outcome, const Usage& usage, Time now) {
   Replica& replica = fleet_[placement.pin.replica];
   if (outcome == Outcome::served) learn(placement, usage, now);
+  if (KvFeed* feed = kv_feeds_.find(replica.id)) feed->ended(placement.ticket, outcome, usage, now);
 
   const bool left_after_prefill =
       placement.charge.prefilled || (!placement.charge.stream && now >= placement.charge.ready_at);

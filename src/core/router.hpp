@@ -11,6 +11,7 @@
 #include "core/admission/retry_budget.hpp"
 #include "core/admission/wait_queue.hpp"
 #include "core/beliefs.hpp"
+#include "core/events/kv_feeds.hpp"
 #include "core/fleet/fleet.hpp"
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
@@ -46,6 +47,10 @@ class Router {
   void observe(ReplicaId replica, Probe probe, Time now);
   void observe(ReplicaId replica, const EngineReport& report, Time now);
   void observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases = {});
+  // After a change to a replica's feed: if it has lost track or the cache is cleared, so have the estimates.
+  void heed_kv_feed(ReplicaId replica);
+  KvFeeds& kv_feeds() { return kv_feeds_; }
+  [[nodiscard]] const KvFeeds& kv_feeds() const { return kv_feeds_; }
 
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
@@ -78,6 +83,7 @@ class Router {
 
  private:
   struct Placement {
+    Ticket ticket = 0;
     Fingerprint prompt;  // without its blocks, which the index has
     PrefixIndex::Pin pin;
     Load::Charge charge;
@@ -103,6 +109,7 @@ class Router {
   RouterLimits limits_;
   Fleet fleet_;
   PrefixIndex index_;
+  KvFeeds kv_feeds_;
   HintTable hints_;
   WaitQueue queue_;
   RetryBudget retry_budget_;

@@ -1,11 +1,13 @@
 #include "proxy/exchange.hpp"
 
+#include "base/token_key.hpp"
 #include "prompt/usage_option.hpp"
 #include "proxy/apis/apis.hpp"
 #include "proxy/control_paths.hpp"
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/problems.hpp"
+#include "wire/prompt_tokens.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -88,13 +90,17 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   if (const auto head_bytes = pool.hashed_head_bytes(); head_bytes > 0) {
     prompt_.head_hash = call_->head_hash(worker_.reader(), body_.bytes.view(), head_bytes);
   }
+  if (prompt_.token_ids && pool.follows_kv_events() && !wire::has_hidden_cache_keys(body_.bytes.view())) {
+    prompt_.token_marks = marks_of(wire::read_token_ids(body_.bytes.view()));
+  }
   auto lease = pool.admit(prompt_, {.route = call_->route().name, .read_at = started_at_});
   if (!lease) return lease.error();
   lease_.emplace(std::move(*lease));
   if (call_->route().generates()) worker_.prefix_breakers().offer(pool, body_.bytes.view(), started_at_);
   if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
-  if (worker_.runtime().recorder() == nullptr) prompt_.blocks = std::vector<Block>();  // the index has them now
+  const bool needs_blocks = worker_.runtime().recorder() != nullptr || pool.follows_kv_events();
+  if (!needs_blocks) prompt_.blocks = std::vector<Block>();  // the index has them now
   return std::nullopt;
 }
 
@@ -175,6 +181,10 @@ net::Task<std::optional<Exchange::Miss>> Exchange::attempt() {
   ++record_.attempts;
   attempted_at_ = Clock::now();
   lease_->note_sent(attempted_at_);
+  if (const auto api = call_->route().api;
+      !lease_->backend()->kv_events.empty() && (api == prompt::Api::chat || api == prompt::Api::completions)) {
+    lease_->bind_later(prompt_, body_.bytes.view(), /*open_ended=*/api == prompt::Api::completions);
+  }
   net::Origin& origin = worker_.origin(lease_->backend());
   origin.set_limits({.connect_timeout = limits().connect_timeout, .idle_timeout = limits().backend_idle_timeout});
   const auto head = upstream_head(call_->request(), forwarding(), origin, *lease_->backend());

@@ -35,6 +35,8 @@ class Lease {
   void identify(std::string_view request_id) { account_.request_id = request_id; }
   void note_sent(Time now) { account_.sent_at = account_.sent_at.value_or(now); }
   void first_token();
+  // Has the replica asked for the request's tokens in the background, to match them with its KV events.
+  void bind_later(const Fingerprint& prompt, std::string_view body, bool open_ended);
   // Moves to another replica after a failed attempt. False if there is none, or no budget.
   bool retry(core::Outcome outcome);
   // After a refused retry: waits again if the other replicas are merely full.

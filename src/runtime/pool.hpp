@@ -12,6 +12,7 @@
 #include "runtime/backend.hpp"
 #include "runtime/lease.hpp"
 #include "runtime/status.hpp"
+#include "runtime/unbound_prompts.hpp"
 #include "wire/model_list.hpp"
 
 namespace warmroute::runtime {
@@ -55,6 +56,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
   void observe_models(const Backend& backend, std::vector<wire::ModelEntry> models);
+  [[nodiscard]] bool follows_kv_events() const { return follows_kv_events_; }
+  void start_kv_feed(const Backend& backend);
+  // `update` runs under the lock.
+  void update_kv_feed(const Backend& backend, const std::function<void(core::KvFeed&, Time)>& update);
+  std::optional<UnboundPrompt> take_unbound(const Backend& backend);
   // An empty message withdraws the warning. Changes are logged.
   void set_warning(const Backend& backend, const std::string& code, const std::string& message);
   // The same, for the pool as a whole.
@@ -83,6 +89,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::vector<wire::ModelEntry> models;
     bool leaving = false;
     bool watched = false;
+    UnboundPrompts unbound;
   };
 
   struct Waiter {
@@ -103,6 +110,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool is_shown(const Member& member) const;
 
   void first_token(const Lease& lease);
+  void add_unbound(const Backend& backend, UnboundPrompt prompt);
   bool retry(Lease& lease, core::Outcome outcome);
   void finish(const Lease& lease, core::Outcome outcome, const Usage& usage);
   [[nodiscard]] bool any_usable_of(std::span<const core::ReplicaId> replicas) const;
@@ -110,6 +118,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   const std::string name_;
   std::atomic<std::uint32_t> hashed_head_bytes_ = 0;
   std::atomic<bool> asks_for_usage_ = false;
+  std::atomic<bool> follows_kv_events_ = false;
   TlsSettings tls_;  // only for configure()
   mutable std::mutex mutex_;
   PolicySettings policy_;

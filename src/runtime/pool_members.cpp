@@ -70,6 +70,10 @@ void Pool::enlist(Backend backend) {
   if (member.backend && *member.backend == backend) return;
   member.backend = std::make_shared<const Backend>(std::move(backend));
   member.watched = false;
+  // Its new watch starts a new feed, if it still has events.
+  router_.kv_feeds().stop(member.backend->id);
+  member.unbound = {};
+  std::erase_if(member.warnings, [](const auto& warning) { return warning.first.starts_with("kv_events_"); });
 }
 
 void Pool::let_go() {
@@ -79,6 +83,7 @@ void Pool::let_go() {
     router_.set_membership(member.backend->id, Membership::removed);
     member.models.clear();
     member.warnings.clear();
+    member.unbound = {};
   }
 }
 

@@ -60,6 +60,7 @@ PoolStatus Pool::status() const {
                                .capacity_source = replica.learner.capacity_source(),
                                .prefill_tokens_per_second = insight::prefill_tokens_per_second(replica),
                                .warnings = member.warnings});
+    if (const auto* feed = router_.kv_feeds().find(replica.id)) status.replicas.back().kv_events = feed->status();
     status.peak_kv_saved_tokens += status.replicas.back().peak_kv_saved_tokens;
   }
   return status;

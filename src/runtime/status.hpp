@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "config/settings.hpp"
+#include "core/events/kv_feed.hpp"
 #include "insight/insight.hpp"
 #include "runtime/backend.hpp"
 
@@ -30,6 +31,7 @@ struct ReplicaStatus {
   core::CapacitySource capacity_source = core::CapacitySource::assumed;
   std::optional<double> prefill_tokens_per_second;
   std::map<std::string, std::string> warnings;  // messages by code
+  std::optional<core::FeedStatus> kv_events{};
 };
 
 struct PoolStatus {

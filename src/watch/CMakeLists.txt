@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_wire warmroute_zeromq)
+warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_prompt warmroute_wire warmroute_zeromq)

@@ -23,6 +23,14 @@ class Prober {
     co_return co_await origin_.fetch(call);
   }
 
+  net::Task<Answer> post(std::string_view path, std::string_view json) {
+    std::string fields = fields_;
+    net::append_field(fields, "Content-Type", "application/json");
+    const net::Origin::Call call{
+        .method = "POST", .target = path, .fields = fields, .body = json, .deadline = Clock::now() + timeout};
+    co_return co_await origin_.fetch(call);
+  }
+
  private:
   static constexpr Duration timeout = 3s;
 

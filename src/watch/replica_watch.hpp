@@ -19,4 +19,7 @@ net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Poo
 net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                           std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
 
+// Follows the engine's KV events, binds the prompts that it is sent to them, and warns when they are not believed.
+net::Task<> watch_kv_events(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend);
+
 }  // namespace warmroute::watch

@@ -23,7 +23,7 @@ ARROWS = {
     "analyze": {"prompt"},
     "proxy": RUNTIME | {"analyze", "prompt", "wire"},
     "extproc": RUNTIME | {"prompt", "wire"},
-    "watch": RUNTIME | {"wire"},
+    "watch": RUNTIME | {"prompt", "wire"},
     "admin": RUNTIME | {"wire"},
     "sim": {"core", "prompt", "wire"},
     # Not prompt or core: an emulator that shared the router's view of prompts would agree with its mistakes.

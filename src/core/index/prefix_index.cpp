@@ -76,6 +76,16 @@ class PrefixIndex::State {
     return footprint;
   }
 
+  [[nodiscard]] std::uint32_t running_bytes(ReplicaId replica) const {
+    std::uint32_t bytes = 0;
+    for (const Step& step : path_) {
+      const Holding* holding = holding_of(*step.node, replica);
+      if (holding == nullptr || holding->pins == 0) break;
+      bytes = step.end_bytes;
+    }
+    return bytes;
+  }
+
   Node* pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
     if (blocks.empty()) return nullptr;
     if (!path_.empty() && path_.back().end_bytes < path_.back().node->end_bytes) {
@@ -249,6 +259,8 @@ const ShadowCache& PrefixIndex::cache(ReplicaId replica) const { return state_->
 const Match& PrefixIndex::match(std::span<const Block> blocks) { return state_->match(blocks); }
 
 Footprint PrefixIndex::footprint(ReplicaId replica) const { return state_->footprint(replica); }
+
+std::uint32_t PrefixIndex::running_bytes(ReplicaId replica) const { return state_->running_bytes(replica); }
 
 PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
   return {.last = state_->pin(blocks, replica, ready_at), .replica = replica};

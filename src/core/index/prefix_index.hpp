@@ -33,9 +33,11 @@ class PrefixIndex {
   ShadowCache& cache(ReplicaId replica);
   [[nodiscard]] const ShadowCache& cache(ReplicaId replica) const;
 
-  // The next two calls refer to the prompt that was matched last, with no other change to the index in between.
+  // The next three calls refer to the prompt that was matched last, with no other change to the index in between.
   const Match& match(std::span<const Block> blocks);
   [[nodiscard]] Footprint footprint(ReplicaId replica) const;
+  // How much of it requests in flight there contain.
+  [[nodiscard]] std::uint32_t running_bytes(ReplicaId replica) const;
   Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at);
 
   // Unless `computed`, only what the replica held before stays.
