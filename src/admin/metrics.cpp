@@ -125,6 +125,15 @@ void add_warnings(MetricsPage& page, const Labels& labels, const std::map<std::s
     page.gauge("warmroute_warning", "1 while the status has this warning.", with(labels, "code", warning.first), 1);
 }
 
+void add_response_cache(MetricsPage& page, const Labels& labels, const runtime::ResponseCacheStatus& cache) {
+  for (const auto& [outcome, count] :
+       {std::pair("hit", cache.hits), std::pair("shared", cache.shared), std::pair("miss", cache.misses)}) {
+    page.counter("warmroute_response_cache_requests_total", "Deterministic requests; only a miss reaches an engine.",
+                 with(labels, "outcome", outcome), count);
+  }
+  page.gauge("warmroute_response_cache_bytes", "Memory of the response cache.", labels, cache.bytes);
+}
+
 void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -156,7 +165,10 @@ void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
 std::string metrics_text(const runtime::Runtime& runtime) {
   MetricsPage page;
   const auto snapshot = runtime.snapshot();
-  for (const auto& pool : snapshot->directory.pools()) add_pool(page, pool->status());
+  for (const auto& pool : snapshot->directory.pools()) {
+    add_pool(page, pool->status());
+    if (const auto cache = pool->response_cache().status()) add_response_cache(page, {{"pool", pool->name()}}, *cache);
+  }
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);

@@ -17,6 +17,15 @@ Json capacity_json(const runtime::ReplicaStatus& replica) {
           {"source", replica.capacity_source == core::CapacitySource::reported ? "reported" : "learned"}};
 }
 
+Json response_cache_json(const std::optional<runtime::ResponseCacheStatus>& cache) {
+  if (!cache) return nullptr;
+  return {{"hits", cache->hits},
+          {"shared", cache->shared},
+          {"misses", cache->misses},
+          {"answers", cache->answers},
+          {"bytes", cache->bytes}};
+}
+
 Json replica_json(const runtime::ReplicaStatus& replica) {
   std::uint64_t requests = 0;
   std::uint64_t failures = 0;
@@ -69,6 +78,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"policy", to_string(status.policy)},
                      {"index_bytes", status.index_bytes},
                      {"queued", status.queued},
+                     {"response_cache", response_cache_json(pool->response_cache().status())},
                      {"age_seconds", to_seconds(status.age)},
                      {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
                      {"top_prefixes", top_prefixes_json(status)},

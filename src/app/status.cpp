@@ -69,6 +69,12 @@ void print_pool(const Json& pool, const Json& warnings) {
   print_rows(rows);
 
   Rows figures;
+  if (number_at(pool, "/response_cache/hits")) {
+    figures.push_back(
+        {"Response cache:",
+         fmt::format("{} hits, {} shared, {} misses", count_at(pool, "/response_cache/hits"),
+                     count_at(pool, "/response_cache/shared"), count_at(pool, "/response_cache/misses"))});
+  }
   if (all_count && number_at(pool, "/measured/hit_rate")) {
     figures.push_back({"Measured:", fmt::format("hit rate {}; saves {}", percent_at(pool, "/measured/hit_rate"),
                                                 savings_text(pool, "measured", "saved"))});

@@ -90,6 +90,18 @@ Type<TlsSettings> backend_tls() {
       });
 }
 
+Type<ResponseCache> response_cache() {
+  using O = Option<ResponseCache>;
+  return block<ResponseCache>(
+      "a response cache",
+      {
+          O("ttl", &ResponseCache::ttl, duration(0s, 168h), "How long an answer is kept; 0s turns the cache off")
+              .required(),
+          O("size", &ResponseCache::bytes_max, byte_size(std::uint64_t{64} << 10U, std::uint64_t{1} << 40U),
+            "All answers together; one may take an eighth"),
+      });
+}
+
 Type<AccessKey> access_key() {
   using O = Option<AccessKey>;
   return block<AccessKey>(
@@ -144,6 +156,8 @@ Type<Pool> pool() {
           O("data_parallel_size", &Pool::ranks, integer(1, ranks_max),
             "Each backend's data-parallel ranks, each a replica of its own")
               .with_flag(),
+          O("response_cache", &Pool::response_cache, response_cache(),
+            "Answer repeats of deterministic requests from memory"),
           O("endpoint", &Pool::endpoint, name(),
             "The SageMaker endpoint that it is a variant of; its own name unless given"),
           O("variant", &Pool::variant, name(),

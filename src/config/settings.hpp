@@ -38,6 +38,13 @@ struct Costs {
   bool operator==(const Costs&) const = default;
 };
 
+struct ResponseCache {
+  Duration ttl{};  // zero for no cache
+  std::uint64_t bytes_max = std::uint64_t{64} << 20U;
+
+  bool operator==(const ResponseCache&) const = default;
+};
+
 struct Pool {
   std::string name;
   std::vector<Backend> backends;
@@ -54,6 +61,7 @@ struct Pool {
   std::uint32_t kv_events_port = 0;  // 0 for none, as with the next
   std::uint32_t kv_events_replay_port = 0;
   std::uint32_t ranks = 1;
+  ResponseCache response_cache;
 
   bool operator==(const Pool&) const = default;
 };

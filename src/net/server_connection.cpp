@@ -50,8 +50,8 @@ Task<Result<Body, Fault>> ServerConnection::read_request(const ServerLimits& lim
   co_return body;
 }
 
-Task<Status> ServerConnection::reply(unsigned status, std::string_view content_type, std::string_view body,
-                                     std::string_view fields) {
+Task<Status> Replier::reply(unsigned status, std::string_view content_type, std::string_view body,
+                            std::string_view fields) {
   std::string all_fields(fields);
   append_field(all_fields, "content-type", content_type);
   begin_reply(status, reason_phrase(status), all_fields, body.size());

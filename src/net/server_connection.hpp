@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "net/message_reader.hpp"
+#include "net/replier.hpp"
 #include "net/tcp.hpp"
 
 namespace warmroute::net {
@@ -21,7 +22,7 @@ struct ServerLimits {
 };
 
 // Our side of a client's connection: requests in, replies out.
-class ServerConnection {
+class ServerConnection final : public Replier {
  public:
   explicit ServerConnection(Descriptor descriptor);
 
@@ -30,26 +31,21 @@ class ServerConnection {
 
   // Answers "Expect: 100-continue" itself. `limits` must outlive the exchange.
   Task<Result<Body, Fault>> read_request(const ServerLimits& limits);
-  [[nodiscard]] const Head& request() const { return reader_.head(); }
+  [[nodiscard]] const Head& request() const override { return reader_.head(); }
   // After a failed read: whether there is a request to refuse, or the client merely went idle or away.
   [[nodiscard]] bool request_began() const { return reader_.began(); }
 
-  // A whole reply. `fields` are lines from append_field.
-  Task<Status> reply(unsigned status, std::string_view content_type, std::string_view body,
-                     std::string_view fields = {});
+  [[nodiscard]] std::string certificate_digest() const override { return stream_.certificate_digest(); }
 
-  // A reply in pieces, chunked unless its length is given. The head leaves with the first write, even an empty one.
   void begin_reply(unsigned status, std::string_view reason, std::string_view fields,
-                   std::optional<std::uint64_t> length);
-  Task<Status> write(std::string_view piece) { return stream_.write(frame(piece, false), limits_->write_patience); }
-  Task<Status> write_last(std::string_view piece);
-  // Never waits. False if not all of it went, after which the reply cannot go on.
-  bool write_now(std::string_view piece);
-  // Whether the head has left. Until then, another reply can take this one's place.
-  [[nodiscard]] bool reply_began() const { return head_sent_; }
-
-  // Calls back once if the client leaves. It is forgotten at the next read_request, or when replaced by nullptr.
-  void on_hangup(std::function<void()> callback) { stream_.socket().on_hangup(std::move(callback)); }
+                   std::optional<std::uint64_t> length) override;
+  Task<Status> write(std::string_view piece) override {
+    return stream_.write(frame(piece, false), limits_->write_patience);
+  }
+  Task<Status> write_last(std::string_view piece) override;
+  bool write_now(std::string_view piece) override;
+  [[nodiscard]] bool reply_began() const override { return head_sent_; }
+  void on_hangup(std::function<void()> callback) override { stream_.socket().on_hangup(std::move(callback)); }
 
   // True once a reply is complete, unless either side asked to close.
   [[nodiscard]] bool reusable() const { return keep_alive_ && reply_complete_; }

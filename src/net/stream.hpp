@@ -25,6 +25,8 @@ class Stream {
   void accept_tls(const TlsContext& context);
   Task<Status> connect_tls(const TlsContext& context, const std::string& host, Time deadline);
 
+  [[nodiscard]] std::string certificate_digest() const { return tls_ ? tls_->certificate_digest() : std::string(); }
+
   // Whether a read would give data or an end. Under TLS, the socket alone cannot tell.
   [[nodiscard]] bool has_input() { return tls_ ? tls_->peek() : socket_.has_input(); }
   [[nodiscard]] bool has_buffered_input() const { return tls_ && tls_->has_buffered_input(); }

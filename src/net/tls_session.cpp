@@ -6,7 +6,9 @@
 #include <spdlog/spdlog.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <cerrno>
+#include <new>
 
 namespace warmroute::net {
 namespace {
@@ -159,6 +161,15 @@ Result<std::size_t, Fault> TlsSession::write(std::string_view bytes) {
   if (SSL_write_ex(ssl_.get(), bytes.data(), bytes.size(), &count) == 1) return count;
   if (const auto fault = diagnose(0, write_needs_)) return *fault;
   return std::size_t{0};
+}
+
+std::string TlsSession::certificate_digest() const {
+  const X509* certificate = SSL_get0_peer_certificate(ssl_.get());
+  if (certificate == nullptr) return {};
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  // Carrying on would take this peer for any other.
+  if (X509_digest(certificate, EVP_sha256(), digest.data(), nullptr) != 1) throw std::bad_alloc();
+  return {digest.begin(), digest.end()};
 }
 
 bool TlsSession::say_goodbye() {

@@ -42,6 +42,9 @@ class TlsSession {
   // Sends close_notify, which tells the peer that nothing was cut off. False if it must wait until it can write.
   bool say_goodbye();
 
+  // The SHA-256 of the peer's certificate, or empty if it showed none.
+  [[nodiscard]] std::string certificate_digest() const;
+
   [[nodiscard]] Socket::Ready read_needs() const { return read_needs_; }
   [[nodiscard]] Socket::Ready write_needs() const { return write_needs_; }
 

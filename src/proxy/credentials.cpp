@@ -47,6 +47,12 @@ std::optional<wire::Problem> refuse_stranger(const net::Head& request, std::stri
   return signer.error();
 }
 
+const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings) {
+  if (settings.access_keys.empty()) return nullptr;
+  const auto signer = signer_of(request, body, settings.access_keys);
+  return signer ? *signer : nullptr;
+}
+
 bool withholds_credentials(const net::Head& request, const config::Settings& settings) {
   if (!settings.access_keys.empty()) return true;
   const std::string_view credential = credential_of(request);

@@ -13,6 +13,9 @@ namespace warmroute::proxy {
 std::optional<wire::Problem> refuse_stranger(const net::Head& request, std::string_view body,
                                              const config::Settings& settings);
 
+// The access key that signed the request. Null if none did, or the settings have none.
+const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings);
+
 // Whether the request's credentials are meant for the gateway or for AWS, and so not for an engine.
 bool withholds_credentials(const net::Head& request, const config::Settings& settings);
 

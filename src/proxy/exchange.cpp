@@ -20,27 +20,30 @@ static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
 
 }  // namespace
 
-net::Task<> Exchange::run() {
-  const bool whole = co_await read();
-  if (!client_.request_began()) co_return;
+net::Task<> Exchange::run(net::ServerConnection& connection) {
+  const bool whole = co_await read(connection);
+  if (!connection.request_began()) co_return;
   if (whole && !answer_locally()) {
     fingerprint();
-    if (admit()) {
-      client_.on_hangup([this] { client_left(); });
-      commented_at_ = started_at_;
-      start_first_byte_clock(started_at_);
-      worker_.watch(*this);
-      for (bool again = true; again;) {
-        again = co_await connect();
-        if (again) again = co_await relay();
-      }
-    }
+    if (admit()) co_await forward();
+    if (repeat_) co_await follow();
   }
   co_await finish();
 }
 
-net::Task<bool> Exchange::read() {
-  auto body = co_await client_.read_request(worker_.server_limits());
+net::Task<> Exchange::forward() {
+  client_.on_hangup([this] { client_left(); });
+  commented_at_ = started_at_;
+  start_first_byte_clock(started_at_);
+  worker_.watch(*this);
+  for (bool again = true; again;) {
+    again = co_await connect();
+    if (again) again = co_await relay();
+  }
+}
+
+net::Task<bool> Exchange::read(net::ServerConnection& connection) {
+  auto body = co_await connection.read_request(worker_.server_limits());
   started_at_ = Clock::now();
   snapshot_ = worker_.snapshot();
   call_ = call_for({.request = client_.request(), .snapshot = *snapshot_, .runtime = worker_.runtime()});
@@ -82,6 +85,7 @@ bool Exchange::admit() {
   record_.phase = Phase::admit;
   const auto pool = call_->choose_pool(prompt_, {});
   if (!pool) return fail(pool.error(), End::gateway);
+  if ((*pool)->response_cache().enabled() && join_repeats(**pool)) return false;
   const auto refusal = admit_to(**pool);
   return !refusal || fail(refused(*refusal, (*pool)->name()), End::gateway);
 }
@@ -173,7 +177,8 @@ bool Exchange::move_to_next_pool() {
 Forwarding Exchange::forwarding() const {
   return {.target = call_->target(*lease_->backend()),
           .body_bytes = body_.bytes.size(),
-          .uncompressed = hides_usage_ || call_->reads_reply() || may_open_stream_itself(),
+          .uncompressed = hides_usage_ || call_->reads_reply() || may_open_stream_itself() ||
+                          record_.response_cache == telemetry::Repeat::miss,
           .without_credentials = withholds_credentials(client_.request(), *snapshot_->settings)};
 }
 
@@ -318,7 +323,7 @@ net::Task<> Exchange::finish() {
     append_own_fields(fields, nullptr);
     std::ignore = co_await client_.reply(record_.status, "application/json", *own_answer_, fields);
   }
-  if (snapshot_->access_log) log();
+  if (snapshot_->access_log && !logged_elsewhere_) log();
   if (auto* recorder = worker_.runtime().recorder()) recorder->add(started_at_, std::move(prompt_), record_);
 }
 

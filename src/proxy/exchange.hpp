@@ -21,25 +21,40 @@ namespace warmroute::proxy {
 // has settled the outcome, and every outcome passes through finish, once.
 class Exchange final : public Watched {
  public:
-  Exchange(Worker& worker, net::ServerConnection& client) : worker_(worker), client_(client) {}
+  Exchange(Worker& worker, net::Replier& client) : worker_(worker), client_(client) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() override { client_.on_hangup(nullptr); }
 
-  net::Task<> run();
+  // `connection` is the client.
+  net::Task<> run(net::ServerConnection& connection);
   void look(Time now) override;
   // Ends the request with an error, because the gateway is stopping.
   void cut_off();
 
+  // For a SharedCall, whose request has been read and given a pool.
+  net::Task<> run_shared(std::shared_ptr<const runtime::Snapshot> snapshot, runtime::Pool& pool, net::Body& body,
+                         Time started_at);
+  // Whether the reply so far may be given to others later.
+  [[nodiscard]] bool reply_is_sound() const;
+
  private:
-  net::Task<bool> read();
+  net::Task<bool> read(net::ServerConnection& connection);
   bool answer_locally();
   void fingerprint();
   bool admit();
+  net::Task<> forward();
+  std::function<void()> new_turn();
   net::Task<bool> wait_in_queue();
   net::Task<bool> connect();
   net::Task<bool> relay();
   net::Task<> finish();
+
+  // In place of admit and forward: see repeats/.
+  bool join_repeats(runtime::Pool& pool);
+  net::Task<> follow();
+  void begin_repeat(const runtime::SharedAnswer::Head& head);
+  void end_repeat(const runtime::SharedAnswer::Piece& last);
 
   // Why no reply began, and what that says of the replica.
   struct Miss {
@@ -75,7 +90,7 @@ class Exchange final : public Watched {
   void log();
 
   Worker& worker_;
-  net::ServerConnection& client_;
+  net::Replier& client_;
   std::shared_ptr<const runtime::Snapshot> snapshot_;
   Time started_at_;
   Time first_byte_by_;
@@ -89,10 +104,12 @@ class Exchange final : public Watched {
   std::string request_id_;  // the lease points into it
   std::optional<runtime::Lease> lease_;
   std::vector<const runtime::Pool*> unreachable_pools_;
-  std::shared_ptr<net::Event> turn_;  // set when the wait in the queue is over
+  std::shared_ptr<net::Event> turn_;  // set when the wait in the queue is over, or a shared answer has grown
   net::Origin::Connection upstream_;
   std::optional<Relay> relay_;
-  bool resent_ = false;  // the free resend after a stale connection is spent
+  std::unique_ptr<runtime::SharedAnswer::Reader> repeat_;
+  bool logged_elsewhere_ = false;  // by the SharedCall that it began
+  bool resent_ = false;            // the free resend after a stale connection is spent
   bool replica_hangs_ = false;
   core::Outcome outcome_ = core::Outcome::cancelled;
   bool client_left_ = false;

@@ -16,7 +16,7 @@ net::Task<> serve_client(std::shared_ptr<Worker> worker, Clients& clients, net::
   do {
     Exchange exchange(*worker, client);
     entry.set_exchange(&exchange);
-    co_await exchange.run();
+    co_await exchange.run(client);
     entry.set_exchange(nullptr);
   } while (client.reusable());
   co_await client.close();

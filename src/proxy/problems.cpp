@@ -92,6 +92,12 @@ wire::Problem broken_reply(std::string_view replica, net::Fault fault) {
   return {502, "replica_failed", fmt::format("The reply from replica {} broke off: {}.", replica, to_string(fault))};
 }
 
+wire::Problem lost_shared_reply() {
+  return {503, "shared_reply_lost",
+          "This reply was shared with equal requests, and the rest of it is no longer in memory. Read faster, send "
+          "Cache-Control: no-store, or raise response_cache.size."};
+}
+
 wire::Problem out_of_time(std::string_view replica, std::string_view limit) {
   return {504, "replica_timeout", fmt::format("Replica {} ran out of time (limits.{}).", replica, limit)};
 }

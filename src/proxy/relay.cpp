@@ -28,7 +28,7 @@ core::Outcome outcome_of(unsigned status) {
   return status >= 400 ? core::Outcome::rejected : core::Outcome::served;
 }
 
-Relay::Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, Call& call)
+Relay::Relay(net::MessageReader& reply, net::Replier& client, runtime::Lease& lease, Call& call)
     : reply_(reply),
       client_(client),
       lease_(lease),

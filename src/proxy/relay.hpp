@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "net/client_connection.hpp"
-#include "net/server_connection.hpp"
+#include "net/replier.hpp"
 #include "proxy/call.hpp"
 #include "proxy/event_gate.hpp"
 #include "runtime/lease.hpp"
@@ -43,7 +43,7 @@ class Relay {
     net::Fault fault = net::Fault::closed;
   };
 
-  Relay(net::MessageReader& reply, net::ServerConnection& client, runtime::Lease& lease, Call& call);
+  Relay(net::MessageReader& reply, net::Replier& client, runtime::Lease& lease, Call& call);
 
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
@@ -75,7 +75,7 @@ class Relay {
   [[nodiscard]] bool cut_short() const;
 
   net::MessageReader& reply_;
-  net::ServerConnection& client_;
+  net::Replier& client_;
   runtime::Lease& lease_;
   Call& call_;
   const bool events_;

@@ -5,15 +5,19 @@
 
 namespace warmroute::proxy {
 
-net::Task<bool> Exchange::wait_in_queue() {
-  record_.phase = telemetry::Phase::admit;
+// Returns what sets the new turn, from any thread.
+std::function<void()> Exchange::new_turn() {
   turn_ = std::make_shared<net::Event>();
-  const std::function<void()> wake = [loop = &net::Loop::current(), turn = std::weak_ptr(turn_)] {
+  return [loop = &net::Loop::current(), turn = std::weak_ptr(turn_)] {
     loop->post([turn] {
       if (const auto event = turn.lock()) event->set();
     });
   };
-  auto refusal = lease_->take_turn(wake);
+}
+
+net::Task<bool> Exchange::wait_in_queue() {
+  record_.phase = telemetry::Phase::admit;
+  auto refusal = lease_->take_turn(new_turn());
   if (!refusal && lease_->waiting()) {
     co_await turn_->wait(Clock::now() + limits().queue_timeout);
     if (client_left_) co_return false;

@@ -55,6 +55,7 @@ net::Task<> Worker::tidy() {
     std::erase_if(upstreams_, [](const auto& entry) { return entry.second.backend.expired(); });
     for (auto& entry : upstreams_) entry.second.origin->close_expired(Clock::now());
     snapshot();  // a request that is being read gets new limits too
+    for (const auto& pool : snapshot_->directory.pools()) pool->response_cache().expire();
     const Time now = Clock::now();
     for (auto next = watched_.begin(); next != watched_.end();) (next++)->look(now);
   }

@@ -22,7 +22,7 @@ class Watched : public boost::intrusive::list_base_hook<boost::intrusive::link_m
 };
 
 // What the requests on one thread share. Only that thread touches it.
-class Worker {
+class Worker : public std::enable_shared_from_this<Worker> {
  public:
   static constexpr Duration look_interval = 500ms;
 

@@ -11,6 +11,7 @@
 #include "core/router.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/lease.hpp"
+#include "runtime/response_cache.hpp"
 #include "runtime/status.hpp"
 #include "runtime/unbound_prompts.hpp"
 #include "wire/model_list.hpp"
@@ -26,6 +27,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // How much of a request's start the policy wants hashed, or 0.
   [[nodiscard]] std::uint32_t hashed_head_bytes() const { return hashed_head_bytes_; }
   [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
+  ResponseCache& response_cache() { return response_cache_; }
 
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
 
@@ -119,7 +121,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::atomic<std::uint32_t> hashed_head_bytes_ = 0;
   std::atomic<bool> asks_for_usage_ = false;
   std::atomic<bool> follows_kv_events_ = false;
-  TlsSettings tls_;  // only for configure()
+  ResponseCache response_cache_;  // has its own lock
+  TlsSettings tls_;               // only for configure()
   mutable std::mutex mutex_;
   PolicySettings policy_;
   bool closed_ = false;

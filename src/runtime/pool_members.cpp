@@ -11,6 +11,7 @@ using Membership = core::Replica::Membership;
 
 void Pool::configure(const config::Pool& settings) {
   auto wanted = backends_for(settings);
+  response_cache_.configure(settings);
   const std::scoped_lock lock(mutex_);
   if (std::exchange(policy_, settings.policy) != settings.policy) {
     router_.set_policy(core::make_policy(policy_, std::random_device()()));

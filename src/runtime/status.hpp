@@ -34,6 +34,14 @@ struct ReplicaStatus {
   std::optional<core::FeedStatus> kv_events{};
 };
 
+struct ResponseCacheStatus {
+  std::uint64_t hits = 0;
+  std::uint64_t shared = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t answers = 0;
+  std::uint64_t bytes = 0;
+};
+
 struct PoolStatus {
   std::string name;
   PolicyKind policy = PolicyKind::automatic;

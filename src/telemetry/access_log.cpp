@@ -86,6 +86,7 @@ void AccessLog::write(const RequestRecord& record) const {
   add_text(line, "pool", record.pool);
   add_text(line, "replica", record.replica);
   add_text(line, "reason", record.reason);
+  add_text(line, "response_cache", to_string(record.response_cache));
   add_count(line, "attempts", record.attempts);
   add_text(line, "end", end_names.at(static_cast<std::size_t>(record.end)));
   add_text(line, "phase", phase_names.at(static_cast<std::size_t>(record.phase)));

@@ -17,6 +17,13 @@ inline constexpr std::array<std::string_view, 5> phase_names{"read", "fingerprin
 enum class End : std::uint8_t { complete, client, replica, gateway };
 inline constexpr std::array<std::string_view, 4> end_names{"complete", "client", "replica", "gateway"};
 
+// What the response cache did for a request: nothing, called an engine, joined such a call, or had the answer.
+enum class Repeat : std::uint8_t { none, miss, shared, hit };
+
+constexpr std::string_view to_string(Repeat repeat) {
+  return std::array<std::string_view, 4>{"", "miss", "shared", "hit"}.at(static_cast<std::size_t>(repeat));
+}
+
 // What happened to one request. It holds no prompt text and no keys.
 struct RequestRecord {
   std::string_view request_id;
@@ -30,6 +37,7 @@ struct RequestRecord {
   unsigned status = 0;     // 0 if the client got none
   End end = End::complete;
   Phase phase = Phase::read;
+  Repeat response_cache = Repeat::none;
   std::uint32_t attempts = 0;
   std::uint32_t expected_cached_tokens = 0;
   Usage usage;
