@@ -93,7 +93,7 @@ def children_on(cores: set[int]) -> Iterator[None]:
         os.sched_setaffinity(0, before)
 
 
-def start_servers(stack: ExitStack, case: Case) -> tuple[list[Server], processes.Gateway]:
+def start_servers(stack: ExitStack, case: Case, config: str | None = None) -> tuple[list[Server], processes.Gateway]:
     """Both proxies share one core, since only one is busy at a time. Client and engines get the others."""
     proxy_core = {max(os.sched_getaffinity(0))}
     other_cores = os.sched_getaffinity(0) - proxy_core
@@ -104,7 +104,7 @@ def start_servers(stack: ExitStack, case: Case) -> tuple[list[Server], processes
     with children_on(proxy_core):
         forwarder = stack.enter_context(nginx(nginx_port, ports))
         urls = [f"http://{HOST}:{port}" for port in ports]
-        gateway = stack.enter_context(processes.gateway(urls, "--threads", 1, "--policy", "auto"))
+        gateway = stack.enter_context(processes.gateway(urls, "--threads", 1, "--policy", "auto", config=config))
     servers = [
         Server("nginx", nginx_port, forwarder.popen.pid),
         Server("warmroute", gateway.port, gateway.process.popen.pid),

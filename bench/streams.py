@@ -26,6 +26,8 @@ from report import Report, argument_parser, progress
 PARTS = ("open", "long", "growth", "soak")
 EVENT = b'data: {"choices":[{"delta":{"content":"word"}}]}\n\n'
 STREAM_START = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+# The index grows to its bound by design. A small one is full early, so what grows after that is a leak.
+SOAK_SETTINGS = "limits: {index_size: 8MiB}"
 SOAK_CASES = (Case("plain", 32_000, 64, 4, 100), Case("streamed", 2_000, 64, 16, 1, events_each=20))
 
 
@@ -85,14 +87,14 @@ def measure_long(report: Report, quick: bool) -> None:
 
 
 @contextmanager
-def gateway_and_bodies(*cases: Case) -> Iterator[tuple[Server, list[list[Path]]]]:
+def gateway_and_bodies(*cases: Case, config: str | None = None) -> Iterator[tuple[Server, list[list[Path]]]]:
     with ExitStack() as stack:
         folders = [Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmroute-bodies-"))) for _ in cases]
         bodies = [
             write_bodies(folder, case.prefixes, case.body_bytes, stream=case.events_each > 0)
             for folder, case in zip(folders, cases, strict=True)
         ]
-        servers, gateway = overhead.start_servers(stack, cases[0])
+        servers, gateway = overhead.start_servers(stack, cases[0], config)
         yield next(server for server in servers if server.name == "warmroute"), bodies
         overhead.require_full_routing(gateway)
 
@@ -115,7 +117,7 @@ def measure_growth(report: Report, quick: bool) -> None:
 def measure_soak(report: Report, quick: bool) -> None:
     end = time.monotonic() + (30 if quick else 900)
     readings_kb = []
-    with gateway_and_bodies(*SOAK_CASES) as (server, bodies):
+    with gateway_and_bodies(*SOAK_CASES, config=SOAK_SETTINGS) as (server, bodies):
         for seed in itertools.takewhile(lambda _: time.monotonic() < end, itertools.count()):
             for case, its_bodies in zip(SOAK_CASES, bodies, strict=True):
                 overhead.sample(case, server, its_bodies, seed)

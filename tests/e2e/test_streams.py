@@ -13,6 +13,10 @@ from harness.messages import encode_chunk, encode_event, encode_head
 from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
 
 HALF_EVENT = b'data: {"choices":[{"delta":{"content":"unfinished'
+LAST_EVENTS = {
+    "/v1/responses": encode_event({"type": "response.completed", "response": {}}),
+    "/v1/messages": encode_event({"type": "message_stop"}),
+}
 
 
 @pytest.fixture
@@ -21,7 +25,7 @@ def stream(engine, client):
 
 
 @pytest.mark.parametrize("headers", [[], [("Accept-Encoding", "gzip")]], ids=["identity", "accepts-gzip"])
-@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, "/v1/responses", "/some/other/route"])
+@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, *LAST_EVENTS, "/some/other/route"])
 def test_each_event_arrives_before_the_next_is_sent(engine, client, path, headers):
     client.send(chat_body(prompt="Hello", stream=True), path, headers)
     exchange = engine.next()
@@ -30,7 +34,7 @@ def test_each_event_arrives_before_the_next_is_sent(engine, client, path, header
     assert client.read_head().header("content-encoding") is None
     assert client.read_through() == TOKEN_EVENT
 
-    for event in [*(encode_event({"number": number}) for number in range(5)), DONE_EVENT]:
+    for event in [*(encode_event({"number": number}) for number in range(5)), LAST_EVENTS.get(path, DONE_EVENT)]:
         exchange.send_chunk(event)
         assert client.read_through() == event
     exchange.end_stream()
