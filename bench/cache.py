@@ -6,9 +6,10 @@ docs/benchmarks/cache.md has the method.
 import sys
 
 import cache_events
+import cache_warming
 from report import Report, argument_parser
 
-CASES = {**cache_events.CASES}
+CASES = {**cache_events.CASES, **cache_warming.CASES}
 
 
 def main() -> int:
@@ -17,7 +18,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the workloads (default 1)")
     options = parser.parse_args()
 
-    report = Report("cache", "the real gateway before emulated replicas")
+    report = Report("cache", "the real gateway before emulated replicas, unless a table names another source")
     for name in options.case or CASES:
         CASES[name](options.quick, options.seed, report)
     return report.finish(options.json)

@@ -51,7 +51,7 @@ const gpuTime = (seconds) => (seconds < 3600 ? `${compact(seconds)} s` : `${comp
 /** @param {Pool[]} pools @param {boolean} uncounted */
 export function summary(pools, uncounted) {
   const prompt = sum(pools, (pool) => pool.measured.prompt_tokens);
-  const cached = sum(pools, (pool) => pool.measured.cached_tokens);
+  const cached = sum(pools, (pool) => Math.max(0, pool.measured.cached_tokens - pool.measured.warming_tokens));
   const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 && !uncounted ? compact(sum(pools, value)) : unknown);
   const money = sumIfKnown(pools, (pool) => pool.measured.money_saved_per_day);
   const extraMoney = uncounted ? null : sumIfKnown(pools, (pool) => pool.estimated.money_saved_over_random_per_day);

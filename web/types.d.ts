@@ -11,6 +11,7 @@ interface Figures {
   measured: {
     prompt_tokens: number;
     cached_tokens: number;
+    warming_tokens: number;
     hit_rate: Maybe;
     missed_tokens: Record<Cause, number>;
     gpu_seconds_saved: number;

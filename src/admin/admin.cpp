@@ -7,6 +7,7 @@
 #include "admin/guarded_server.hpp"
 #include "admin/history.hpp"
 #include "admin/replica_calls.hpp"
+#include "admin/warm_calls.hpp"
 #include "base/percent.hpp"
 #include "net/loop.hpp"
 #include "wire/error_body.hpp"
@@ -70,6 +71,10 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
     auto reply = replica_call(request, body, runtime, roster);
     return {.status = reply.status, .type = "application/json", .body = std::move(reply.body)};
   }
+  if (is_warm_call(path)) {
+    auto reply = warm_call(request, parameter(request.target, "pool", ""), body, runtime);
+    return {.status = reply.status, .type = "application/json", .body = std::move(reply.body)};
+  }
   if (request.method != "GET" && request.method != "HEAD") return {.status = 405, .body = "use GET\n"};
   if (path == "/healthz") return {.body = "ok\n"};
   if (path == "/readyz") return readiness(runtime);
@@ -84,7 +89,7 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   return {.status = 404,
           .body =
               "This is warmroute's admin port. It serves the dashboard at /, and /healthz, /readyz, /metrics, "
-              "/api/status, /api/history, /api/requests and /api/replicas.\n"};
+              "/api/status, /api/history, /api/requests, /api/replicas and /api/warm.\n"};
 }
 
 net::Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime,

@@ -30,11 +30,12 @@ void add_savings(Json& json, const std::string& kind, double gpu_seconds, const 
 Json measured_json(const insight::Measured& measured, const runtime::PoolStatus& pool) {
   Json json{{"prompt_tokens", measured.prompt_tokens},
             {"cached_tokens", measured.cached_tokens},
+            {"warming_tokens", measured.warming_tokens},
             {"hit_rate", measured.replies_with_cached_count == 0
                              ? Json()
-                             : or_null(ratio(measured.cached_tokens, measured.prompt_tokens))},
+                             : or_null(ratio(measured.net_cached_tokens(), measured.prompt_tokens))},
             {"missed_tokens", misses_json(measured.missed_tokens)}};
-  add_savings(json, "saved", measured.gpu_seconds_saved, pool);
+  add_savings(json, "saved", measured.net_gpu_seconds_saved(), pool);
   json["time_to_first_token"] = times_json(measured.time_to_first_token);
   json["time_per_output_token"] = times_json(measured.time_per_output_token);
   json["queue_time"] = times_json(measured.queue_time);
@@ -62,14 +63,15 @@ void add_figures(Json& json, const insight::Figures& figures, double peak_kv_sav
   const auto& [measured, estimated] = figures;
   const auto rate = [all = estimated.prompt_tokens](double tokens) { return or_null(ratio(tokens, all)); };
   json["measured"] = measured_json(measured, pool);
-  Json& out = json["estimated"] = {{"prompt_tokens", std::llround(estimated.prompt_tokens)},
-                                   {"available_tokens", std::llround(estimated.available_tokens)},
-                                   {"chosen_tokens", std::llround(estimated.chosen_tokens)},
-                                   {"random_cached_tokens", std::llround(estimated.random_tokens)},
-                                   {"available_rate", rate(estimated.available_tokens)},
-                                   {"chosen_rate", rate(estimated.chosen_tokens)},
-                                   {"random_hit_rate", rate(estimated.random_tokens)}};
-  add_savings(out, "saved_over_random", measured.gpu_seconds_saved - estimated.random_gpu_seconds_saved, pool);
+  Json& out = json["estimated"] = {
+      {"prompt_tokens", std::llround(estimated.prompt_tokens)},
+      {"available_tokens", std::llround(estimated.available_tokens)},
+      {"chosen_tokens", std::llround(estimated.chosen_tokens)},
+      {"random_cached_tokens", std::llround(estimated.random_tokens)},
+      {"available_rate", rate(estimated.available_tokens)},
+      {"chosen_rate", rate(std::max(0.0, estimated.chosen_tokens - static_cast<double>(measured.warming_tokens)))},
+      {"random_hit_rate", rate(estimated.random_tokens)}};
+  add_savings(out, "saved_over_random", measured.net_gpu_seconds_saved() - estimated.random_gpu_seconds_saved, pool);
   for (std::size_t scale = 0; scale < insight::cache_scales.size(); ++scale) {
     out["hit_rate_by_cache_size"][fmt::format("{}", insight::cache_scales.at(scale))] =
         rate(estimated.pooled_tokens.at(scale));

@@ -15,7 +15,7 @@ auto counts_of(const insight::Figures& figures) {
   const auto& [measured, estimated] = figures;
   return std::array{static_cast<double>(measured.duration.count()),
                     static_cast<double>(measured.prompt_tokens),
-                    static_cast<double>(measured.cached_tokens),
+                    static_cast<double>(measured.net_cached_tokens()),
                     static_cast<double>(measured.time_to_first_token.count()),
                     measured.time_to_first_token.sum_seconds,
                     estimated.prompt_tokens,

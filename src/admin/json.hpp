@@ -25,5 +25,6 @@ void add_figures(Json& json, const insight::Figures& figures, double peak_kv_sav
                  const runtime::PoolStatus& pool);
 
 Json top_prefixes_json(const runtime::PoolStatus& pool);
+Json warming_json(const runtime::PoolStatus& pool);
 
 }  // namespace warmroute::admin

@@ -69,6 +69,11 @@ void add_measured(MetricsPage& page, const Labels& labels, const insight::Measur
   page.counter("warmroute_gpu_seconds_saved_total",
                "Cached tokens at the measured prefill rate, times the replica's GPUs.", labels,
                measured.gpu_seconds_saved);
+  page.counter("warmroute_warming_requests_total", "Requests that the gateway sent to keep a prefix warm.", labels,
+               measured.warming_requests);
+  page.counter("warmroute_warming_failures_total", "Those that were not served.", labels, measured.warming_failures);
+  page.counter("warmroute_warming_tokens_total", "Prompt tokens that they made the engine compute.", labels,
+               measured.warming_tokens);
   page.histogram("gen_ai_server_time_to_first_token_seconds", "Until the first token of a stream that was served.",
                  labels, measured.time_to_first_token);
   page.histogram("gen_ai_server_time_per_output_token_seconds", "For each later token of such a stream.", labels,

@@ -82,6 +82,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"age_seconds", to_seconds(status.age)},
                      {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
                      {"top_prefixes", top_prefixes_json(status)},
+                     {"warming", warming_json(status)},
                      {"replicas", std::move(replicas)}});
     add_figures(pools.back(), status.figures, status.peak_kv_saved_tokens, status);
   }

@@ -127,6 +127,8 @@ std::vector<Option> gateway_options(SimulateArguments& arguments) {
                   "add:TIME:COUNT, slow:TIME:REPLICA:FACTOR, restart:TIME:REPLICA, crash:TIME:REPLICA:SECONDS or "
                   "hang:TIME:REPLICA:SECONDS",
                   arguments.events),
+      switch_option("--keep-warm", "Keep the static parts of prompts warm, as keep_warm: auto does",
+                    scenario.keep_warm),
       switch_option("--session-hints", "Requests name their session", scenario.session_hints),
       switch_option("--plain-replies", "Do not stream, so the gateway sees no first token", arguments.plain_replies),
       switch_option("--no-usage", "Replies carry no token counts", arguments.no_usage),

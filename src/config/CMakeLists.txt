@@ -1,1 +1,2 @@
-warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers PkgConfig::yaml warmroute_zeromq)
+warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers PkgConfig::yaml nlohmann_json::nlohmann_json
+  warmroute_zeromq)

@@ -2,6 +2,7 @@
 
 #include "config/routing_config.hpp"
 #include "config/types.hpp"
+#include "config/warm_prefix.hpp"
 
 // To add an option, give it a member with its default in settings.hpp and a line here. Then renew the table in
 // docs/settings.md from `warmroute check --reference`.
@@ -158,6 +159,12 @@ Type<Pool> pool() {
               .with_flag(),
           O("response_cache", &Pool::response_cache, response_cache(),
             "Answer repeats of deterministic requests from memory"),
+          O("warm", &Pool::warm, list(warm_prefix()), "Prefixes to keep loaded, each written as a request"),
+          O("keep_warm", &Pool::keep_warm, choice<KeepWarm>(keep_warm_names),
+            "With auto, also find prefixes worth keeping in the traffic, and hold their text in memory")
+              .with_flag(),
+          O("keep_warm_size", &Pool::keep_warm_bytes_max, byte_size(std::uint64_t{64} << 10U, std::uint64_t{16} << 30U),
+            "The most prompt text that keep_warm: auto holds"),
           O("endpoint", &Pool::endpoint, name(),
             "The SageMaker endpoint that it is a variant of; its own name unless given"),
           O("variant", &Pool::variant, name(),

@@ -20,6 +20,7 @@ struct Node {
   Place place;
   std::string key;  // within the parent map
   std::string text;
+  bool quoted = false;         // so it is text, whatever it looks like
   std::vector<Node> children;  // an overriding entry of a map comes after the one that it overrides
 
   // The entry in force, or null.

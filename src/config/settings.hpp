@@ -45,6 +45,11 @@ struct ResponseCache {
   bool operator==(const ResponseCache&) const = default;
 };
 
+enum class KeepWarm : std::uint8_t { declared, automatic };
+
+// The public names, in the order of KeepWarm.
+inline constexpr std::array<std::string_view, 2> keep_warm_names{"declared", "auto"};
+
 struct Pool {
   std::string name;
   std::vector<Backend> backends;
@@ -62,6 +67,9 @@ struct Pool {
   std::uint32_t kv_events_replay_port = 0;
   std::uint32_t ranks = 1;
   ResponseCache response_cache;
+  std::vector<std::string> warm;  // request bodies
+  KeepWarm keep_warm = KeepWarm::declared;
+  std::uint64_t keep_warm_bytes_max = std::uint64_t{64} << 20U;
 
   bool operator==(const Pool&) const = default;
 };

@@ -77,7 +77,7 @@ class TreeBuilder final : public YAML::EventHandler {
   void begin(Node::Kind kind, const YAML::Mark& mark, std::string_view tag, YAML::anchor_t anchor,
              const std::string& text = "") {
     if (tag.starts_with('!') && tag != "!") mistakes_->add(place_of(mark), "YAML tags (!name) are not supported");
-    Node node{.kind = kind, .place = place_of(mark), .text = text};
+    Node node{.kind = kind, .place = place_of(mark), .text = text, .quoted = tag == "!"};
     charge(node, open_.size(), mark);
     open_.push_back({.node = std::move(node), .mark = mark, .anchor = anchor});
   }

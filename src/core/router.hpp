@@ -76,6 +76,9 @@ class Router {
   // Before any request or report. Replicas are matched by their identity.
   void import_beliefs(const Beliefs& beliefs, Time now);
 
+  // Who holds how much of a prompt. It changes no belief, and index().footprint() then refers to this prompt.
+  const Match& look_up(std::span<const Block> blocks) { return index_.match(blocks); }
+
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const PrefixIndex& index() const { return index_; }
   [[nodiscard]] std::size_t in_flight() const { return placements_.size(); }

@@ -32,11 +32,13 @@ void Figures::operator+=(const Figures& other) {
     std::ranges::transform(sums, more, sums.begin(), std::plus());
   };
   for (const auto count : {&Measured::prompt_tokens, &Measured::cached_tokens, &Measured::output_tokens,
-                           &Measured::replies_with_cached_count}) {
+                           &Measured::replies_with_cached_count, &Measured::warming_requests,
+                           &Measured::warming_failures, &Measured::warming_tokens}) {
     measured.*count += other.measured.*count;
   }
   add_each(measured.missed_tokens, other.measured.missed_tokens);
   measured.gpu_seconds_saved += other.measured.gpu_seconds_saved;
+  measured.warming_gpu_seconds += other.measured.warming_gpu_seconds;
   for (const auto times : {&Measured::time_to_first_token, &Measured::time_per_output_token, &Measured::duration,
                            &Measured::queue_time, &Measured::overhead}) {
     measured.*times += other.measured.*times;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -37,11 +38,21 @@ struct Measured {
   std::uint64_t replies_with_cached_count = 0;
   Misses missed_tokens{};
   double gpu_seconds_saved = 0;
+  std::uint64_t warming_requests = 0;
+  std::uint64_t warming_failures = 0;
+  std::uint64_t warming_tokens = 0;  // computed; estimated where a reply has no counts
+  double warming_gpu_seconds = 0;
   Histogram time_to_first_token{first_token_bounds};
   Histogram time_per_output_token{per_token_bounds};
   Histogram duration{duration_bounds};
   Histogram queue_time{queue_bounds};
   Histogram overhead{overhead_bounds};
+
+  // What warming computed is no saving, even if a request then finds it.
+  [[nodiscard]] std::uint64_t net_cached_tokens() const {
+    return cached_tokens - std::min(cached_tokens, warming_tokens);
+  }
+  [[nodiscard]] double net_gpu_seconds_saved() const { return std::max(0.0, gpu_seconds_saved - warming_gpu_seconds); }
 };
 
 // Sums of what we believed, in tokens, over all served requests.

@@ -124,6 +124,16 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
   return replicas_[open.replica].accuracy.note(open.outlook, prompt_tokens, usage);
 }
 
+void Insight::count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens) {
+  Measured& measured = replicas_[replica].figures.measured;
+  ++measured.warming_requests;
+  if (!served) ++measured.warming_failures;
+  measured.warming_tokens += computed_tokens;
+  if (const auto speed = prefill_tokens_per_second(router_.fleet()[replica])) {
+    measured.warming_gpu_seconds += gpus_per_replica_ * computed_tokens / *speed;
+  }
+}
+
 void Insight::count_tokens(const Open& open, const Usage& usage, const Misses& misses) {
   auto& [measured, estimated] = replicas_[open.replica].figures;
   const std::uint32_t prompt_tokens = usage.prompt_tokens.value_or(0);

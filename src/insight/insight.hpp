@@ -20,6 +20,7 @@ struct Account {
   Time read_at{};  // when its body was whole
   Time admitted_at{};
   std::optional<Time> sent_at{};  // first
+  std::optional<Block> wanted_prefix{};
 };
 
 // Watches one pool's Router, and works out what it saves and why it misses. Like the Router it has no clock or lock.
@@ -37,6 +38,9 @@ class Insight final : public core::Observer {
   // After the Router has been told, so that it has learned from the reply.
   std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome, const Usage& usage,
                                 Time now);
+
+  // Warming requests are seen in no other way.
+  void count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens);
 
   [[nodiscard]] const Figures& figures(core::ReplicaId replica) const { return replicas_[replica].figures; }
   [[nodiscard]] Figures total() const;

@@ -66,6 +66,7 @@ Origin::Connection Origin::take_idle(Time now) {
     idle_.pop_back();
     // Whatever came while it was idle answers no request of ours.
     if (now - connection->idle_since_ <= unchecked_idle_max || !connection->stream_.has_input()) return connection;
+    ++lost_connections_;
   }
   return nullptr;
 }
@@ -107,6 +108,7 @@ Task<Result<Origin::Connection, Fault>> Origin::open(const Call& call) {
     const auto answered = co_await connection->exchange(head, call.body, call.deadline);
     if (answered) co_return connection;
     if (!connection->proved_stale()) co_return answered.error();
+    ++lost_connections_;
   }
 }
 

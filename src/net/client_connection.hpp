@@ -66,6 +66,8 @@ class Origin {
   // Keeps the connection if its reply was read to the end, and closes it otherwise.
   void give_back(Connection connection, Time now);
   void close_expired(Time now);
+  // Kept-alive connections that the server turned out to have closed.
+  [[nodiscard]] std::uint64_t lost_connections() const { return lost_connections_; }
 
   struct Call {
     std::string_view method = "GET";
@@ -91,6 +93,7 @@ class Origin {
   Dialer dialer_;
   std::shared_ptr<TlsContext> tls_;  // null for http://
   std::deque<Connection> idle_;      // oldest first
+  std::uint64_t lost_connections_ = 0;
 };
 
 }  // namespace warmroute::net

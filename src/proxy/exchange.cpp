@@ -102,6 +102,7 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   lease_.emplace(std::move(*lease));
   if (call_->route().generates()) worker_.prefix_breakers().offer(pool, body_.bytes.view(), started_at_);
   if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
+  if (const auto& end = lease_->wanted_prefix()) pool.warming().offer(call_->route().api, body_.bytes.view(), *end);
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
   const bool needs_blocks = worker_.runtime().recorder() != nullptr || pool.follows_kv_events();
   if (!needs_blocks) prompt_.blocks = std::vector<Block>();  // the index has them now

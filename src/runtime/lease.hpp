@@ -31,6 +31,9 @@ class Lease {
   // Ends the wait if the pool has decided. If not, `wake` is called when it has: on any thread, under the pool's lock.
   std::optional<core::Refusal> take_turn(std::function<void()> wake);
 
+  // The end of a prefix whose text the pool's warming would like to be offered.
+  [[nodiscard]] const std::optional<Block>& wanted_prefix() const { return account_.wanted_prefix; }
+
   // The id must outlive the lease.
   void identify(std::string_view request_id) { account_.request_id = request_id; }
   void note_sent(Time now) { account_.sent_at = account_.sent_at.value_or(now); }

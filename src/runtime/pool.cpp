@@ -20,6 +20,7 @@ Pool::Pool(const config::Pool& settings)
 Result<Lease, core::Refusal> Pool::admit(const Fingerprint& prompt, insight::Account account) {
   const std::scoped_lock lock(mutex_);
   account.admitted_at = Clock::now();
+  account.wanted_prefix = warming_.note(prompt, account.admitted_at);
   const auto admission = router_.submit(prompt, account.admitted_at);
   wake_waiters();
   if (admission.refusal) return *admission.refusal;

@@ -11,6 +11,7 @@
 #include "core/router.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/lease.hpp"
+#include "runtime/pool_warming.hpp"
 #include "runtime/response_cache.hpp"
 #include "runtime/status.hpp"
 #include "runtime/unbound_prompts.hpp"
@@ -30,6 +31,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   ResponseCache& response_cache() { return response_cache_; }
 
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
+
+  PoolWarming& warming() { return warming_; }
 
   void set_limits(const config::Settings& settings);
 
@@ -128,6 +131,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool closed_ = false;
   core::Router router_;
   insight::Insight insight_;
+  PoolWarming warming_{mutex_, router_, insight_, [this] { wake_waiters(); }};
   config::Costs costs_;
   const Time made_at_ = Clock::now();
   std::map<std::string, std::string> warnings_;

@@ -12,6 +12,8 @@ using Membership = core::Replica::Membership;
 void Pool::configure(const config::Pool& settings) {
   auto wanted = backends_for(settings);
   response_cache_.configure(settings);
+  const bool finds_prefixes = settings.keep_warm == config::KeepWarm::automatic;
+  set_warning("warm_prefix", warming_.configure(settings.warm, finds_prefixes, settings.keep_warm_bytes_max));
   const std::scoped_lock lock(mutex_);
   if (std::exchange(policy_, settings.policy) != settings.policy) {
     router_.set_policy(core::make_policy(policy_, std::random_device()()));

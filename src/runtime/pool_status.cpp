@@ -42,6 +42,7 @@ PoolStatus Pool::status() const {
                     .costs = costs_,
                     .figures = insight_.total(),
                     .top_prefixes = insight_.prefixes().top(prefixes_shown, now),
+                    .warming = warming_.status(),
                     .warnings = warnings_};
   for (const Member& member : members_) {
     if (!is_shown(member)) continue;

@@ -10,6 +10,7 @@
 #include "core/events/kv_feed.hpp"
 #include "insight/insight.hpp"
 #include "runtime/backend.hpp"
+#include "warming/warmer.hpp"
 
 // Copies of a pool's state, for those who report it.
 namespace warmroute::runtime {
@@ -52,6 +53,7 @@ struct PoolStatus {
   insight::Figures figures;
   double peak_kv_saved_tokens = 0;  // the sum of the replicas' peaks
   std::vector<insight::PrefixFigures> top_prefixes;
+  warming::Status warming;
   std::vector<ReplicaStatus> replicas;
   std::map<std::string, std::string> warnings;
 };

@@ -118,6 +118,7 @@ std::vector<Fact> facts_of(const Study& study, std::span<const std::string> even
       {"Replies",
        fmt::format("{}, {} usage", scenario.stream ? "streamed" : "plain", scenario.reply_usage ? "with" : "without")},
       {"Engine metrics", scenario.engine_metrics ? "read by the gateway" : "none"},
+      {"keep_warm", scenario.keep_warm ? "auto" : "off"},
       {"prefix-hash", fmt::format("{} characters, spilling at {} requests", scenario.policy.prefix_length,
                                   scenario.policy.concurrency_threshold)}};
   if (scenario.limits.in_flight_max > 0) {

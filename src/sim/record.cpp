@@ -11,7 +11,7 @@ double share(std::uint64_t part, std::uint64_t whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-std::optional<double> hit_rate(std::span<const Record> records) {
+std::optional<double> hit_rate(std::span<const Record> records, std::uint64_t warming_tokens) {
   std::uint64_t prompt_tokens = 0;
   std::uint64_t cached_tokens = 0;
   for (const Record& record : records) {
@@ -20,7 +20,7 @@ std::optional<double> hit_rate(std::span<const Record> records) {
     cached_tokens += *record.cached_tokens;
   }
   if (prompt_tokens == 0) return std::nullopt;
-  return share(cached_tokens, prompt_tokens);
+  return share(cached_tokens - std::min(cached_tokens, warming_tokens), prompt_tokens);
 }
 
 // By nearest rank.
@@ -65,7 +65,12 @@ void add_placement(std::span<const Record> records, Summary& summary) {
 }  // namespace
 
 Summary summarize(std::span<const Record> records) {
-  Summary summary{.requests = records.size(), .hit_rate = hit_rate(records)};
+  Summary summary{.requests = records.size()};
+  for (const Record& record : records) {
+    summary.warming_requests += record.warming_requests;
+    summary.warming_tokens += record.warming_tokens;
+  }
+  summary.hit_rate = hit_rate(records, summary.warming_tokens);
   add_latency(records, summary);
   add_placement(records, summary);
   return summary;

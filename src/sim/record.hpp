@@ -19,6 +19,8 @@ struct Record {
   std::uint32_t prompt_tokens = 0;
   std::optional<std::uint32_t> cached_tokens;
   std::uint32_t output_tokens = 0;
+  std::uint32_t warming_requests = 0;  // those sent while this was the newest request
+  std::uint32_t warming_tokens = 0;    // what warming made engines compute in that time
   bool succeeded = false;
   Duration sent{};
   Duration first_token{};
@@ -32,7 +34,9 @@ struct Record {
 struct Summary {
   std::size_t requests = 0;
   std::size_t failures = 0;
-  std::optional<double> hit_rate;  // cached tokens over prompt tokens, where both are known
+  std::optional<double> hit_rate;  // cached tokens less warming's, over prompt tokens, where both are known
+  std::uint64_t warming_requests = 0;
+  std::uint64_t warming_tokens = 0;
   Duration ttft_mean{};
   Duration ttft_p50{};
   Duration ttft_p90{};

@@ -71,6 +71,7 @@ struct Report {
   std::uint32_t slow_replicas = 0;
   double requests_per_second = 0;  // as asked for
   double ceiling_hit_rate = 0;
+  std::optional<double> pooled_hit_rate;  // of one LRU as large as the fleet's caches together
   Slo slo;
   std::uint64_t seed = 1;
   std::vector<PolicyResult> policies;

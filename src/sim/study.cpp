@@ -103,6 +103,10 @@ class Runner {
     result.measurement = measure(records, traffic_.warm_up_requests, study_.slo, report_.replicas);
     // In a closed loop, the order of the requests depends a little on the policy.
     const double ceiling = ceiling_hit_rate(traffic_.workload, records, traffic_.warm_up_requests);
+    if (&result == &report_.policies.front()) {
+      report_.pooled_hit_rate = pooled_hit_rate(traffic_.workload, records, traffic_.warm_up_requests,
+                                                study_.fleet.engine.cache_tokens * report_.replicas);
+    }
     const std::scoped_lock lock(mutex_);
     report_.ceiling_hit_rate = std::max(report_.ceiling_hit_rate, ceiling);
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/random.hpp"
+#include "sim/kv_cache.hpp"
 
 namespace warmroute::sim {
 namespace {
@@ -189,6 +190,26 @@ double ceiling_hit_rate(const Workload& workload, std::span<const Record> record
     new_tokens += tokens;
   }
   return prompt_tokens > 0 ? 1 - (new_tokens / prompt_tokens) : 0;
+}
+
+double pooled_hit_rate(const Workload& workload, std::span<const Record> records, std::size_t warm_up_requests,
+                       std::uint64_t cache_tokens) {
+  KvCache cache(cache_tokens, /*page_tokens=*/1);
+  double prompt_tokens = 0;
+  double cached_tokens = 0;
+  for (std::size_t next = 0; next < records.size(); ++next) {
+    const Record& record = records[next];
+    const std::vector<Chunk> chunks = chunks_of(workload.sessions[record.session], record.turn);
+    if (next >= warm_up_requests) {
+      prompt_tokens += record.prompt_tokens;
+      cached_tokens += std::min(cache.cached_tokens(chunks), record.prompt_tokens);
+    }
+    if (const auto hold = cache.acquire(chunks)) {
+      cache.publish(*hold, tokens_in(chunks));
+      cache.release(*hold);
+    }
+  }
+  return prompt_tokens > 0 ? cached_tokens / prompt_tokens : 0;
 }
 
 }  // namespace warmroute::sim

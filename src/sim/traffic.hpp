@@ -51,6 +51,10 @@ double estimate_rate(const Workload& workload, std::span<const EngineSettings> r
 // What one endless cache would have hit of the records after the warm-up.
 double ceiling_hit_rate(const Workload& workload, std::span<const Record> records, std::size_t warm_up_requests);
 
+// The same for one LRU of this size, which no running request takes room from.
+double pooled_hit_rate(const Workload& workload, std::span<const Record> records, std::size_t warm_up_requests,
+                       std::uint64_t cache_tokens);
+
 // A coarse clock gives many sessions one start. Slowing the trace down would leave them a burst at any rate, so they
 // are spread evenly up to the next start.
 void spread_ties(Workload& trace);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/random.hpp"
+#include "sim/keep_warm.hpp"
 #include "sim/referee.hpp"
 #include "sim/site.hpp"
 
@@ -43,6 +44,7 @@ class World final : public Oracle {
                 scenario.limits),
         requests_(requests),
         requests_left_(requests) {
+    if (scenario.keep_warm && !scenario.peer) keep_warm_.emplace(router_);
     records_.reserve(count_requests(workload));
     flights_.reserve(records_.capacity());
     for (const Change& change : scenario.changes) changes_.emplace(start + change.time, change);
@@ -99,6 +101,19 @@ class World final : public Oracle {
       send_next();
     }
     take_admissions();
+    if (keep_warm_ && now_ >= next_warming_) warm(*keep_warm_);
+  }
+
+  void warm(KeepWarm& keep_warm) {
+    next_warming_ = now_ + warming::Warmer::tick;
+    for (auto& [replica, job] : keep_warm.plan(now_)) {
+      ++records_.back().warming_requests;
+      const JobEvent refusal{.kind = JobEvent::Kind::lost, .job = job.id};
+      Site& site = sites_[replica];
+      if (site.state != Site::State::up || !site.engine.submit(std::move(job), now_))
+        keep_warm.read(refusal, false, now_);
+      next_polls_[replica] = site.engine.next_poll();
+    }
   }
 
   // A trace may have gaps of days.
@@ -168,7 +183,9 @@ class World final : public Oracle {
       dispatch(request, *replica, std::move(chunks));
       return;
     }
-    const core::Admission admission = router_.submit(fingerprint(request, chunks), now_);
+    const Fingerprint prompt = fingerprint(request, chunks);
+    if (keep_warm_) keep_warm_->note(prompt, chunks, now_);
+    const core::Admission admission = router_.submit(prompt, now_);
     flights_[request].ticket = admission.ticket;
     admit(request, admission, std::move(chunks));
   }
@@ -246,6 +263,10 @@ class World final : public Oracle {
 
   void poll(core::ReplicaId replica) {
     while (const auto event = sites_[replica].engine.poll(now_)) {
+      if (keep_warm_ && KeepWarm::owns(event->job)) {
+        records_.back().warming_tokens += keep_warm_->read(*event, scenario_.reply_usage, now_);
+        continue;
+      }
       switch (event->kind) {
         case JobEvent::Kind::first_token: first_token(event->job, event->cached_tokens); break;
         case JobEvent::Kind::finished: finish(event->job, core::Outcome::served); break;
@@ -311,6 +332,8 @@ class World final : public Oracle {
   const Scenario& scenario_;
   core::Router router_;
   std::optional<Referee> referee_;
+  std::optional<KeepWarm> keep_warm_;
+  Time next_warming_ = start;
 
   Time now_ = start;
   Time next_probe_ = start + probe_interval;

@@ -39,6 +39,7 @@ struct Scenario {
   bool reply_usage = true;            // replies bring it their token counts
   bool stream = true;                 // else the router sees no first token
   bool session_hints = false;         // requests name their session
+  bool keep_warm = false;             // as `keep_warm: auto`; peers have no such thing
   double direct_share = 0;            // of sessions, those that bypass the router, each to one replica
   std::uint32_t direct_replicas = 0;  // they go to the first so many; 0 for all
   Duration silence_timeout = 5min;    // how long the gateway waits on a hung replica

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "net/loop.hpp"
 #include "telemetry/log.hpp"
@@ -35,6 +36,7 @@ class HealthWatch {
       : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend) {}
 
   net::Task<> look() {
+    const std::uint64_t lost_before = prober_.lost_connections();
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
     const std::string listing_trouble = read_listing(listing);
@@ -52,6 +54,9 @@ class HealthWatch {
     const bool up = probe == Probe::passed;
     const bool denied = is_denied(listing) || is_denied(health);
     pool_.observe(backend_, probe);
+    // All that a restart between two probes may show is a closed connection. Some servers close one every time.
+    const bool lost = prober_.lost_connections() != lost_before;
+    if (!std::exchange(lost_last_time_, lost) && lost) pool_.warming().suspect_restart(backend_.id);
     pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
@@ -99,6 +104,7 @@ class HealthWatch {
   Prober prober_;
   std::vector<wire::ModelEntry> models_;
   bool was_up_ = false;
+  bool lost_last_time_ = false;
 };
 
 }  // namespace

@@ -23,13 +23,15 @@ class Prober {
     co_return co_await origin_.fetch(call);
   }
 
-  net::Task<Answer> post(std::string_view path, std::string_view json) {
+  net::Task<Answer> post(std::string_view path, std::string_view json, Duration patience = timeout) {
     std::string fields = fields_;
     net::append_field(fields, "Content-Type", "application/json");
     const net::Origin::Call call{
-        .method = "POST", .target = path, .fields = fields, .body = json, .deadline = Clock::now() + timeout};
+        .method = "POST", .target = path, .fields = fields, .body = json, .deadline = Clock::now() + patience};
     co_return co_await origin_.fetch(call);
   }
+
+  [[nodiscard]] std::uint64_t lost_connections() const { return origin_.lost_connections(); }
 
  private:
   static constexpr Duration timeout = 3s;

@@ -7,7 +7,7 @@ import pytest
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 
-RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config"}
+RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming"}
 
 # What each folder may include, besides itself and base.
 ARROWS = {
@@ -16,16 +16,17 @@ ARROWS = {
     "wire": set(),
     "core": set(),
     "insight": {"core"},
+    "warming": {"core", "prompt"},
     "config": set(),
     "net": set(),
     "telemetry": {"wire"},
-    "runtime": RUNTIME | {"wire"},
+    "runtime": RUNTIME | {"prompt", "wire"},
     "analyze": {"prompt"},
     "proxy": RUNTIME | {"analyze", "prompt", "wire"},
     "extproc": RUNTIME | {"prompt", "wire"},
     "watch": RUNTIME | {"prompt", "wire"},
     "admin": RUNTIME | {"wire"},
-    "sim": {"core", "prompt", "wire"},
+    "sim": {"core", "prompt", "warming", "wire"},
     # Not prompt or core: an emulator that shared the router's view of prompts would agree with its mistakes.
     "emulator": {"sim", "net", "wire"},
     "traffic": {"sim", "net", "wire"},
@@ -56,7 +57,7 @@ def line_violations(folder, line):
         bracket, target = include.groups()
         if (bracket == '"' or target in ARROWS) and target not in ARROWS[folder] | {folder, "base"}:
             yield f"{folder} may not include {target}"
-    if folder in ("core", "insight"):
+    if folder in ("core", "insight", "warming"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
 

@@ -1,0 +1,94 @@
+#include "runtime/pool_warming.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "warming/request_text.hpp"
+
+namespace warmroute::runtime {
+namespace {
+
+// For each tick, which bounds both the memory and the control thread's time. What is turned away is asked for again.
+constexpr std::size_t sample_bytes_max = std::size_t{1} << 20U;
+
+}  // namespace
+
+std::string PoolWarming::configure(const std::vector<std::string>& declared, bool automatic,
+                                   std::size_t text_bytes_max) {
+  std::vector<warming::SharedRequest> requests;
+  std::string trouble;
+  for (std::size_t index = 0; index < declared.size(); ++index) {
+    auto request = warming::declared_request(declared[index]);
+    if (request) {
+      requests.push_back(std::move(*request));
+    } else {
+      trouble = fmt::format("item {} of warm is left out: {}", index + 1, request.error().message);
+    }
+  }
+  if (requests.size() > warming::Warmer::declared_max) {
+    trouble = fmt::format("only the first {} items of warm are kept", warming::Warmer::declared_max);
+  }
+  const std::scoped_lock lock(mutex_);
+  warmer_.declare_only(requests);
+  warmer_.set_automatic(automatic, text_bytes_max);
+  return trouble;
+}
+
+void PoolWarming::set_standby(bool standby) {
+  const std::scoped_lock lock(mutex_);
+  warmer_.set_standby(standby);
+}
+
+std::optional<std::uint64_t> PoolWarming::declare(warming::SharedRequest request) {
+  const std::scoped_lock lock(mutex_);
+  return warmer_.declare(std::move(request), warming::Origin::admin);
+}
+
+bool PoolWarming::withdraw(std::uint64_t id) {
+  const std::scoped_lock lock(mutex_);
+  return warmer_.withdraw(id);
+}
+
+void PoolWarming::suspect_restart(core::ReplicaId replica) {
+  const std::scoped_lock lock(mutex_);
+  warmer_.suspect_restart(replica);
+}
+
+void PoolWarming::offer(prompt::Api api, std::string_view body, Block end) {
+  if (!warming::can_warm(api) || body.size() > sample_bytes_max) return;
+  Sample sample{.api = api, .body = std::string(body), .end = end};
+  const std::scoped_lock lock(mutex_);
+  if (sample_bytes_ + body.size() > sample_bytes_max) return;
+  sample_bytes_ += body.size();
+  samples_.push_back(std::move(sample));
+}
+
+bool PoolWarming::in_use() const {
+  const std::scoped_lock lock(mutex_);
+  return warmer_.in_use() || !samples_.empty();
+}
+
+std::vector<warming::Order> PoolWarming::plan() {
+  std::unique_lock lock(mutex_);
+  sample_bytes_ = 0;
+  for (const Sample& sample : std::exchange(samples_, {})) {
+    lock.unlock();
+    auto request = warming::found_request(sample.api, sample.body, sample.end);
+    lock.lock();
+    if (request) warmer_.supply(std::move(request));
+  }
+  // No real request is placed meanwhile, so the insight misses only ours.
+  router_.set_observer(nullptr);
+  auto orders = warmer_.plan(Clock::now());
+  router_.set_observer(&insight_);
+  return orders;
+}
+
+void PoolWarming::finish(const warming::Order& order, bool served, const Usage& usage) {
+  const std::scoped_lock lock(mutex_);
+  insight_.count_warming(order.replica, served, warmer_.finish(order, served, usage, Clock::now()));
+  on_room_();
+}
+
+}  // namespace warmroute::runtime

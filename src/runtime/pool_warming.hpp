@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "insight/insight.hpp"
+#include "prompt/reader.hpp"
+#include "warming/warmer.hpp"
+
+namespace warmroute::runtime {
+
+// A pool's Warmer under that pool's lock, with the real clock. Any thread may call it, unless a comment says otherwise.
+class PoolWarming {
+ public:
+  // `on_room` is called with the lock held, when a waiting request may have been placed.
+  PoolWarming(std::mutex& mutex, core::Router& router, insight::Insight& insight, std::function<void()> on_room)
+      : mutex_(mutex), router_(router), insight_(insight), on_room_(std::move(on_room)), warmer_(router) {}
+
+  // One thread at a time. Returns what is wrong with the prefixes that it left out.
+  std::string configure(const std::vector<std::string>& declared, bool automatic, std::size_t text_bytes_max);
+  // For when another gateway does the warming.
+  void set_standby(bool standby);
+  std::optional<std::uint64_t> declare(warming::SharedRequest request);
+  bool withdraw(std::uint64_t id);
+  void suspect_restart(core::ReplicaId replica);
+
+  // With the lock held, just before the Router gets a real request.
+  std::optional<Block> note(const Fingerprint& prompt, Time now) { return warmer_.note(prompt, now); }
+  // Copies the body of a request for which note() gave `end`.
+  void offer(prompt::Api api, std::string_view body, Block end);
+
+  [[nodiscard]] bool in_use() const;
+  // Also reads the bodies on offer, so it is not for a worker thread.
+  std::vector<warming::Order> plan();
+  void finish(const warming::Order& order, bool served, const Usage& usage);
+
+  // With the lock held.
+  [[nodiscard]] warming::Status status() const { return warmer_.status(); }
+
+ private:
+  struct Sample {
+    prompt::Api api;
+    std::string body;
+    Block end;
+  };
+
+  std::mutex& mutex_;
+  core::Router& router_;
+  insight::Insight& insight_;
+  std::function<void()> on_room_;
+  warming::Warmer warmer_;
+  std::vector<Sample> samples_;
+  std::size_t sample_bytes_ = 0;
+};
+
+}  // namespace warmroute::runtime

@@ -1,0 +1,219 @@
+"""Prefixes kept warm, on emulated replicas, and on mocks for what the engine is sent."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+
+from harness.chat import ask, message, words
+from harness.client import call
+from harness.mock_engine import Exchange
+from harness.ports import free_port
+from harness.processes import binary, emulator, environment, wait_until
+
+TOKEN = {"WARMROUTE_ADMIN_TOKEN": "a-token-for-the-admin-port"}
+SYSTEM = message("system", words("rules", 1000))
+PREFIX = {"model": "emulated", "messages": [SYSTEM]}
+
+
+def settings(backends, **pool):
+    return json.dumps({"probe_interval": "100ms", "pools": [{"name": "chat", "backends": backends, **pool}]})
+
+
+def admin(gateway, method, path, body=None):
+    port = gateway.admin_port
+    headers = [("Authorization", f"Bearer {TOKEN['WARMROUTE_ADMIN_TOKEN']}")]
+    reply = call(port, body, path, headers, method)
+    return reply.status, json.loads(reply.body)
+
+
+def warming(gateway):
+    return gateway.status()["pools"][0]["warming"]
+
+
+def await_loaded(gateway, replicas):
+    wait_until(lambda: [len(each["loaded_on"]) for each in warming(gateway)["declared"]] == [replicas], "the loads")
+
+
+def test_a_declared_prefix_hits_at_once_everywhere_and_the_hit_rate_is_net(start_emulator, start_gateway):
+    engines = start_emulator(2, "--speed", 100)
+    gateway = start_gateway(config=settings(engines.urls, warm=[PREFIX], policy="round-robin"))
+    await_loaded(gateway, 2)
+
+    answers = [ask(gateway.port, SYSTEM, f"question {number}") for number in range(4)]
+
+    assert len({answer.replica for answer in answers}) == 2
+    assert min(answer.cached_tokens for answer in answers) >= 980
+    gateway.wait_until_idle()
+    pool = gateway.status()["pools"][0]
+    prompt, cached = (sum(getattr(each, key) for each in answers) for key in ("prompt_tokens", "cached_tokens"))
+    computed = pool["warming"]["computed_tokens"]
+    assert 2000 <= computed < 2100
+    assert (pool["measured"]["prompt_tokens"], pool["measured"]["cached_tokens"]) == (prompt, cached)
+    assert pool["measured"]["hit_rate"] == pytest.approx((cached - computed) / prompt)
+    metrics = gateway.metrics()
+    assert metrics.total("warmroute_requests_total") == 4
+    assert metrics.total("warmroute_warming_requests_total") == 2
+    assert metrics.total("warmroute_warming_tokens_total") == computed
+    assert SYSTEM["content"][:20] not in json.dumps(pool) + metrics.text + gateway.process.log()
+
+
+def test_a_restarted_replica_is_loaded_again(start_gateway):
+    port = free_port()
+    with emulator(1, "--speed", 100, port=port) as engine:
+        gateway = start_gateway(config=settings(engine.urls, warm=[PREFIX]))
+        await_loaded(gateway, 1)
+    await_loaded(gateway, 0)
+
+    with emulator(1, "--speed", 100, port=port):
+        await_loaded(gateway, 1)
+        assert ask(gateway.port, SYSTEM, "hello").cached_tokens >= 980
+
+
+def test_a_restart_between_two_probes_shows_in_the_closed_connection(start_mocks, start_gateway):
+    fleet = start_mocks(1, Exchange.reply)
+    [engine] = fleet.engines
+    gateway = start_gateway(config=settings(fleet.urls, warm=[PREFIX]))
+    await_loaded(gateway, 1)
+
+    def answer_and_hang_up(exchange):
+        exchange.reply(b"")
+        if exchange.request.target == "/health":
+            engine.probe_handler = None
+            exchange.close()
+
+    engine.probe_handler = answer_and_hang_up
+
+    wait_until(lambda: len(engine.requests) == 2, "the second load")
+
+
+@pytest.mark.parametrize("pool", [{"warm": [PREFIX]}, {"keep_warm": "auto"}], ids=["declared", "auto"])
+def test_a_prefix_is_sent_again_before_it_is_evicted(start_emulator, start_gateway, pool):
+    engines = start_emulator(1, "--speed", 1000, "--cache-tokens", 16_000)
+    gateway = start_gateway(config=settings(engines.urls, **pool))
+    questions = iter(range(10_000))
+
+    def is_kept():
+        ask(gateway.port, SYSTEM, f"question {next(questions)}")
+        return warming(gateway)["declared"] or warming(gateway)["kept_prefixes"]
+
+    wait_until(is_kept, "the prefix to be kept")
+    before = warming(gateway)["requests"]
+
+    # Up to the edge, and then over it once the refresh has come.
+    for seed in range(14):
+        ask(gateway.port, words(seed, 1000))
+    wait_until(lambda: warming(gateway)["requests"] > before, "the refresh")
+    for seed in range(14, 22):
+        ask(gateway.port, words(seed, 1000))
+
+    assert ask(gateway.port, SYSTEM, "again").cached_tokens >= 980
+
+
+def test_a_draining_replica_hands_over_its_hot_prefix(start_emulator, start_gateway):
+    engines = start_emulator(2, "--speed", 1000)
+    gateway = start_gateway(config=settings(engines.urls, keep_warm="auto"), env=TOKEN).wait_until_all_usable()
+    admin(gateway, "POST", "/api/replicas/chat-2/drain")
+    for seed in range(6):
+        ask(gateway.port, words(seed, 5000))  # earns the budget
+    questions = iter(range(10_000))
+    wait_until(
+        lambda: ask(gateway.port, SYSTEM, f"question {next(questions)}") and warming(gateway)["kept_prefixes"],
+        "the prefix to be kept",
+    )
+
+    admin(gateway, "POST", "/api/replicas/chat-2/resume")
+    admin(gateway, "POST", "/api/replicas/chat-1/drain")
+
+    wait_until(lambda: warming(gateway)["requests"], "the handover")
+    answer = ask(gateway.port, SYSTEM, "again")
+    assert answer.replica == "chat-2"
+    assert answer.cached_tokens >= 980
+
+
+def test_prefixes_come_and_go_through_the_admin_port_and_reloads(start_emulator, start_gateway, tmp_path):
+    urls, file = start_emulator(1, "--speed", 100).urls, tmp_path / "gateway.yaml"
+    file.write_text(settings(urls, warm=[{"model": "emulated", "prompt": words("file", 100)}]))
+    gateway = start_gateway([], "--config", file, env=TOKEN)
+
+    status, added = admin(gateway, "POST", "/api/warm", PREFIX)
+    assert status == 201
+    assert admin(gateway, "POST", "/api/warm?pool=chat", PREFIX)[1] == added
+    assert admin(gateway, "POST", "/api/warm?pool=other", PREFIX)[0] == 404
+    assert admin(gateway, "POST", "/api/warm", {"model": "emulated"})[0] == 400
+    assert admin(gateway, "DELETE", "/api/warm/1")[0] == 409
+
+    file.write_text(settings(urls))
+    gateway.process.popen.send_signal(signal.SIGHUP)
+    wait_until(
+        lambda: [each["loaded_on"] for each in admin(gateway, "GET", "/api/warm")[1]["declared"]] == [["chat-1"]],
+        "the reload",
+    )
+    assert ask(gateway.port, SYSTEM, "hello").cached_tokens >= 980
+
+    assert admin(gateway, "DELETE", f"/api/warm/{added['id']}")[0] == 200
+    assert admin(gateway, "DELETE", f"/api/warm/{added['id']}")[0] == 404
+
+
+def test_the_engine_gets_the_declared_request_with_its_types_and_the_pools_key(start_mocks, start_gateway):
+    fleet = start_mocks()
+    config = f"""
+pools:
+  - name: chat
+    backends: [{fleet.urls[0]}]
+    api_key_env: ENGINE_KEY
+    warm:
+      - model: mock
+        stream: true
+        chat_template_kwargs: {{thinking: false, level: 2, tag: "2"}}
+        messages: [{{role: system, content: 42}}]
+"""
+    start_gateway(config=config, env={"ENGINE_KEY": "sesame"})
+
+    request = fleet.next().request
+
+    assert (request.target, request.header("authorization")) == ("/v1/chat/completions", "Bearer sesame")
+    assert json.loads(request.body) == {
+        "model": "mock",
+        "chat_template_kwargs": {"thinking": False, "level": 2, "tag": "2"},
+        "messages": [message("system", "42"), message("user", ".")],
+        "max_tokens": 1,
+    }
+
+
+def test_a_refusal_is_a_warning_and_no_failure_of_the_replica(start_mocks, start_gateway):
+    fleet = start_mocks(1, lambda exchange: Exchange.reply(exchange, {}, 401))
+    gateway = start_gateway(config=settings(fleet.urls, warm=[PREFIX]))
+
+    [warning] = wait_until(lambda: [w for w in gateway.status()["warnings"] if w["code"] == "warming_failed"], "it")
+
+    assert "api_key_env" in warning["message"]
+    assert warming(gateway)["failures"] >= 1
+    assert (gateway.replicas()["chat-1"]["state"], gateway.replicas()["chat-1"]["failures"]) == ("up", 0)
+
+
+@pytest.mark.parametrize("item", ["You are kind", {"model": "m"}, {"messages": ["hi"]}, None])
+def test_a_prefix_that_is_no_request_is_refused_with_an_example(tmp_path, item):
+    file = tmp_path / "gateway.yaml"
+    file.write_text(settings([f"http://127.0.0.1:{free_port()}"], warm=[item]))
+
+    done = subprocess.run(
+        [binary(), "check", "--config", file], capture_output=True, text=True, env=environment(), check=False
+    )
+
+    assert done.returncode == 2
+    assert "role: system" in done.stderr
+
+
+def test_the_simulator_gains_hit_rate_net_of_warming():
+    def run(*flags):
+        command = [binary(), "simulate", "--json", "--workload=mixed", "--replicas=2", "--policy=auto", "--rate=4"]
+        report = json.loads(subprocess.check_output([*command, "--no-goodput", "--no-sizing", *flags]))
+        return report["policies"][0]["hit_rate"], report["policies"][0]["warming_requests"], report["pooled_hit_rate"]
+
+    (plain, none, pooled), (warm, requests, _) = run(), run("--keep-warm")
+
+    assert none == 0 < requests
+    assert pooled == pytest.approx(plain, abs=0.04)
+    assert warm > max(plain + 0.08, pooled)

@@ -1,0 +1,77 @@
+#include "warming/request_text.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <string>
+
+namespace warmroute::warming {
+namespace {
+
+using prompt::Api;
+using testing::HasSubstr;
+using testing::Not;
+
+std::vector<Block> blocks_in(Api api, const std::string& body) {
+  const std::string padded = body + std::string(prompt::padding_bytes, ' ');
+  return prompt::Reader().read(api, std::string_view(padded).substr(0, body.size())).blocks;
+}
+
+std::string rules() {
+  std::string text;
+  for (int rule = 0; rule < 200; ++rule) text += "R\\u00e8gle " + std::to_string(rule) + ": say \\\"\u00e9\\\"\\n";
+  return text;
+}
+
+Block last_shared(Api api, const std::string& one, const std::string& other) {
+  const auto blocks = blocks_in(api, one);
+  return *(std::ranges::mismatch(blocks, blocks_in(api, other)).in1 - 1);
+}
+
+TEST(FoundRequest, KeepsTheSharedPartAndNotTheQuestion) {
+  const std::vector<std::tuple<Api, std::string, std::string>> shapes{
+      {Api::chat, R"("messages":[{"role":"system","content":")" + rules() + R"("},{"role":"user","content":")",
+       R"("}])"},
+      {Api::chat, R"("messages":[{"role":"user","content":[{"type":"text","text":")" + rules(), R"("}]}])"},
+      {Api::completions, R"("prompt":")" + rules(), R"(")"},
+      {Api::messages, R"("system":")" + rules() + R"(","messages":[{"role":"user","content":")", R"("}])"},
+      {Api::responses, R"("instructions":")" + rules() + R"(","input":")", R"(")"}};
+  for (const auto& [api, before, after] : shapes) {
+    const std::string head = R"({"model":"m","cache_salt":"pepper","stream":true,"user":"ann",)" + before;
+    const std::string body = head + "my secret question" + after + "}";
+    const Block end = last_shared(api, body, head + "another one" + after + "}");
+
+    const SharedRequest request = found_request(api, body, end);
+
+    ASSERT_NE(request, nullptr) << before.substr(0, 50);
+    EXPECT_EQ(request->prefix.back(), end);
+    EXPECT_THAT(blocks_in(api, request->body), testing::Contains(end));
+    EXPECT_THAT(request->body, testing::AllOf(HasSubstr("pepper"), HasSubstr("_tokens\":1"), Not(HasSubstr("secret")),
+                                              Not(HasSubstr("stream")), Not(HasSubstr("ann"))));
+  }
+}
+
+TEST(FoundRequest, IsNullForABodyWithoutThatPrefix) {
+  EXPECT_EQ(found_request(Api::completions, R"({"prompt":"hello"})", {.hash = 1, .end_bytes = 5}), nullptr);
+  EXPECT_EQ(found_request(Api::chat, "[", {}), nullptr);
+}
+
+TEST(DeclaredRequest, ASystemTextAloneIsThePrefixOfRealRequests) {
+  const auto request = declared_request(R"({"model":"m","system":"Be brief."})");
+
+  ASSERT_TRUE(request);
+  EXPECT_EQ((*request)->path, "/v1/messages");
+  const std::string real = R"({"model":"m","system":"Be brief.","messages":[{"role":"user","content":"Hi"}]})";
+  EXPECT_THAT(blocks_in(Api::messages, real), testing::Contains((*request)->prefix.back()));
+}
+
+TEST(DeclaredRequest, RefusesWhatHasNoPrompt) {
+  const std::string deep = R"({"prompt":"a","x":)" + std::string(30'000, '[') + std::string(30'000, ']') + "}";
+  for (const std::string body : {"", "[]", "{}", R"({"messages":[]})", R"({"messages":"hi"})", R"({"messages":[1]})",
+                                 R"({"prompt":{}})", R"({"prompt":""})", "{\"prompt\":\"\xff\"}", deep.c_str()}) {
+    EXPECT_FALSE(declared_request(body)) << body.substr(0, 40);
+  }
+}
+
+}  // namespace
+}  // namespace warmroute::warming
