@@ -14,7 +14,7 @@ namespace warmroute::core {
 namespace {
 
 // The share of a prefill that loading it from each tier saves.
-constexpr std::array<double, tier_count> tier_credit{1, 0.8, 0.4};
+constexpr std::array<double, tier_count> tier_credit{1, 0.9, 0.5};
 // An engine's blocks need not end where ours do, so missing less than one of ours is missing nothing.
 constexpr std::uint32_t rounding_tokens = 64;
 
@@ -106,6 +106,20 @@ struct KvFeed::State {
     return {.credit_bytes = static_cast<std::uint32_t>(share * head.bytes),
             .cached_tokens = reach.back(),
             .from_events = true};
+  }
+
+  // Of a prompt's first `bytes`, by the bound head or the offered opening that comes closest to them.
+  [[nodiscard]] double tokens_up_to(std::uint32_t bytes, std::span<const Block> blocks, BoundHead known,
+                                    double bytes_per_token) const {
+    for (const Offer& offer : offers) {
+      const Opening& opening = offer.prompt.opening;
+      if (opening.blocks == 0 || opening.blocks > std::min(blocks.size(), offer.prompt.blocks.size())) continue;
+      const Block& last = blocks[opening.blocks - 1];
+      if (last.end_bytes > known.bytes && last.end_bytes <= bytes && last == offer.prompt.blocks[opening.blocks - 1]) {
+        known = {.bytes = last.end_bytes, .tokens = opening.tokens};
+      }
+    }
+    return known.tokens + ((static_cast<double>(bytes) - known.bytes) / bytes_per_token);
   }
 
   void check(const Sighting& sighting, std::uint32_t cached_tokens) {
@@ -237,7 +251,7 @@ Sighting KvFeed::look(const Fingerprint& prompt, const BoundHead& own, const Bou
                                     : estimate.running_bytes;
   if (guessed > best.credit_bytes) {
     const BoundHead& known = guessed >= borrowed.bytes && borrowed.bytes > own.bytes ? borrowed : own;
-    const double tokens = known.tokens + ((static_cast<double>(guessed) - known.bytes) / estimate.bytes_per_token);
+    const double tokens = state.tokens_up_to(guessed, prompt.blocks, known, estimate.bytes_per_token);
     best.credit_bytes = guessed;
     best.cached_tokens = std::max(best.cached_tokens, static_cast<std::uint32_t>(std::max(tokens, 0.0)) / step * step);
     best.from_events = false;

@@ -172,6 +172,19 @@ TEST(KvEvents, TheNextTurnFindsItsOwnReply) {
   EXPECT_EQ(bench.peek(prompt_of({{1, 500}, {2, 200}, {4, 50}})).expected_cached_tokens, 688U);
 }
 
+TEST(KvEvents, AnOpeningThatIsStillBeingComputedIsCountedInTheEnginesTokens) {
+  FedBench bench(1);
+  bench.announce(0, stored(tokens_of({{9, 16}})));
+  const Fingerprint first = prompt_of({{1, 1024}, {2, 64}});
+  bench.feed().offer({.ticket = bench.start(first).ticket,
+                      .model = "m",
+                      .blocks = first.blocks,
+                      .tokens = tokens_of({{1, 640}, {2, 64}}),
+                      .opening = {.blocks = 16, .tokens = 640}},
+                     bench.now);
+  EXPECT_EQ(bench.peek(prompt_of({{1, 1024}, {3, 64}})).expected_cached_tokens, 640U);
+}
+
 TEST(KvEvents, AGapPutsBeliefsInDoubt) {
   FedBench bench(2);
   const ReplicaId home = bench.serve_text({{1, 1024}}).replica;
