@@ -100,12 +100,16 @@ std::optional<Integer> whole(Number number, double least = 0) {
   return static_cast<Integer>(*number);
 }
 
-void read_vllm_cache(const Sample& info, std::size_t ranks, EngineReport& report) {
+// Each data-parallel rank has a series, with its own tokens but the blocks of all ranks together.
+void read_vllm_cache(const Series& infos, std::size_t ranks, EngineReport& report) {
+  const Sample& info = infos.front();
   const Number page_tokens = number_label(info, "block_size");
-  // In a hybrid model not every block holds tokens, so the product is too large.
-  const Number cache_tokens =
-      either(number_label(info, "kv_cache_size_tokens"), product(number_label(info, "num_gpu_blocks"), page_tokens));
-  if (cache_tokens) report.cache_tokens = whole<std::uint64_t>(*cache_tokens / static_cast<double>(ranks), 1);
+  const Number own_tokens =
+      product(number_label(info, "kv_cache_size_tokens"), static_cast<double>(by_rank(infos).size()));
+  Number block_tokens = product(number_label(info, "num_gpu_blocks"), page_tokens);
+  if (block_tokens) *block_tokens /= static_cast<double>(ranks);
+  // In a hybrid model not every block holds tokens, so the blocks would say too much.
+  report.cache_tokens = whole<std::uint64_t>(either(own_tokens, block_tokens), 1);
   report.page_tokens = whole<std::uint32_t>(page_tokens, 1);
   const auto caching = info.label("enable_prefix_caching");
   if (caching == "True" || caching == "False") report.prefix_caching = caching == "True";
@@ -126,9 +130,8 @@ void read_sglang_cache(const Metrics& metrics, EngineReport& report) {
 }
 
 void read_cache(const Metrics& metrics, EngineReport& report) {
-  // vLLM adds up the blocks of all data-parallel ranks itself, and repeats that total for each of them.
   if (const Series& info = metrics.first_of({"vllm:cache_config_info"}); !info.empty()) {
-    read_vllm_cache(info.front(), metrics.ranks(), report);
+    read_vllm_cache(info, metrics.ranks(), report);
   } else {
     read_sglang_cache(metrics, report);
   }

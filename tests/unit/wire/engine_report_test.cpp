@@ -46,6 +46,29 @@ vllm:gpu_prefix_cache_hits_total{engine="1"} 20.0
             expected);
 }
 
+TEST(EngineMetrics, ReadsOneRankAlone) {
+  const EngineReport expected{.page_tokens = 16, .running = 3, .started_at = 5};
+  auto report = read_engine_metrics(R"(process_start_time_seconds 5
+vllm:cache_config_info{block_size="16",engine="0",num_gpu_blocks="100"} 1
+vllm:cache_config_info{block_size="16",engine="1",num_gpu_blocks="100"} 1
+vllm:num_requests_running{engine="0"} 2
+vllm:num_requests_running{engine="1"} 3
+vllm:num_requests_waiting 9
+)",
+                                    1);
+  EXPECT_EQ(report.cache_tokens, 800);
+  report.cache_tokens.reset();
+  EXPECT_EQ(report, expected);
+}
+
+TEST(EngineMetrics, VllmsCountOfTokensIsEachRanksOwn) {
+  const char* text = R"(vllm:cache_config_info{engine="0",kv_cache_size_tokens="700"} 1
+vllm:cache_config_info{engine="1",kv_cache_size_tokens="700"} 1
+)";
+  EXPECT_EQ(read_engine_metrics(text, 0).cache_tokens, 700);
+  EXPECT_EQ(read_engine_metrics(text).cache_tokens, 1400);
+}
+
 TEST(EngineMetrics, ReadsVllmsOldNames) {
   const EngineReport expected{
       .page_tokens = 16, .prefix_caching = false, .kv_usage = 0.5, .prompt_tokens_total = 9, .cached_tokens_total = 0};
