@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cache_chats import draw_chats, hold_chats
+from cache_chats import SYSTEM_PROMPTS, draw_chats, hold_chats
 from harness import processes
 from harness.chat import Answer, ask, hit_rate, message
 from harness.ports import HOST, free_ports
@@ -27,6 +27,8 @@ SUBSCRIBING_S = 0.3
 BETWEEN_REQUESTS_S = 0.003  # keeps one gateway's background work out of the other's times
 ADDED_LATENCY_MS_MAX = 0.1
 
+# Whether others use the engines, and how many times larger the caches and the set of system prompts are.
+TRAFFIC = {"only client": (False, 1), "other traffic": (True, 1), "other traffic, larger caches": (True, 8)}
 SIDES = {"events": True, "no events": False}
 
 
@@ -37,10 +39,10 @@ class Setup:
 
 
 @contextmanager
-def cold_setup(subscribe: bool, speed: float = SPEED, cpu_tokens: int = 0) -> Iterator[Setup]:
+def cold_setup(subscribe: bool, speed: float = SPEED, cpu_tokens: int = 0, scale: int = 1) -> Iterator[Setup]:
     """The replicas publish whether or not the gateway subscribes."""
     feeds = free_ports(REPLICAS)
-    flags = ["--cache-tokens", GPU_TOKENS, "--cpu-cache-tokens", cpu_tokens, "--speed", speed]
+    flags = ["--cache-tokens", scale * GPU_TOKENS, "--cpu-cache-tokens", cpu_tokens, "--speed", speed]
     with processes.emulator(REPLICAS, *flags, "--kv-events", f"{HOST}:{feeds[0]}") as fleet:
         backends = [
             {"url": url, "kv_events": f"tcp://{HOST}:{feed}"} if subscribe else {"url": url}
@@ -56,11 +58,11 @@ def percentile(values: Sequence[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
 
 
-def run_chats(count: int, seed: int, subscribe: bool, other_traffic: bool) -> list[Answer]:
+def run_chats(count: int, seed: int, subscribe: bool, other_traffic: bool, scale: int) -> list[Answer]:
     """Other traffic is as much again, with prompts of its own, sent straight to the engines."""
-    ours = draw_chats(count, seed, SPEED)
-    theirs = draw_chats(count, ("other", seed), SPEED) if other_traffic else []
-    with cold_setup(subscribe) as setup, ThreadPoolExecutor(1) as pool:
+    ours = draw_chats(count, seed, SPEED, scale * SYSTEM_PROMPTS)
+    theirs = draw_chats(count, ("other", seed), SPEED, scale * SYSTEM_PROMPTS) if other_traffic else []
+    with cold_setup(subscribe, scale=scale) as setup, ThreadPoolExecutor(1) as pool:
         others = pool.submit(hold_chats, theirs, setup.engine_ports)
         answers = hold_chats(ours, [setup.gateway.port])
         others.result()
@@ -70,10 +72,10 @@ def run_chats(count: int, seed: int, subscribe: bool, other_traffic: bool) -> li
 def prediction(quick: bool, seed: int, report: Report) -> None:
     rows: list[Row] = []
     hit_percent = {}
-    for traffic, other_traffic in {"only client": False, "other traffic": True}.items():
+    for traffic, (other_traffic, scale) in TRAFFIC.items():
         for side, subscribe in SIDES.items():
             progress(f"prediction: {traffic}, {side}")
-            answers = run_chats(60 if quick else 800, seed, subscribe, other_traffic)
+            answers = run_chats(60 if quick else 800, seed, subscribe, other_traffic, scale)
             errors = [answer.expected_cached_tokens - answer.cached_tokens for answer in answers]
             within_percent = 100 * statistics.fmean(abs(error) <= BLOCK_TOKENS for error in errors)
             hit_percent[traffic, side] = 100 * hit_rate(answers)
@@ -110,7 +112,15 @@ def latency(quick: bool, seed: int, report: Report) -> None:
                     answer = ask(setup.gateway.port, *history, max_tokens=turn.max_tokens)
                     times_ms[side].append(1000 * answer.first_token_s)
                 history.append(message("assistant", answer.text))
-    report.add_table("latency", [{"gateway": side, **first_token_columns(times)} for side, times in times_ms.items()])
+        own = {side: setup.gateway.status()["pools"][0]["measured"]["overhead"] for side, setup in order}
+    own_ms = {side: 1000 * times["sum_seconds"] / times["count"] for side, times in own.items()}
+    report.add_table(
+        "latency",
+        [
+            {"gateway": side, **first_token_columns(times), "in_gateway_ms": own_ms[side]}
+            for side, times in times_ms.items()
+        ],
+    )
     added_ms = statistics.median(a - b for a, b in zip(times_ms["events"], times_ms["no events"], strict=True))
     report.add_target("latency added by events, median", added_ms, "at most", ADDED_LATENCY_MS_MAX, " ms")
 
