@@ -33,6 +33,7 @@ struct Fingerprint {
   Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
   Hash continues = 0;               // the id of the stored response or conversation that it builds on; 0 for none
   Hash pinned_to = 0;               // the key of the one replica that can serve it; 0 for any
+  Hash tenant = 0;                  // the hash of its tenant's name; 0 for none
   std::vector<Hash> token_marks{};  // of a prompt of token ids; filled in only for a pool with KV events
 
   [[nodiscard]] Fingerprint without_blocks() const {
@@ -45,7 +46,8 @@ struct Fingerprint {
             .head_hash = head_hash,
             .hint = hint,
             .continues = continues,
-            .pinned_to = pinned_to};
+            .pinned_to = pinned_to,
+            .tenant = tenant};
   }
 };
 

@@ -1,2 +1,2 @@
 warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers PkgConfig::yaml nlohmann_json::nlohmann_json
-  warmroute_zeromq)
+  OpenSSL::Crypto warmroute_zeromq)

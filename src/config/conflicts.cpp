@@ -73,6 +73,26 @@ class Checker {
     }
   }
 
+  void check_tenant(const Tenant& tenant, const Node& node) {
+    if (tenant.name.empty()) return;
+    claim("tenant", tenant.name, place_of(node, "name"));
+    check_one_source(node, "api_key", *mistakes_);
+    if (node.find("api_key_env") == nullptr && node.find("api_key_file") == nullptr && tenant.access_keys.empty()) {
+      mistakes_->add(node.place, "a tenant needs api_key_env, api_key_file or access_keys");
+    }
+    for (std::size_t i = 0; i < tenant.access_keys.size(); ++i) {
+      check_access_key(tenant.access_keys[i], node.find("access_keys")->children[i]);
+    }
+    const Tenant& first = *std::ranges::find(settings_->tenants, tenant.api_key, &Tenant::api_key);
+    if (!tenant.api_key.empty() && &first != &tenant) {
+      mistakes_->add(node.place, fmt::format("{} has the same key as {}; give each its own", tenant.name, first.name));
+    }
+    if (node.find("models") != nullptr && tenant.models.empty()) {
+      mistakes_->add(place_of(node, "models"), "models names no model; leave it out to allow all");
+    }
+    if (tenant.model_units <= 0) mistakes_->add(place_of(node, "model_units"), "model_units must be above 0");
+  }
+
  private:
   void check_variant(const Pool& pool, const Node& node) {
     for (const char* key : {"policy", "prefix_length", "concurrency_threshold"}) {
@@ -142,6 +162,16 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.access_keys.size(); ++i) {
     checker.check_access_key(settings.access_keys[i], root.find("access_keys")->children[i]);
+  }
+  check_one_source(root, "salt_secret", mistakes);
+  if (root.find("tenants") != nullptr && settings.tenants.empty() && mistakes.empty()) {
+    mistakes.add(place_of(root, "tenants"), "tenants names nobody; leave it out to serve without keys");
+  }
+  if (!settings.tenants.empty() && !settings.access_keys.empty()) {
+    mistakes.add(place_of(root, "access_keys"), "with tenants, list each access key under its tenant");
+  }
+  for (std::size_t i = 0; i < settings.tenants.size(); ++i) {
+    checker.check_tenant(settings.tenants[i], root.find("tenants")->children[i]);
   }
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
     checker.check_pool(settings.pools[i], root.find("pools")->children[i]);

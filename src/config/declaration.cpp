@@ -114,6 +114,24 @@ Type<AccessKey> access_key() {
       });
 }
 
+Type<Tenant> tenant() {
+  using O = Option<Tenant>;
+  return block<Tenant>(
+      "a tenant",
+      {
+          O("name", &Tenant::name, name(), "Shown in logs and metrics").required(),
+          O("api_key_env", &Tenant::api_key, secret_from_variable(), "The variable that holds the tenant's key"),
+          O("api_key_file", &Tenant::api_key, secret_from_file(), "The file that holds the tenant's key"),
+          O("access_keys", &Tenant::access_keys, list(access_key()), "AWS credentials that sign its requests"),
+          O("models", &Tenant::models, list(listed_model()), "The models that it may use; all unless given"),
+          O("cache_group", &Tenant::cache_group, name(), "Tenants of one group share cached prefixes"),
+          O("model_units", &Tenant::model_units, number(0, 1'000'000'000), "Its share of a pool under contention"),
+          O("max_model_units", &Tenant::max_model_units, number(0, 1'000'000'000), "A hard cap; 0 for none"),
+          O("class", &Tenant::service_class, choice<TenantClass>(tenant_class_names),
+            "Waiting requests of interactive tenants go first"),
+      });
+}
+
 template <auto member>
 auto& in_policy(Pool& pool) {
   return pool.policy.*member;
@@ -148,6 +166,8 @@ Type<Pool> pool() {
           O("remove_billing_block", &Pool::remove_billing_block, boolean(),
             "Take Claude Code's changing billing line out of Messages requests")
               .with_flag(),
+          O("send_cache_salt", &Pool::send_cache_salt, boolean(),
+            "With tenants: false for engines that refuse the field, which then cannot isolate"),
           O("kv_events_port", &Pool::kv_events_port, integer(0, 65535),
             "The port of KV events on each backend's host; 0 for none")
               .with_flag(),
@@ -200,6 +220,10 @@ Type<Settings> settings() {
               .with_flag(),
           O("access_keys", &Settings::access_keys, list(access_key()),
             "AWS credentials, one of which must sign every request; without any, nothing is verified"),
+          O("tenants", &Settings::tenants, list(tenant()), "Teams with keys of their own; every request needs one"),
+          O("salt_secret_env", &Settings::salt_secret, secret_from_variable(),
+            "The variable that holds the secret behind tenants' cache salts; their keys unless given"),
+          O("salt_secret_file", &Settings::salt_secret, secret_from_file(), "The file that holds that secret"),
           O("allow_paths", &Settings::allow_paths, list(url_path()), "Engines' control paths that clients may call")
               .with_flag("allow_path"),
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")

@@ -10,6 +10,7 @@
 #include "config/conflicts.hpp"
 #include "config/declaration.hpp"
 #include "config/overrides.hpp"
+#include "config/salts.hpp"
 #include "config/spelling.hpp"
 #include "config/text_file.hpp"
 #include "config/types.hpp"
@@ -91,6 +92,7 @@ Result<Settings> load(const Sources& sources) {
   read_default_token(settings, reading);
   for (auto& pool : settings.pools) fill_in_names(pool);
   report_conflicts(settings, *root, mistakes);
+  derive_salts(settings);
 
   if (settings.pools.empty() && mistakes.empty()) {
     mistakes.add({}, "there are no backends; give --backend URL, or list them under \"pools\" in a --config file");

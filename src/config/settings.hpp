@@ -12,6 +12,7 @@
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
 #include "config/limits.hpp"
+#include "config/tenant.hpp"
 
 namespace warmroute::config {
 
@@ -59,6 +60,7 @@ struct Pool {
   bool ask_for_usage = false;
   TlsSettings tls;  // for its https:// backends
   bool remove_billing_block = false;
+  bool send_cache_salt = true;
   std::string endpoint;  // SageMaker's names for it: these two are always filled in
   std::string variant;
   double weight = 1;
@@ -98,6 +100,8 @@ struct Settings {
   std::string record;                  // a file's path, or empty for none
   std::string admin_token;             // the value; empty for none
   std::vector<AccessKey> access_keys;  // empty to verify nothing
+  std::vector<Tenant> tenants;         // empty to serve anybody alike
+  std::string salt_secret;             // the value; empty to derive salts from the tenants' keys
   std::vector<std::string> allow_paths;
   TlsSettings tls;  // of the client port, which is plain without a certificate
   Duration probe_interval = 2s;

@@ -213,6 +213,16 @@ Type<std::string> name() {
       as_written);
 }
 
+Type<std::string> listed_model() {
+  return scalar<std::string>(
+      {.expected = "a model's name", .value_name = "MODEL"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        if (text.empty() || std::ranges::any_of(text, is_control)) return Error{};
+        return text;
+      },
+      as_written);
+}
+
 Type<std::string> secret_from_variable() {
   return scalar<std::string>({.expected = "the name of an environment variable", .value_name = "VARIABLE"},
                              look_up_secret, [](const std::string&) { return ""; });

@@ -26,6 +26,9 @@ Type<std::string> path();
 Type<std::string> name();
 bool is_name(std::string_view text);
 
+// A model's name as its engine lists it.
+Type<std::string> listed_model();
+
 // Written as the name of an environment variable, and read as its value.
 Type<std::string> secret_from_variable();
 // Written as a file's path, and read as its one line.

@@ -44,6 +44,15 @@ class JsonTree::Parser {
     });
   }
 
+  bool visit_members(std::string_view object, const auto& visit) {
+    const auto read_value = [&](std::string_view key) {
+      if (at_end()) return false;
+      const char* const start = at_;
+      return skip_value() && visit(key, std::string_view(start, at_));
+    };
+    return read_object(object, read_value, /*plain_keys=*/false);
+  }
+
   [[nodiscard]] const Node& member(std::string_view key) const {
     for (const std::size_t index : members_) {
       if (nodes_[index].key == key) return nodes_[index];
@@ -56,7 +65,7 @@ class JsonTree::Parser {
   }
 
  private:
-  bool read_object(std::string_view body, const auto& read_value) {
+  bool read_object(std::string_view body, const auto& read_value, bool plain_keys = true) {
     nodes_.clear();
     members_.clear();
     if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
@@ -68,7 +77,7 @@ class JsonTree::Parser {
     if (!take('{')) return false;
     if (take('}')) return at_end();
     do {
-      const auto key = take_key();
+      const auto key = take_key(plain_keys);
       if (!key || !read_value(*key)) return false;
     } while (take(','));
     return take('}') && at_end();
@@ -96,8 +105,8 @@ class JsonTree::Parser {
     return plainly && !found.plain ? spell(json) : json;
   }
 
-  std::optional<std::string_view> take_key() {
-    const auto key = take_string(true);
+  std::optional<std::string_view> take_key(bool plainly = true) {
+    const auto key = take_string(plainly);
     return key && take(':') ? key : std::nullopt;
   }
 
@@ -233,6 +242,11 @@ bool JsonTree::parse(std::string_view body, std::span<const std::string_view> wa
 bool JsonTree::locate(std::string_view object, std::span<const std::string_view> wanted,
                       std::span<std::string_view> values) {
   return parser_->locate(object, wanted, values);
+}
+
+bool JsonTree::visit_members(std::string_view object,
+                             const std::function<bool(std::string_view key, std::string_view value)>& visit) {
+  return parser_->visit_members(object, visit);
 }
 
 const Node& JsonTree::operator[](std::string_view key) const { return parser_->member(key); }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -70,6 +71,11 @@ class JsonTree {
   // Finds the wanted members' values as they are written; an absent one is left empty. False if `object` is no JSON
   // object or repeats a wanted key. It ends the last parse.
   bool locate(std::string_view object, std::span<const std::string_view> wanted, std::span<std::string_view> values);
+
+  // Gives each member's key, without its quotes, and value as they are written. False if `object` is no JSON object or
+  // `visit` returns false. It ends the last parse.
+  bool visit_members(std::string_view object,
+                     const std::function<bool(std::string_view key, std::string_view value)>& visit);
 
   // Valid while the body is, until the next parse or trim.
   const Node& operator[](std::string_view key) const;

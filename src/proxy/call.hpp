@@ -40,6 +40,7 @@ class Call {
     const net::Head& request;
     const runtime::Snapshot& snapshot;
     runtime::Runtime& runtime;
+    const config::Tenant* tenant = nullptr;  // null without tenants
   };
 
   Call(Context context, Route route) : context_(context), route_(route) {}

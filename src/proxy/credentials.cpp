@@ -1,5 +1,10 @@
 #include "proxy/credentials.hpp"
 
+#include <openssl/crypto.h>
+
+#include <span>
+#include <vector>
+
 #include "wire/sigv4.hpp"
 
 namespace warmroute::proxy {
@@ -37,14 +42,58 @@ wire::Signer signer_of(const net::Head& request, std::string_view body, std::spa
       keys, now);
 }
 
+using Caller = Result<const config::Tenant*, wire::Problem>;
+
+// Its time depends on the length of what the client gave, and on nothing of the key.
+bool is_same_key(std::string_view given, std::string_view key) {
+  const bool same_size = given.size() == key.size();
+  const std::string_view compared = same_size ? key : given;
+  const bool same_bytes = CRYPTO_memcmp(given.data(), compared.data(), given.size()) == 0;
+  return same_size && same_bytes;
+}
+
+Caller holder_of(std::string_view key, std::span<const config::Tenant> tenants) {
+  constexpr std::size_t key_bytes_max = 8192;
+  if (key.empty()) {
+    return wire::Problem{401, "missing_credentials",
+                         "The gateway has tenants. Send a tenant's key as a bearer token or in x-api-key."};
+  }
+  const config::Tenant* holder = nullptr;
+  for (const config::Tenant& tenant : tenants) {
+    if (key.size() <= key_bytes_max && is_same_key(key, tenant.api_key)) holder = &tenant;
+  }
+  if (holder == nullptr) return wire::Problem{401, "invalid_api_key", "The key belongs to no tenant of this gateway."};
+  return holder;
+}
+
+Caller signing_tenant(const net::Head& request, std::string_view body, std::span<const config::Tenant> tenants) {
+  std::vector<AccessKey> keys;
+  std::vector<const config::Tenant*> holders;
+  for (const config::Tenant& tenant : tenants) {
+    keys.insert(keys.end(), tenant.access_keys.begin(), tenant.access_keys.end());
+    holders.resize(keys.size(), &tenant);
+  }
+  const auto signer = signer_of(request, body, keys);
+  if (!signer) return signer.error();
+  return holders[static_cast<std::size_t>(*signer - keys.data())];
+}
+
+bool is_of_aws(std::string_view credential) {
+  return credential.starts_with(wire::sigv4_scheme) || credential.starts_with(wire::bearer_token_prefix);
+}
+
 }  // namespace
 
-std::optional<wire::Problem> refuse_stranger(const net::Head& request, std::string_view body,
-                                             const config::Settings& settings) {
-  if (settings.access_keys.empty()) return std::nullopt;
-  const auto signer = signer_of(request, body, settings.access_keys);
-  if (signer) return std::nullopt;
-  return signer.error();
+Caller authenticate(const net::Head& request, std::string_view body, const config::Settings& settings) {
+  if (!settings.tenants.empty()) {
+    const std::string_view credential = credential_of(request);
+    return is_of_aws(credential) ? signing_tenant(request, body, settings.tenants)
+                                 : holder_of(credential, settings.tenants);
+  }
+  if (!settings.access_keys.empty()) {
+    if (const auto signer = signer_of(request, body, settings.access_keys); !signer) return signer.error();
+  }
+  return static_cast<const config::Tenant*>(nullptr);
 }
 
 const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings) {
@@ -54,9 +103,7 @@ const AccessKey* verified_signer(const net::Head& request, std::string_view body
 }
 
 bool withholds_credentials(const net::Head& request, const config::Settings& settings) {
-  if (!settings.access_keys.empty()) return true;
-  const std::string_view credential = credential_of(request);
-  return credential.starts_with(wire::sigv4_scheme) || credential.starts_with(wire::bearer_token_prefix);
+  return !settings.access_keys.empty() || !settings.tenants.empty() || is_of_aws(credential_of(request));
 }
 
 }  // namespace warmroute::proxy

@@ -1,19 +1,20 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 
+#include "base/result.hpp"
 #include "config/settings.hpp"
 #include "net/head.hpp"
 #include "wire/error_body.hpp"
 
 namespace warmroute::proxy {
 
-// Why the client is refused, if the settings ask for credentials and it has no valid ones.
-std::optional<wire::Problem> refuse_stranger(const net::Head& request, std::string_view body,
-                                             const config::Settings& settings);
+// The request's tenant, which is null where there are none. Or why the client is refused, if the settings ask for
+// credentials and it has no valid ones.
+Result<const config::Tenant*, wire::Problem> authenticate(const net::Head& request, std::string_view body,
+                                                          const config::Settings& settings);
 
-// The access key that signed the request. Null if none did, or the settings have none.
+// The one of access_keys that signed the request. Null if none did, or the settings have none.
 const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings);
 
 // Whether the request's credentials are meant for the gateway or for AWS, and so not for an engine.

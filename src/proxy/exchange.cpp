@@ -46,19 +46,26 @@ net::Task<bool> Exchange::read(net::ServerConnection& connection) {
   auto body = co_await connection.read_request(worker_.server_limits());
   started_at_ = Clock::now();
   snapshot_ = worker_.snapshot();
-  call_ = call_for({.request = client_.request(), .snapshot = *snapshot_, .runtime = worker_.runtime()});
   if (!body) {
+    make_call();
     const End end = body.error() == net::Fault::closed ? End::client : End::gateway;
     co_return fail(unreadable_request(body.error(), worker_.server_limits()), end);
   }
   body_ = std::move(*body);
+  const auto tenant = authenticate(client_.request(), body_.bytes.view(), *snapshot_->settings);
+  if (tenant) tenant_ = *tenant;
+  make_call();
   if (!client_.request().target.starts_with('/')) co_return fail(bad_target(), End::gateway);
-  co_return true;
+  co_return tenant || fail(tenant.error(), End::gateway);
+}
+
+void Exchange::make_call() {
+  call_ =
+      call_for({.request = client_.request(), .snapshot = *snapshot_, .runtime = worker_.runtime(), .tenant = tenant_});
 }
 
 bool Exchange::answer_locally() {
-  auto refusal = refuse_stranger(client_.request(), body_.bytes.view(), *snapshot_->settings);
-  auto answer = refusal ? std::move(*refusal) : call_->answer();
+  auto answer = call_->answer();
   if (!answer) answer = refuse_control_path(call_->request(), snapshot_->settings->allow_paths);
   if (!answer) return false;
   if (*answer) {
@@ -78,6 +85,7 @@ void Exchange::fingerprint() {
 
 void Exchange::read_prompt() {
   prompt_ = call_->fingerprint(worker_.reader(), body_.bytes.view());
+  if (tenant_ != nullptr) prompt_.tenant = tenant_->id();
   prompt_.body_bytes = static_cast<std::uint32_t>(body_.bytes.size());
 }
 
@@ -386,6 +394,7 @@ void Exchange::log() {
   record_.method = client_.request().method;
   record_.path = client_.request().path();
   record_.model = prompt_.model;
+  if (tenant_ != nullptr) record_.tenant = tenant_->name;
   record_.error = error_code_;
   record_.duration = Clock::now() - started_at_;
   if (lease_) record_.pool = lease_->pool().name();

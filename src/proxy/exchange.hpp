@@ -34,7 +34,7 @@ class Exchange final : public Watched {
 
   // For a SharedCall, whose request has been read and given a pool.
   net::Task<> run_shared(std::shared_ptr<const runtime::Snapshot> snapshot, runtime::Pool& pool, net::Body& body,
-                         Time started_at);
+                         Time started_at, const config::Tenant* tenant);
   // Whether the reply so far may be given to others later.
   [[nodiscard]] bool reply_is_sound() const;
 
@@ -62,6 +62,7 @@ class Exchange final : public Watched {
     core::Outcome outcome;
   };
 
+  void make_call();
   void read_prompt();
   std::optional<core::Refusal> admit_to(runtime::Pool& pool);
   void ask_for_usage();
@@ -92,6 +93,7 @@ class Exchange final : public Watched {
   Worker& worker_;
   net::Replier& client_;
   std::shared_ptr<const runtime::Snapshot> snapshot_;
+  const config::Tenant* tenant_ = nullptr;  // in the snapshot; null without tenants
   Time started_at_;
   Time first_byte_by_;
   Time attempted_at_;

@@ -13,6 +13,7 @@ namespace warmroute::runtime {
 struct Owner {
   Hash pool = 0;
   Hash replica = 0;
+  Hash tenant = 0;  // who made it; 0 without tenants
 
   bool operator==(const Owner&) const = default;
 };

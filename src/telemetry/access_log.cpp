@@ -83,6 +83,7 @@ void AccessLog::write(const RequestRecord& record) const {
   add_text(line, "path", record.path);
   add_count(line, "status", record.status);
   add_text(line, "model", record.model);
+  if (!record.tenant.empty()) add_text(line, "tenant", record.tenant);
   add_text(line, "pool", record.pool);
   add_text(line, "replica", record.replica);
   add_text(line, "reason", record.reason);

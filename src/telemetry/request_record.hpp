@@ -30,6 +30,7 @@ struct RequestRecord {
   std::string_view method;
   std::string_view path;
   std::string_view model;
+  std::string_view tenant;
   std::string_view pool;
   std::string_view replica;
   std::string_view reason;

@@ -52,7 +52,9 @@ class EndpointCall : public Call {
   void append_variant(std::string& lines) const;
 
  private:
-  [[nodiscard]] Context inner_context() const { return {request_, context().snapshot, context().runtime}; }
+  [[nodiscard]] Context inner_context() const {
+    return {request_, context().snapshot, context().runtime, context().tenant};
+  }
 
   Destination destination_;
   net::Head request_;

@@ -37,7 +37,7 @@ bool is_first_callers_own(std::string_view name) {
 
 // False if the request must go to a replica by itself.
 bool Exchange::join_repeats(runtime::Pool& pool) {
-  const auto key = repeat_key(client_, call_->route(), body_.bytes.view(), *snapshot_->settings);
+  const auto key = repeat_key(client_, call_->route(), body_.bytes.view(), *snapshot_->settings, tenant_);
   if (!key) return false;
   auto seat = pool.response_cache().join(*key, wants_fresh_answer(client_.request()), new_turn());
   repeat_ = std::move(seat.reader);
@@ -49,6 +49,7 @@ bool Exchange::join_repeats(runtime::Pool& pool) {
     SharedCall::start(worker_, {.request = client_.request(),
                                 .body = std::move(body_),
                                 .snapshot = snapshot_,
+                                .tenant = tenant_,
                                 .pool = &pool,
                                 .started_at = started_at_,
                                 .key = *key,

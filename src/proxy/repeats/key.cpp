@@ -114,7 +114,8 @@ void add_fields(RequestDigest& digest, const net::Fields& fields, bool signer_kn
 // Who asks, as far as the gateway has verified it. Every kind of identity belongs here, a tenant's too.
 // Credentials that only the engine checks are among the fields.
 bool add_caller(RequestDigest& digest, const net::Replier& client, std::string_view body,
-                const config::Settings& settings) {
+                const config::Settings& settings, const config::Tenant* tenant) {
+  digest.add(tenant == nullptr ? std::string_view() : tenant->name);
   const AccessKey* signer = verified_signer(client.request(), body, settings);
   digest.add(signer == nullptr ? std::string_view() : signer->id);
   digest.add(signer == nullptr ? std::string_view() : signer->secret);
@@ -125,17 +126,18 @@ bool add_caller(RequestDigest& digest, const net::Replier& client, std::string_v
 }  // namespace
 
 std::optional<runtime::ResponseCache::Key> repeat_key(const net::Replier& client, const Route& route,
-                                                      std::string_view body, const config::Settings& settings) {
+                                                      std::string_view body, const config::Settings& settings,
+                                                      const config::Tenant* tenant) {
   const net::Head& request = client.request();
   if (!route.generates() || has_cache_directive(request, "no-store") || !is_deterministic(route.api, body)) {
     return std::nullopt;
   }
   RequestDigest digest;
-  if (!add_caller(digest, client, body, settings)) return std::nullopt;
+  if (!add_caller(digest, client, body, settings, tenant)) return std::nullopt;
   digest.add(request.method);
   digest.add(request.target);
   digest.add(body);
-  add_fields(digest, request.fields, /*signer_known=*/!settings.access_keys.empty());
+  add_fields(digest, request.fields, /*signer_known=*/tenant != nullptr || !settings.access_keys.empty());
   return digest.finish();
 }
 

@@ -11,7 +11,8 @@ namespace warmroute::proxy {
 
 // The SHA-256 of all that an answer depends on, who asks included. Nothing if the answer may not be shared or kept.
 std::optional<runtime::ResponseCache::Key> repeat_key(const net::Replier& client, const Route& route,
-                                                      std::string_view body, const config::Settings& settings);
+                                                      std::string_view body, const config::Settings& settings,
+                                                      const config::Tenant* tenant);
 
 // Whether the client refuses an answer that was begun before it asked.
 bool wants_fresh_answer(const net::Head& request);

@@ -5,7 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include "proxy/apis/apis.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/repeats/key.hpp"
 
@@ -42,7 +41,7 @@ SharedCall::~SharedCall() { order_.answer->set_writer(nullptr); }
 net::Task<> SharedCall::run(std::shared_ptr<SharedCall> call) {
   Order& order = call->order_;
   try {
-    co_await call->exchange_.run_shared(order.snapshot, *order.pool, order.body, order.started_at);
+    co_await call->exchange_.run_shared(order.snapshot, *order.pool, order.body, order.started_at, order.tenant);
   } catch (...) {
     call->break_off();
     throw;
@@ -129,13 +128,14 @@ void SharedCall::look_at_readers() {
 
 // The shared call's own way through the Exchange.
 net::Task<> Exchange::run_shared(std::shared_ptr<const runtime::Snapshot> snapshot, runtime::Pool& pool,
-                                 net::Body& body, Time started_at) {
+                                 net::Body& body, Time started_at, const config::Tenant* tenant) {
   snapshot_ = std::move(snapshot);
+  tenant_ = tenant;
   body_ = std::move(body);
   started_at_ = started_at;
   record_.response_cache = telemetry::Repeat::miss;
   record_.phase = telemetry::Phase::admit;
-  call_ = call_for({.request = client_.request(), .snapshot = *snapshot_, .runtime = worker_.runtime()});
+  make_call();
   read_prompt();
   if (const auto refusal = admit_to(pool)) {
     fail(refused(*refusal, pool.name()), telemetry::End::gateway);

@@ -16,6 +16,7 @@ class SharedCall final : public net::Replier {
     net::Head request;
     net::Body body;
     std::shared_ptr<const runtime::Snapshot> snapshot;
+    const config::Tenant* tenant = nullptr;
     runtime::Pool* pool;  // of the snapshot
     Time started_at;
     runtime::ResponseCache::Key key;
