@@ -66,6 +66,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // `update` runs under the lock.
   void update_kv_feed(const Backend& backend, const std::function<void(core::KvFeed&, Time)>& update);
   std::optional<UnboundPrompt> take_unbound(const Backend& backend);
+  void add_unbound(const Backend& backend, UnboundPrompt prompt);
   // An empty message withdraws the warning. Changes are logged.
   void set_warning(const Backend& backend, const std::string& code, const std::string& message);
   // The same, for the pool as a whole.
@@ -115,7 +116,6 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool is_shown(const Member& member) const;
 
   void first_token(const Lease& lease);
-  void add_unbound(const Backend& backend, UnboundPrompt prompt);
   bool retry(Lease& lease, core::Outcome outcome);
   void finish(const Lease& lease, core::Outcome outcome, const Usage& usage);
   [[nodiscard]] bool any_usable_of(std::span<const core::ReplicaId> replicas) const;

@@ -5,6 +5,8 @@
 #include <limits>
 #include <utility>
 
+#include "core/events/bindings.hpp"
+
 namespace warmroute::warming {
 namespace {
 
@@ -23,6 +25,10 @@ constexpr Duration declared_check_interval = 1min;
 constexpr Duration joining_time = 1min;
 // A prefix with this much of one replica's share of requests will soon be asked of a new replica.
 constexpr double hot_share = 0.25;
+// Our own closing turn, and the error of placing a prefix's end among tokens.
+constexpr std::uint32_t unshared_tokens_max = 64;
+// Events may trail the reply to a load.
+constexpr Duration event_delay = 1s;
 constexpr Duration backoff_min = 500ms;
 constexpr std::uint32_t backoff_doublings_max = 7;
 
@@ -30,6 +36,17 @@ Backoff after_attempt(Backoff backoff, bool served, Time now) {
   if (served) return {};
   return {.until = now + (backoff_min * (1U << std::min(backoff.failures, backoff_doublings_max))),
           .failures = backoff.failures + 1};
+}
+
+// What the engine's own events say is gone from every tier. Estimates cannot see other clients' traffic evict it.
+std::uint32_t evicted_bytes(core::KvFeed* feed, const Request& request, Time now) {
+  if (feed == nullptr || feed->state() != core::FeedState::live) return 0;
+  const core::BoundHead head = feed->head_of(request.prompt);
+  const std::uint32_t held_tokens = feed->look(request.prompt, head, {}, {}, now).cached_tokens;
+  if (held_tokens + feed->status().block_tokens + unshared_tokens_max >= head.tokens) return 0;
+  const double held_bytes = static_cast<double>(head.bytes) * held_tokens / head.tokens;
+  const std::uint32_t known_bytes = std::min(head.bytes, request.prefix.back().end_bytes);
+  return static_cast<std::uint32_t>(std::max(0.0, known_bytes - held_bytes));
 }
 
 }  // namespace
@@ -117,6 +134,7 @@ void Warmer::follow_fleet(Time now) {
     if (site.key == replica.key && site.era == replica.learner.era() && replica.health.alive(now)) continue;
     site = {.key = replica.key, .era = replica.learner.era(), .empty_at = now, .orders = site.orders};
     suspect_restart(id);
+    for (Declared& declared : declared_) declared.copies[id].backoff = {};  // the new process has refused nothing
   }
 }
 
@@ -141,7 +159,11 @@ void Warmer::plan_declared(Declared& declared, Time now) {
   for (const core::ReplicaId replica : router_.fleet().serving(request.prompt.model)) {
     Copy& copy = declared.copies[replica];
     if (copy.in_flight || now < copy.backoff.until) continue;
-    const Standing stands = standing(request, router_.look_up(request.prefix), replica);
+    Standing stands = standing(request, router_.look_up(request.prefix), replica);
+    if (copy.loaded_at && now >= *copy.loaded_at + event_delay) {
+      const std::uint32_t evicted = evicted_bytes(router_.kv_feeds().find(replica), request, now);
+      stands.missing_bytes = std::max(stands.missing_bytes, evicted);
+    }
     const bool safe = stands.missing_bytes == 0 && stands.headroom_bytes > 0;
     if (copy.loaded_at && safe && now < *copy.loaded_at + declared_check_interval) continue;
     // There is no prefill to take a share of before the first request, so a first load is outside the budget.
@@ -159,7 +181,7 @@ void Warmer::plan_found(Part& part, Time now) {
   for (core::ReplicaId replica = 0; replica < sites_.size(); ++replica) {
     if (match.reach[replica].hoped_bytes < part.end.end_bytes) continue;
     const Standing stands = standing(*part.request, match, replica);
-    if (stands.missing_bytes > 0) continue;
+    if (stands.missing_bytes > 0 || evicted_bytes(router_.kv_feeds().find(replica), *part.request, now) > 0) continue;
     if (router_.fleet()[replica].membership != Membership::active) {
       on_leaving_replica = true;
     } else if (!best || stands.headroom_bytes > best->headroom_bytes) {
@@ -192,6 +214,7 @@ void Warmer::place_elsewhere(Part& part, const core::Match& match, bool orphaned
     const bool joining = sites_[replica].empty_at > first_planned_at_ &&
                          now < sites_[replica].empty_at + joining_time && pressure(replica).first < 0.5;
     if (!(orphaned || joining) || !has_time_for(replica, /*load=*/true, now)) continue;
+    if (router_.fleet()[replica].health.on_trial()) continue;
     if (standing(*part.request, match, replica).missing_bytes == 0) continue;
     if (!target || pressure(replica) < pressure(*target)) target = replica;
   }
@@ -205,7 +228,7 @@ void Warmer::place_elsewhere(Part& part, const core::Match& match, bool orphaned
 // A load needs a replica with no prefill to do. A refresh computes next to nothing, and yields only to a backlog.
 bool Warmer::has_time_for(core::ReplicaId replica, bool load, Time now) const {
   const core::Replica& state = router_.fleet()[replica];
-  if (!state.health.usable(now) || state.health.on_trial()) return false;
+  if (!state.health.usable(now) || (state.health.on_trial() && state.load.in_flight() > 0)) return false;
   const std::uint32_t slots = router_.index().cache(replica).slots();
   if (slots > 0 && state.load.in_flight() >= slots) return false;
   if (sites_[replica].orders >= (load || slots > 0 ? 1 : orders_per_replica_max)) return false;
@@ -215,7 +238,9 @@ bool Warmer::has_time_for(core::ReplicaId replica, bool load, Time now) const {
 bool Warmer::send(Order order, std::uint32_t missing_bytes, Time now) {
   const Request& request = *order.request;
   order.expected_bytes = request_cost_bytes + missing_bytes;
-  if (order.on_budget && credit_bytes_ < order.expected_bytes) return false;
+  // A replica that crashed under load comes back on trial, and still needs its first loads.
+  const bool on_trial = router_.fleet()[order.replica].health.on_trial();
+  if (order.on_budget && (on_trial || credit_bytes_ < order.expected_bytes)) return false;
   if (!has_time_for(order.replica, missing_bytes > 0, now)) return false;
   Fingerprint prompt = request.prompt;
   prompt.pinned_to = router_.fleet()[order.replica].key;
@@ -232,6 +257,8 @@ bool Warmer::send(Order order, std::uint32_t missing_bytes, Time now) {
 }
 
 std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& usage, Time now) {
+  const core::CacheLearner& learner = router_.fleet()[order.replica].learner;
+  const bool undisturbed = sites_[order.replica].era == learner.era();
   // Whatever went wrong, our own request is no reason to eject a replica.
   router_.finish(order.ticket, served ? core::Outcome::served : core::Outcome::rejected, usage, now);
   --sites_[order.replica].orders;
@@ -241,14 +268,14 @@ std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& usage
     copy.backoff = after_attempt(copy.backoff, served, now);
     if (served) copy.loaded_at = now;
     // What its own reply has taught us of an empty cache is no further restart.
-    if (served && !order.on_budget) sites_[order.replica].era = router_.fleet()[order.replica].learner.era();
+    if (served && !order.on_budget && undisturbed) sites_[order.replica].era = learner.era();
   }
   if (Part* part = found_ && !order.declared ? found_->find(order.request->prefix.back().hash) : nullptr) {
     part->in_flight = false;
     part->backoff = after_attempt(part->backoff, served, now);
   }
   if (!served) return 0;
-  const double token_bytes = router_.fleet()[order.replica].learner.bytes_per_token();
+  const double token_bytes = learner.bytes_per_token();
   if (!usage.prompt_tokens || !usage.cached_tokens) {
     const auto expected = static_cast<std::uint32_t>(std::lround(order.expected_bytes / token_bytes));
     return std::min(expected, usage.prompt_tokens.value_or(expected));

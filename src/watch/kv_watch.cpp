@@ -158,7 +158,7 @@ void warn_of_feed(runtime::Pool& pool, const runtime::Backend& backend, const co
        "KV events keep disagreeing with the engine's replies or tokens, so the cache is estimated until they agree; "
        "check that kv_events is this replica's port and that /tokenize uses the chat template that requests get");
   warn("kv_events_overflow", status.overflows > 0,
-       "the engine has announced more blocks than fit in memory, so all were dropped; raise limits.index_bytes_max");
+       "the engine has announced more blocks than fit in memory, so all were dropped; raise limits.index_size");
 }
 
 }  // namespace

@@ -3,14 +3,16 @@
 import json
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.chat import ask, message, words
 from harness.client import call
 from harness.mock_engine import Exchange
-from harness.ports import free_port
-from harness.processes import binary, emulator, environment, wait_until
+from harness.ports import HOST, free_port
+from harness.processes import PATIENCE_S, binary, emulator, environment, wait_until
 
 TOKEN = {"WARMROUTE_ADMIN_TOKEN": "a-token-for-the-admin-port"}
 SYSTEM = message("system", words("rules", 1000))
@@ -111,6 +113,33 @@ def test_a_prefix_is_sent_again_before_it_is_evicted(start_emulator, start_gatew
     assert ask(gateway.port, SYSTEM, "again").cached_tokens >= 980
 
 
+def test_events_bring_back_a_declared_prefix_that_another_client_evicted(start_emulator, start_gateway):
+    feed = free_port()
+    engines = start_emulator(1, "--speed", 1000, "--cache-tokens", 60_000, "--kv-events", f"{HOST}:{feed}")
+    backend = {"url": engines.urls[0], "kv_events": f"tcp://{HOST}:{feed}"}
+    gateway = start_gateway(config=settings([backend], response_cache={"ttl": "60s"}), env=TOKEN)
+    seeds = iter(range(10_000))
+
+    def events():
+        return gateway.replicas()["chat-1"]["kv_events"]
+
+    wait_until(lambda: ask(engines.ports[0], words(next(seeds), 20)) and events()["state"] == "live", "the feed")
+    admin(gateway, "POST", "/api/warm", PREFIX)
+    wait_until(lambda: events()["bound_prompts"] == 1, "the load to be bound")
+    for _ in range(7):
+        ask(gateway.port, words(next(seeds), 5000))  # earns the budget
+    assert warming(gateway)["requests"] == 1
+
+    for _ in range(13):
+        ask(engines.ports[0], words(next(seeds), 5000))
+
+    wait_until(lambda: warming(gateway)["requests"] == 2, "the second load")
+    answer = ask(gateway.port, SYSTEM, "hello")
+    assert answer.cached_tokens >= 980
+    assert abs(answer.expected_cached_tokens - answer.cached_tokens) <= 16
+    assert events()["state"] == "live"
+
+
 def test_a_draining_replica_hands_over_its_hot_prefix(start_emulator, start_gateway):
     engines = start_emulator(2, "--speed", 1000)
     gateway = start_gateway(config=settings(engines.urls, keep_warm="auto"), env=TOKEN).wait_until_all_usable()
@@ -156,6 +185,48 @@ def test_prefixes_come_and_go_through_the_admin_port_and_reloads(start_emulator,
     assert admin(gateway, "DELETE", f"/api/warm/{added['id']}")[0] == 404
 
 
+def test_warming_feeds_and_repeats_go_on_through_reloads_drains_and_a_stop(start_emulator, start_gateway, tmp_path):
+    backends, file, done = [], tmp_path / "gateway.yaml", threading.Event()
+    for _ in range(2):
+        feed = free_port()
+        engines = start_emulator(1, "--speed", 1000, "--cache-tokens", 16_000, "--kv-events", f"{HOST}:{feed}")
+        backends.append({"url": engines.urls[0], "kv_events": f"tcp://{HOST}:{feed}"})
+    everything = {"warm": [PREFIX], "keep_warm": "auto", "response_cache": {"ttl": "60s"}}
+    file.write_text(settings(backends, **everything))
+    gateway = start_gateway([], "--config", file, "--threads", 2, env=TOKEN).wait_until_all_usable()
+
+    def keep_asking():
+        for number in range(5000):
+            assert ask(gateway.port, SYSTEM, words(number // 2, 500), temperature=0).text
+            if done.is_set():
+                return
+
+    def reload(text):
+        before = gateway.process.log().count("reloaded the settings")
+        file.write_text(text)
+        gateway.process.popen.send_signal(signal.SIGHUP)
+        wait_until(lambda: gateway.process.log().count("reloaded the settings") > before, "the reload")
+
+    with ThreadPoolExecutor(3) as threads:
+        askers = [threads.submit(keep_asking) for _ in range(3)]
+        try:
+            for fewer in (backends[:1], backends[1:], [each["url"] for each in backends]):
+                reload(settings(fewer))
+                reload(settings(backends, **everything))
+                assert admin(gateway, "POST", "/api/replicas/chat-1/drain")[0] == 200
+                wait_until(lambda: gateway.replicas()["chat-2"]["kv_events"]["bound_prompts"], "a bound prompt")
+                assert admin(gateway, "POST", "/api/replicas/chat-1/resume")[0] == 200
+        finally:
+            done.set()
+    for asker in askers:
+        asker.result()
+
+    await_loaded(gateway, 2)
+    assert gateway.status()["pools"][0]["response_cache"]["hits"] > 0
+    gateway.process.popen.terminate()
+    assert gateway.process.popen.wait(PATIENCE_S) == 0
+
+
 def test_the_engine_gets_the_declared_request_with_its_types_and_the_pools_key(start_mocks, start_gateway):
     fleet = start_mocks()
     config = f"""
@@ -191,6 +262,23 @@ def test_a_refusal_is_a_warning_and_no_failure_of_the_replica(start_mocks, start
     assert "api_key_env" in warning["message"]
     assert warming(gateway)["failures"] >= 1
     assert (gateway.replicas()["chat-1"]["state"], gateway.replicas()["chat-1"]["failures"]) == ("up", 0)
+
+
+def test_a_refusals_warning_lasts_as_long_as_its_prefix(start_mocks, start_gateway):
+    fleet = start_mocks(1, lambda exchange: exchange.reply({}, 400 if b"too long" in exchange.request.body else 200))
+    gateway = start_gateway(config=settings(fleet.urls), env=TOKEN)
+
+    def warns():
+        return "warming_failed" in [warning["code"] for warning in gateway.status()["warnings"]]
+
+    _, refused = admin(gateway, "POST", "/api/warm", {"model": "mock", "prompt": "too long"})
+    wait_until(warns, "the warning")
+    admin(gateway, "POST", "/api/warm", {"model": "mock", "prompt": "short"})
+    wait_until(lambda: warming(gateway)["declared"][1]["loaded_on"], "the other's load")
+    assert warns()
+
+    admin(gateway, "DELETE", f"/api/warm/{refused['id']}")
+    wait_until(lambda: not warns(), "the warning to go")
 
 
 @pytest.mark.parametrize("item", ["You are kind", {"model": "m"}, {"messages": ["hi"]}, None])

@@ -94,6 +94,49 @@ TEST_F(WarmerTest, LoadsADeclaredPrefixOnceOnEachReplicaAndAgainAfterARestart) {
   EXPECT_EQ(warm(), (Replicas{1, 2}));
 }
 
+TEST_F(WarmerTest, LoadsAReplicaThatCrashedUnderLoadBeforeAnyRealRequest) {
+  join();
+  warmer.declare(request_for(1), Origin::settings);
+  warm();
+  for (Hash other = 2; other < 10; ++other) {
+    router.finish(router.submit(prompt_of(other, 1), now).ticket, core::Outcome::broken, {}, now);
+  }
+  router.observe(0, core::Probe::unreachable, now);
+  warm();
+  now += 1min;
+  router.observe(0, core::Probe::passed, now);
+  ASSERT_TRUE(router.fleet()[0].health.on_trial());
+
+  EXPECT_EQ(warm(), Replicas{0});
+}
+
+TEST_F(WarmerTest, ACacheClearedDuringOneLoadGetsTheEarlierOnesAgain) {
+  join();
+  router.kv_feeds().start(0);
+  warmer.declare(request_for(1), Origin::settings);
+  warm();
+  warmer.declare(request_for(2), Origin::settings);
+  const auto orders = warmer.plan(now);
+  ASSERT_EQ(orders.size(), 1);
+  router.kv_feeds().find(0)->restarted();
+  router.heed_kv_feed(0);
+  warmer.finish(orders[0], /*served=*/true, {}, now);
+
+  sent_to(0);
+
+  EXPECT_EQ(router.look_up(request_for(1)->prefix).reach[0].held_bytes, prefix_blocks * block_bytes);
+}
+
+TEST_F(WarmerTest, ARestartedReplicaDoesNotWaitOutItsOldRefusals) {
+  join();
+  warmer.declare(request_for(1), Origin::settings);
+  for (int tick = 0; tick < 200; ++tick) warm(/*served=*/false);
+  router.observe(0, core::Probe::unreachable, now);
+  router.observe(0, core::Probe::passed, now);
+
+  EXPECT_EQ(warm(), Replicas{0});
+}
+
 TEST_F(WarmerTest, ADeclaredPrefixOutlivesManyCachesOfOtherTextWithinTheBudget) {
   join(30'000);
   warmer.declare(request_for(1), Origin::admin);
