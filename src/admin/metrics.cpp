@@ -180,6 +180,11 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   for (const auto& [code, count] : counts.own_errors) {
     page.counter("warmroute_errors_total", "Errors that the gateway itself sent to clients.", {{"code", code}}, count);
   }
+  for (const auto& [key, count] : counts.cascades) {
+    page.counter("warmroute_cascade_requests_total",
+                 "Requests to a cascade, by the verdict on the small model's answer.",
+                 {{"cascade", key.first}, {"verdict", std::string(key.second)}}, count);
+  }
   const auto reloads = runtime.reloads();
   add_warnings(page, {}, reloads.warnings);
   if (const auto trouble = runtime.client_port_tls().trouble();

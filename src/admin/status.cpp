@@ -33,6 +33,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
     requests += count;
     if (core::is_failure(key.second)) failures += count;
   }
+  const double decode_speed = replica.decode_tokens_per_second;
   const auto prefill_speed = replica.prefill_tokens_per_second;
   return {{"name", replica.backend->name},
           {"url", to_string(replica.backend->url)},
@@ -48,6 +49,8 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"cached_tokens", replica.figures.measured.cached_tokens},
           {"cache_capacity", capacity_json(replica)},
           {"kv_events", kv_events_json(replica.kv_events)},
+          {"speculative", replica.backend->speculative},
+          {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
           {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
 

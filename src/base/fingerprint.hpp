@@ -23,11 +23,12 @@ struct Block {
 // All that routing knows of a request. It holds no prompt text.
 struct Fingerprint {
   std::string model;
-  std::vector<Block> blocks;     // empty when the prompt could not be read
-  std::uint32_t size_bytes = 0;  // the whole prompt, so at least the last block's end
-  std::uint32_t body_bytes = 0;  // the memory that the request holds while it waits
-  bool token_ids = false;        // the size is exact at the nominal rate
-  bool sized = false;            // it was read, but only for its size
+  std::vector<Block> blocks;            // empty when the prompt could not be read
+  std::uint32_t size_bytes = 0;         // the whole prompt, so at least the last block's end
+  std::uint32_t body_bytes = 0;         // the memory that the request holds while it waits
+  std::uint32_t output_tokens_max = 0;  // 0 for no limit
+  bool token_ids = false;               // the size is exact at the nominal rate
+  bool sized = false;                   // it was read, but only for its size
   bool stream = false;
   Hash head_hash = 0;               // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
@@ -40,6 +41,7 @@ struct Fingerprint {
     return {.model = model,
             .size_bytes = size_bytes,
             .body_bytes = body_bytes,
+            .output_tokens_max = output_tokens_max,
             .token_ids = token_ids,
             .sized = sized,
             .stream = stream,

@@ -93,6 +93,18 @@ class Checker {
     if (tenant.model_units <= 0) mistakes_->add(place_of(node, "model_units"), "model_units must be above 0");
   }
 
+  void check_cascade(const Cascade& cascade, const Node& node) {
+    if (!cascade.name.empty()) claim("cascade name", cascade.name, place_of(node, "name"));
+    if (!cascade.small_model.empty() && cascade.small_model == cascade.large_model) {
+      mistakes_->add(place_of(node, "large_model"), "small_model and large_model are the same; name two models");
+    }
+    for (const auto& [key, model] :
+         {std::pair("small_model", cascade.small_model), std::pair("large_model", cascade.large_model)}) {
+      if (!model.starts_with(cascade_prefix) && !model.starts_with("router:")) continue;
+      mistakes_->add(place_of(node, key), fmt::format("{} must be a model that an engine serves", key));
+    }
+  }
+
  private:
   void check_variant(const Pool& pool, const Node& node) {
     for (const char* key : {"policy", "prefix_length", "concurrency_threshold"}) {
@@ -172,6 +184,9 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
   }
   for (std::size_t i = 0; i < settings.tenants.size(); ++i) {
     checker.check_tenant(settings.tenants[i], root.find("tenants")->children[i]);
+  }
+  for (std::size_t i = 0; i < settings.cascades.size(); ++i) {
+    checker.check_cascade(settings.cascades[i], root.find("cascades")->children[i]);
   }
   for (std::size_t i = 0; i < settings.pools.size(); ++i) {
     checker.check_pool(settings.pools[i], root.find("pools")->children[i]);

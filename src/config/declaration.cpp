@@ -61,6 +61,8 @@ Type<Backend> backend() {
           O("kv_events_replay", &Backend::kv_events_replay, tcp_endpoint(), "Where it repeats those that were missed"),
           O("data_parallel_size", &Backend::ranks, integer(0, ranks_max),
             "Its data-parallel ranks, each a replica of its own; 0 for the pool's number"),
+          O("speculative", &Backend::speculative, boolean(),
+            "The engine runs speculative decoding: prefer it for long replies while it is measured to be faster"),
       },
       /*shorthand=*/"url");
 }
@@ -100,6 +102,21 @@ Type<ResponseCache> response_cache() {
               .required(),
           O("size", &ResponseCache::bytes_max, byte_size(std::uint64_t{64} << 10U, std::uint64_t{1} << 40U),
             "All answers together; one may take an eighth"),
+      });
+}
+
+Type<Cascade> cascade() {
+  using O = Option<Cascade>;
+  return block<Cascade>(
+      "a cascade",
+      {
+          O("name", &Cascade::name, name(), "Requests call it as the model cascade:NAME").required(),
+          O("small_model", &Cascade::small_model, listed_model(), "Answers first").required(),
+          O("large_model", &Cascade::large_model, listed_model(), "Answers if the small one fails or is unsure")
+              .required(),
+          O("min_mean_logprob", &Cascade::mean_logprob_min, log_probability(),
+            "The least mean log-probability at which the small model's answer stands")
+              .required(),
       });
 }
 
@@ -256,6 +273,7 @@ Type<Settings> settings() {
           O("takeover_socket", &Settings::takeover_socket, path(),
             "A Unix socket through which a new process takes over the ports")
               .with_flag(),
+          O("cascades", &Settings::cascades, list(cascade()), "Pairs of models, of which the small one is asked first"),
           O("pools", &Settings::pools, list(pool()), "Groups of engines, each with its own policy and key"),
       });
 }

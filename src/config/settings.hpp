@@ -11,6 +11,7 @@
 #include "base/policy_settings.hpp"
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
+#include "config/cascade.hpp"
 #include "config/limits.hpp"
 #include "config/tenant.hpp"
 
@@ -23,10 +24,11 @@ struct Backend {
   HostPort kv_events{};  // port 0 for the pool's, as with the next; replicas.hpp puts them together
   HostPort kv_events_replay{};
   std::uint32_t ranks = 0;  // 0 for the pool's
+  bool speculative = false;
 
   bool operator==(const Backend& other) const {
     return name == other.name && url == other.url && kv_events == other.kv_events &&
-           kv_events_replay == other.kv_events_replay && ranks == other.ranks;
+           kv_events_replay == other.kv_events_replay && ranks == other.ranks && speculative == other.speculative;
   }
 };
 
@@ -109,6 +111,7 @@ struct Settings {
   Duration drain_timeout = 5min;
   std::string state_file;       // a path, or empty for none
   std::string takeover_socket;  // a path, or empty for none
+  std::vector<Cascade> cascades;
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

@@ -7,6 +7,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <cmath>
 
 #include "config/text_file.hpp"
 
@@ -136,6 +137,19 @@ Type<double> number(std::uint32_t min, std::uint32_t max) {
         double value = 0;
         const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
         if (error == std::errc{} && end == text.data() + text.size() && value >= min && value <= max) return value;
+        return Error{};
+      },
+      [](double value) { return fmt::format("{}", value); });
+}
+
+Type<double> log_probability() {
+  return scalar<double>(
+      {.kind = Shape::Kind::number, .expected = "a natural logarithm of 0 or less, such as -0.5", .value_name = "X"},
+      [](const std::string& text, const Environment&) -> Result<double> {
+        double value = 0;
+        const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+        if (error == std::errc{} && end == text.data() + text.size() && std::isfinite(value) && value <= 0)
+          return value;
         return Error{};
       },
       [](double value) { return fmt::format("{}", value); });

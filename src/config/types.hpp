@@ -14,6 +14,7 @@ namespace warmroute::config {
 Type<bool> boolean();
 Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max);
 Type<double> number(std::uint32_t min, std::uint32_t max);
+Type<double> log_probability();
 Type<Duration> duration(Duration min, Duration max);                              // 250ms, 30s, 5m, 1h
 Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes);  // 512B, 64KiB, 64MiB, 1GiB
 Type<HostPort> host_port();

@@ -208,7 +208,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
                             .candidates = candidates_,
                             .hinted = hints_.find(prompt.hint),
                             .requests_per_second = arrivals_.last_per_second().value_or(0),
-                            .now = now};
+                            .now = now,
+                            .any_speculative = fleet_.any_speculative()};
   const Choice choice = policy_->choose(situation);
   const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
   if (observer_ != nullptr) observer_->placed({ticket, situation, reach, policy_->costs(), *choice.candidate, reason});

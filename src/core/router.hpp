@@ -43,6 +43,7 @@ class Router {
   // A new replica counts as down until a probe passes. `identity` is the same on every gateway: its URL, say.
   ReplicaId add_replica(std::string_view identity);
   void set_membership(ReplicaId replica, Replica::Membership membership);
+  void set_speculative(ReplicaId replica, bool speculative) { fleet_.set_speculative(replica, speculative); }
 
   void observe(ReplicaId replica, Probe probe, Time now);
   void observe(ReplicaId replica, const EngineReport& report, Time now);

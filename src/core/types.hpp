@@ -14,32 +14,25 @@ using ReplicaId = std::uint32_t;
 using Ticket = std::uint64_t;
 
 enum class Reason : std::uint8_t {
-  warm,     // the replica holds the longest known prefix
-  cold,     // no replica holds any of it
-  spill,    // a better-placed replica was too busy
-  spread,   // the prefix is so common that it needs another copy
-  hint,     // its session key went there last
-  load,     // there was no prompt to go by
-  stored,   // it holds the response or conversation that the request names
-  adapter,  // it has the LoRA adapter on its GPU
+  warm,         // the replica holds the longest known prefix
+  cold,         // no replica holds any of it
+  spill,        // a better-placed replica was too busy
+  spread,       // the prefix is so common that it needs another copy
+  hint,         // its session key went there last
+  load,         // there was no prompt to go by
+  stored,       // it holds the response or conversation that the request names
+  adapter,      // it has the LoRA adapter on its GPU
+  speculative,  // it speculates, and was measured to write faster for it
   random,
   round_robin,
   least_outstanding,
   prefix_hash,
 };
 
-inline constexpr std::array<std::string_view, 12> reason_names{"warm",
-                                                               "cold",
-                                                               "spill",
-                                                               "spread",
-                                                               "hint",
-                                                               "load",
-                                                               "stored",
-                                                               "adapter",
-                                                               "random",
-                                                               "round-robin",
-                                                               "least-outstanding",
-                                                               "prefix-hash"};
+inline constexpr std::array<std::string_view, 13> reason_names{
+    "warm",       "cold",    "spill",       "spread", "hint",        "load",
+    "stored",     "adapter", "speculative", "random", "round-robin", "least-outstanding",
+    "prefix-hash"};
 
 constexpr std::string_view to_string(Reason reason) { return reason_names.at(static_cast<std::size_t>(reason)); }
 

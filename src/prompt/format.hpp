@@ -50,6 +50,9 @@ constexpr auto join(const std::array<std::string_view, sizes>&... lists) {
 inline constexpr auto scope_keys =
     keys("model", "cache_salt", "extra_key", "lora_path", "lora", "add_special_tokens", "truncate_prompt_tokens");
 
-inline constexpr auto common_keys = join(keys("stream", "prompt_cache_key"), scope_keys);
+// The later of these outranks the earlier.
+inline constexpr auto output_limit_keys = keys("max_tokens", "max_completion_tokens", "max_output_tokens");
+
+inline constexpr auto common_keys = join(keys("stream", "prompt_cache_key"), output_limit_keys, scope_keys);
 
 }  // namespace warmroute::prompt

@@ -1,6 +1,7 @@
 #include "prompt/reader.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "prompt/escapes.hpp"
 #include "prompt/form.hpp"
@@ -54,6 +55,15 @@ Api api_of(const JsonTree& body) {
   return has("query") && has("documents") ? Api::rerank : Api::bytes;
 }
 
+std::uint32_t output_limit_of(const JsonTree& body) {
+  std::uint32_t tokens = 0;
+  for (const std::string_view key : output_limit_keys) {
+    const Node& limit = body[key];
+    if (limit.kind == Kind::atom) std::from_chars(limit.text.begin(), limit.text.end(), tokens);
+  }
+  return tokens;
+}
+
 }  // namespace
 
 struct Reader::State {
@@ -79,6 +89,7 @@ Fingerprint Reader::read(Api api, std::string_view body, std::string_view sessio
   if (fingerprint.model.empty()) fingerprint.model = model_in_form(body).substr(0, model_bytes_max);
   const Node& stream = tree["stream"];
   fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";
+  fingerprint.output_tokens_max = output_limit_of(tree);
   if (const Node& key = tree["prompt_cache_key"]; key.kind == Kind::string && !key.empty()) session = key.text;
   if (!session.empty()) fingerprint.hint = chain(hash_bytes(fingerprint.model), hash_bytes(session));
   builder.reset();

@@ -3,6 +3,7 @@
 #include "base/token_key.hpp"
 #include "prompt/usage_option.hpp"
 #include "proxy/apis/apis.hpp"
+#include "proxy/cascade/cascade.hpp"
 #include "proxy/control_paths.hpp"
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
@@ -25,7 +26,11 @@ net::Task<> Exchange::run(net::ServerConnection& connection) {
   if (!connection.request_began()) co_return;
   if (whole && !answer_locally()) {
     fingerprint();
-    if (admit()) co_await forward();
+    if (Cascade::is_asked_for(prompt_, *snapshot_->settings)) {
+      co_await Cascade::serve(*this);
+    } else if (admit()) {
+      co_await forward();
+    }
     if (repeat_) co_await follow();
   }
   co_await finish();
@@ -360,9 +365,11 @@ void Exchange::client_left() {
 }
 
 void Exchange::cut_off() {
-  cut_off_ = true;
-  if (turn_) turn_->set();
-  if (upstream_) upstream_->interrupt();
+  for (Exchange* each = this; each != nullptr; each = each->inner_) {
+    each->cut_off_ = true;
+    if (each->turn_) each->turn_->set();
+    if (each->upstream_) each->upstream_->interrupt();
+  }
 }
 
 bool Exchange::fail(wire::Problem problem, End end) {

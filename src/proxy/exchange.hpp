@@ -39,6 +39,8 @@ class Exchange final : public Watched {
   [[nodiscard]] bool reply_is_sound() const;
 
  private:
+  friend class Cascade;
+
   net::Task<bool> read(net::ServerConnection& connection);
   bool answer_locally();
   void fingerprint();
@@ -110,7 +112,8 @@ class Exchange final : public Watched {
   net::Origin::Connection upstream_;
   std::optional<Relay> relay_;
   std::unique_ptr<runtime::SharedAnswer::Reader> repeat_;
-  bool logged_elsewhere_ = false;  // by the SharedCall that it began
+  Exchange* inner_ = nullptr;      // the call that its Cascade is making
+  bool logged_elsewhere_ = false;  // by the SharedCall or the Cascade that it began
   bool resent_ = false;            // the free resend after a stale connection is spent
   bool replica_hangs_ = false;
   core::Outcome outcome_ = core::Outcome::cancelled;

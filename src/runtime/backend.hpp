@@ -39,6 +39,7 @@ struct Backend {
   std::optional<std::uint32_t> rank{};   // where the server has several data-parallel ranks
   std::string kv_events{};               // tcp://HOST:PORT or empty, as is the next
   std::string kv_events_replay{};
+  bool speculative = false;
 
   [[nodiscard]] std::string identity() const { return to_string(url) + (rank ? "#" + std::to_string(*rank) : ""); }
   // The same as its core::Replica's.

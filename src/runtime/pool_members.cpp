@@ -40,7 +40,8 @@ std::vector<Backend> Pool::backends_for(const config::Pool& settings) {
                         .tls = tls,
                         .rank = replica.rank,
                         .kv_events = replica.kv_events,
-                        .kv_events_replay = replica.kv_events_replay});
+                        .kv_events_replay = replica.kv_events_replay,
+                        .speculative = backend.speculative});
     }
   }
   return wanted;
@@ -68,6 +69,7 @@ void Pool::enlist(Backend backend) {
   } else {
     backend.id = known->backend->id;
   }
+  router_.set_speculative(backend.id, backend.speculative);
   Member& member = members_[backend.id];
   member.leaving = false;
   if (member.backend && *member.backend == backend) return;

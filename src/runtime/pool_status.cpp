@@ -60,7 +60,8 @@ PoolStatus Pool::status() const {
                                .capacity_tokens = replica.learner.capacity_tokens(),
                                .capacity_source = replica.learner.capacity_source(),
                                .prefill_tokens_per_second = insight::prefill_tokens_per_second(replica),
-                               .warnings = member.warnings});
+                               .warnings = member.warnings,
+                               .decode_tokens_per_second = replica.load.token_times().among(1).per_second(now)});
     if (const auto* feed = router_.kv_feeds().find(replica.id)) status.replicas.back().kv_events = feed->status();
     status.peak_kv_saved_tokens += status.replicas.back().peak_kv_saved_tokens;
   }

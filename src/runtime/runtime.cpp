@@ -80,6 +80,11 @@ void Runtime::count_own_error(const std::string& code) {
   ++counts_.own_errors[code];
 }
 
+void Runtime::count_cascade(const std::string& name, std::string_view verdict) {
+  const std::scoped_lock lock(mutex_);
+  ++counts_.cascades[{name, verdict}];
+}
+
 GatewayCounts Runtime::counts() const {
   const std::scoped_lock lock(mutex_);
   return counts_;

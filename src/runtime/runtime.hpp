@@ -27,7 +27,8 @@ struct Snapshot {
 // Counts of requests that belong to no replica.
 struct GatewayCounts {
   std::uint64_t unreadable = 0;
-  std::map<std::string, std::uint64_t> own_errors;  // by our own code, so bounded
+  std::map<std::string, std::uint64_t> own_errors;                             // by our own code, so bounded
+  std::map<std::pair<std::string, std::string_view>, std::uint64_t> cascades;  // by name and verdict, a literal
 };
 
 // What reloads have come to.
@@ -70,6 +71,7 @@ class Runtime {
 
   void count_unreadable();
   void count_own_error(const std::string& code);
+  void count_cascade(const std::string& name, std::string_view verdict);
   [[nodiscard]] GatewayCounts counts() const;
 
  private:

@@ -33,6 +33,7 @@ struct ReplicaStatus {
   std::optional<double> prefill_tokens_per_second;
   std::map<std::string, std::string> warnings;  // messages by code
   std::optional<core::FeedStatus> kv_events{};
+  double decode_tokens_per_second = 0;  // of a request that has the replica to itself; 0 if not measured of late
 };
 
 struct ResponseCacheStatus {

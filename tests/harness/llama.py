@@ -31,7 +31,13 @@ class Llama:
 
 @contextmanager
 def llama(
-    model: Path, name: str, *, slots: int = 2, slot_tokens: int = 2048, port: int | None = None
+    model: Path,
+    name: str,
+    *,
+    slots: int = 2,
+    slot_tokens: int = 2048,
+    port: int | None = None,
+    speculative: bool = False,
 ) -> Iterator[Llama]:
     """Serves `model` as `name` on one CPU thread. The slots are its whole cache: each keeps its last prompt."""
     port = port or free_port()
@@ -46,6 +52,8 @@ def llama(
         "--threads": 1,
         "--n-gpu-layers": 0,
     }
+    if speculative:
+        flags["--spec-type"] = "ngram-simple"
     command = [server_binary(), "--metrics", *(part for flag in flags.items() for part in flag)]
     with process(command) as running:
         engine = Llama(running, port)

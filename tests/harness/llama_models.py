@@ -19,8 +19,10 @@ from numpy.typing import NDArray
 
 from harness.cache import locked_cache_folder
 
-SMOLLM2_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SMOLLM2_REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+SMOLLM2_REVISIONS = {
+    "135M": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "360M": "a10cc1512eabd3dde888204e902eca88bddb4951",
+}
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
@@ -50,9 +52,9 @@ def tool_calling_model() -> Path:
     return _cached("tool-calling", _write_tool_calling)
 
 
-def smollm2_model() -> Path:
-    """SmolLM2-135M-Instruct in 8 bits."""
-    return _cached("smollm2-135m-instruct", _write_smollm2)
+def smollm2_model(size: str = "135M") -> Path:
+    """SmolLM2-Instruct in 8 bits."""
+    return _cached(f"smollm2-{size.lower()}-instruct", lambda writer: _write_smollm2(writer, size))
 
 
 def _cached(name: str, write: Callable[[gguf.GGUFWriter], None]) -> Path:
@@ -158,18 +160,18 @@ def _add_tiny_vocabulary(writer: gguf.GGUFWriter, phrases: Sequence[str] = ()) -
     return list(vocabulary.values())
 
 
-def _download(name: str) -> Path:
-    return Path(hf_hub_download(SMOLLM2_REPOSITORY, name, revision=SMOLLM2_REVISION))
+def _download(size: str, name: str) -> Path:
+    return Path(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", name, revision=SMOLLM2_REVISIONS[size]))
 
 
-def _write_smollm2(writer: gguf.GGUFWriter) -> None:
-    print(f"==> downloading {SMOLLM2_REPOSITORY} (270 MB) unless Hugging Face's cache has it", file=sys.stderr)
-    config = json.loads(_download("config.json").read_bytes())
+def _write_smollm2(writer: gguf.GGUFWriter, size: str) -> None:
+    print(f"==> downloading SmolLM2-{size}-Instruct unless Hugging Face's cache has it", file=sys.stderr)
+    config = json.loads(_download(size, "config.json").read_bytes())
     _add_shape(writer, config)
-    _add_smollm2_vocabulary(writer, config)
+    _add_smollm2_vocabulary(writer, size, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    tensors = safetensors.deserialize(_download("model.safetensors").read_bytes())
+    tensors = safetensors.deserialize(_download(size, "model.safetensors").read_bytes())
     for source_name, tensor in sorted(tensors):
         name = names.get_name(source_name, try_suffixes=[".weight"])
         assert name and tensor["dtype"] == "BF16", f"unexpected tensor {source_name}"
@@ -183,8 +185,8 @@ def _write_smollm2(writer: gguf.GGUFWriter) -> None:
             writer.add_tensor(name, gguf.quantize(weights, eight_bits), raw_dtype=eight_bits)
 
 
-def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    tokenizer = json.loads(_download("tokenizer.json").read_bytes())
+def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, size: str, config: dict[str, Any]) -> None:
+    tokenizer = json.loads(_download(size, "tokenizer.json").read_bytes())
     ids = tokenizer["model"]["vocab"]
     tokens = sorted(ids, key=ids.get)
     control = {added["content"] for added in tokenizer["added_tokens"]}
@@ -196,7 +198,7 @@ def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, config: dict[str, Any]) -> 
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads(_download("tokenizer_config.json").read_bytes())["chat_template"])
+    writer.add_chat_template(json.loads(_download(size, "tokenizer_config.json").read_bytes())["chat_template"])
 
 
 def _from_bfloat16(data: bytes) -> Weights:

@@ -32,6 +32,10 @@ void Fleet::set_models(ReplicaId id, std::vector<std::string> models, std::vecto
   regroup();
 }
 
+void Fleet::set_speculative(ReplicaId id, bool speculative) {
+  if (std::exchange(replicas_[id].speculative, speculative) != speculative) regroup();
+}
+
 void Fleet::note_up(ReplicaId id) {
   if (!std::exchange(replicas_[id].was_up, true)) regroup();
 }
@@ -65,6 +69,7 @@ void Fleet::regroup() {
       if (active) group.push_back(id);
     }
   }
+  any_speculative_ = std::ranges::any_of(active_, [this](ReplicaId id) { return replicas_[id].speculative; });
   model_count_ = models.size();
   if (model_count_ != 1) return;
   for (const ReplicaId id : active_) {

@@ -22,6 +22,7 @@ struct Replica {
   ReplicaId id = 0;
   Hash key = 0;  // the same on every gateway
   Membership membership = Membership::active;
+  bool speculative = false;
   Ticket last_ticket = 0;  // the newest request that it was given
   Health health;
   Load load;
@@ -38,6 +39,7 @@ class Fleet {
   ReplicaId add(std::string_view identity);
   void set_membership(ReplicaId id, Replica::Membership membership);
   void set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases);
+  void set_speculative(ReplicaId id, bool speculative);
   // A probe has passed, so the replica has been asked for its models.
   void note_up(ReplicaId id);
 
@@ -52,6 +54,7 @@ class Fleet {
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
   // The same, unless the prompt is pinned. Its replica serves it even while draining, since no other can.
   [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const;
+  [[nodiscard]] bool any_speculative() const { return any_speculative_; }
   // Aliases do not count.
   [[nodiscard]] std::size_t model_count() const { return model_count_; }
 
@@ -62,6 +65,7 @@ class Fleet {
   std::vector<ReplicaId> active_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
   std::size_t model_count_ = 0;
+  bool any_speculative_ = false;
 };
 
 }  // namespace warmroute::core

@@ -1,6 +1,7 @@
 #include "core/fleet/load.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace warmroute::core {
 namespace {
@@ -30,6 +31,7 @@ Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, b
     plain_work_ += work;
   }
   return {.prompt_bytes = prompt_bytes,
+          .in_flight = in_flight_,
           .work = work,
           .stream = stream,
           .sent_at = now,
@@ -61,6 +63,17 @@ void Load::measure(const Charge& charge, const Usage& usage, Time now) {
   }
   if (charge.first_token_at && output_tokens > 1)
     decode_pace_.measure(output_tokens - 1, now - *charge.first_token_at, now);
+  measure_token_time(charge, usage, now);
+}
+
+void Load::measure_token_time(const Charge& charge, const Usage& usage, Time now) {
+  const Time prefilled_at = usage.prefill_time ? charge.sent_at + *usage.prefill_time : charge.ready_at;
+  // A plain reply shows no first token, so it counts only where a wrong guess at its prefill matters little.
+  if (!charge.first_token_at && now - prefilled_at < prefilled_at - charge.sent_at) return;
+  const double requests = ((charge.in_flight + in_flight_) / 2.0) + std::min(foreign_requests(now), 1e6);
+  token_times_.measure(static_cast<std::uint32_t>(std::lround(requests)),
+                       usage.output_tokens.value_or(usage.output_events),
+                       now - charge.first_token_at.value_or(prefilled_at), now);
 }
 
 void Load::read_report(const EngineReport& report, Time now) {

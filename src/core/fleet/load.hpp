@@ -7,6 +7,7 @@
 #include "base/usage.hpp"
 #include "core/fleet/duration_fit.hpp"
 #include "core/fleet/pace.hpp"
+#include "core/fleet/token_times.hpp"
 
 namespace warmroute::core {
 
@@ -23,6 +24,7 @@ class Load {
   // One request's part in it.
   struct Charge {
     std::uint32_t prompt_bytes = 0;
+    std::uint32_t in_flight = 0;  // on its arrival, itself included
     std::uint64_t work = 0;
     bool stream = false;
     bool prefilled = false;
@@ -51,8 +53,11 @@ class Load {
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
   // In output tokens, as one request sees it.
   [[nodiscard]] const Pace& decode_pace() const { return decode_pace_; }
+  // The same by load, and from plain replies too.
+  [[nodiscard]] const TokenTimes& token_times() const { return token_times_; }
 
  private:
+  void measure_token_time(const Charge& charge, const Usage& usage, Time now);
   void end_prefill(Charge& charge, Time now);
   [[nodiscard]] double plain_backlog(Time now) const;
 
@@ -72,6 +77,7 @@ class Load {
   Pace prefill_pace_;
   Pace decode_pace_;
   DurationFit plain_fit_;
+  TokenTimes token_times_;
 };
 
 }  // namespace warmroute::core

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "core/policy/speculation.hpp"
+
 namespace warmroute::core {
 namespace {
 
@@ -88,6 +90,9 @@ Choice AutoPolicy::choose(const Situation& situation) {
   }
   if (chosen != cheapest_of_all) return {&candidates[chosen], Reason::adapter};
   if (situation.prompt.blocks.empty()) return {&candidates[chosen], Reason::load};
+  if (const auto faster = prefer_speculative(situation, chosen); faster != chosen) {
+    return {&candidates[faster], Reason::speculative};
+  }
   if (credit_bytes < fleet_.best_credit_bytes) return {&candidates[chosen], spreading ? Reason::spread : Reason::spill};
   return {&candidates[chosen], candidates[chosen].reach.held_bytes > 0 ? Reason::warm : Reason::cold};
 }
@@ -136,6 +141,27 @@ std::size_t AutoPolicy::prefer_adapter(const Situation& situation, std::size_t c
   }
   const std::size_t holder = cheapest(candidates);
   return overloaded(candidates, holder, chosen) ? chosen : holder;
+}
+
+// The decoding that a request saves counts like a wait that it is spared, against all else that the replica costs.
+std::size_t AutoPolicy::prefer_speculative(const Situation& situation, std::size_t usual) const {
+  const auto candidates = situation.candidates;
+  if (!situation.any_speculative || candidates[usual].replica->speculative) return usual;
+  const auto has_adapter = [&](std::size_t index) {
+    return candidates[index].replica->adapters.holds(situation.prompt.model);
+  };
+  const double cost_per_second = wait_weight * candidates[usual].replica->load.work_per_second();
+  std::size_t best = usual;
+  double best_cost = costs_[usual];
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (!candidates[index].replica->speculative || (has_adapter(usual) && !has_adapter(index))) continue;
+    const double gain = speculation_gain_seconds(situation, candidates[index], candidates[usual]);
+    const double cost = costs_[index] - (gain * cost_per_second);
+    if (gain == 0 || cost >= best_cost || overloaded(candidates, index, usual)) continue;
+    best = index;
+    best_cost = cost;
+  }
+  return best;
 }
 
 // Among equals: the emptiest cache, then the one whose contents are oldest, then the longest without a request.

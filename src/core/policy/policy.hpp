@@ -28,6 +28,7 @@ struct Situation {
   std::optional<ReplicaId> hinted;        // where the request's session key went last
   double requests_per_second = 0;         // the pool's, of late
   Time now;
+  bool any_speculative = false;  // in the pool
 };
 
 struct Choice {

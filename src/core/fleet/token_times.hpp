@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include "core/fleet/pace.hpp"
+
+namespace warmroute::core {
+
+// How fast one request gets its tokens from a replica, by the number of requests that share it: 1, 2, 3 to 4, 5 to 8
+// and so on. Speculation spends idle compute, so its gain at one load says nothing of the next.
+class TokenTimes {
+ public:
+  // Shorter replies are mostly overhead, and leave speculation little to gain.
+  static constexpr double output_tokens_min = 16;
+
+  void measure(std::uint32_t requests, double output_tokens, Duration time, Time now) {
+    if (output_tokens >= output_tokens_min && time > Duration::zero()) {
+      paces_.at(band(requests)).measure(output_tokens, time, now);
+    }
+  }
+
+  [[nodiscard]] const Pace& among(std::uint32_t requests) const { return paces_.at(band(requests)); }
+
+ private:
+  static constexpr std::size_t bands = 8;
+
+  static std::size_t band(std::uint32_t requests) {
+    return std::min<std::size_t>(std::bit_width(std::max(requests, 1U) - 1), bands - 1);
+  }
+
+  std::array<Pace, bands> paces_{};
+};
+
+}  // namespace warmroute::core
