@@ -225,3 +225,15 @@ def test_wrong_settings_are_named(serve, capsys, change, words):
     with pytest.raises(ProcessError, match="exited with 2"):
         serve(cascade={**CASCADE, **change})
     assert words in capsys.readouterr().err
+
+
+def test_both_calls_are_the_tenants(serve, connect, small, large):
+    gateway = serve("--access-log", "-", tenants=[{"name": "ann", "api_key_env": "ANN"}], env={"ANN": "key-of-ann"})
+    client = connect(gateway)
+    client.send(ASK, headers=[("Authorization", "Bearer key-of-ann")])
+    small.next().reply(scored(-3))
+    large.next().reply()
+    assert verdict(client.read_reply()) == ("large", "unsure")
+    assert [fleet.engines[0].requests[0].header("authorization") for fleet in (small, large)] == [None, None]
+    wait_until(lambda: gateway.process.output().count("\n") >= 2, "the access log")
+    assert [json.loads(line)["tenant"] for line in gateway.process.output().splitlines()] == ["ann", "ann"]
