@@ -15,15 +15,20 @@ export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 export const setToken = (token) => sessionStorage.setItem(tokenKey, token);
 
 /** @param {string} path relative, so that the page works below a reverse proxy's prefix */
-async function get(path) {
+async function fetched(path) {
   const token = sessionStorage.getItem(tokenKey);
   const reply = await fetch(path, {
     headers: token ? { authorization: `Bearer ${token}` } : {},
     signal: AbortSignal.timeout(patienceMs),
   });
   if (!reply.ok) throw new HttpError(reply.status, await reply.text());
-  return reply.json();
+  return reply;
 }
+
+/** @param {string} path */
+const get = async (path) => (await fetched(path)).json();
+
+export const tenantsCsv = async () => (await fetched("api/tenants.csv")).blob();
 
 /** @returns {Promise<Status>} */
 export const status = () => get("api/status");

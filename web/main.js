@@ -4,6 +4,7 @@ import { byId, control, h, render } from "./dom.js";
 import { prefixes, replicas, warnings } from "./fleet.js";
 import { explanation, requests } from "./requests.js";
 import { lackCachedCounts, misses, potential, summary } from "./savings.js";
+import { tenants } from "./tenants.js";
 
 const refreshMs = 2000;
 
@@ -42,6 +43,8 @@ function draw() {
   render(byId("misses"), misses(pools, uncounted));
   render(byId("potential"), potential(pools));
   render(byId("replicas"), replicas(pools, control("filter").value));
+  byId("tenants-card").hidden = status.tenants.length === 0;
+  render(byId("tenants"), status.tenants.length === 0 ? [] : tenants(status.tenants, pools));
   render(byId("prefixes"), prefixes(pools));
   if (!control("pause").checked) render(byId("requests"), requests(recent.filter((request) => isChosen(request.pool))));
   drawCharts(uncounted ? steps.map((step) => ({ ...step, measured: { ...step.measured, prompt_tokens: 0 } })) : steps);
@@ -97,6 +100,16 @@ async function explain(id) {
   /** @type {HTMLDialogElement} */ (byId("explanation")).showModal();
 }
 
+// A plain link would not carry the admin token.
+async function saveTenants() {
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await api.tenantsCsv());
+  link.download = "tenants.csv";
+  link.click();
+  URL.revokeObjectURL(link.href);
+}
+
+byId("tenants-csv").addEventListener("click", () => saveTenants().catch(refresh));
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   api.setToken(control("token").value.trim());

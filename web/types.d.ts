@@ -53,9 +53,32 @@ interface Prefix {
   replicas: Record<string, number>;
 }
 
-interface Pool extends Figures { name: string; policy: string; queued: number; top_prefixes: Prefix[]; replicas: Replica[] }
+interface Pool extends Figures {
+  name: string;
+  policy: string;
+  queued: number;
+  wanted_replicas: number;
+  model_units: { capacity: Maybe; used: number; sold: number };
+  top_prefixes: Prefix[];
+  replicas: Replica[];
+}
+
+interface TenantUse {
+  pool: string;
+  used_model_units: number;
+  requests: number;
+  refused_requests: number;
+  queued: number;
+  prompt_tokens: number;
+  cached_tokens: number;
+  hit_rate: Maybe;
+  gpu_seconds_saved: number;
+  money_saved: Maybe;
+}
+
+interface Tenant { name: string; class: string; model_units: number; max_model_units: Maybe; capped_requests: number; pools: TenantUse[] }
 interface Warning { code: string; pool: string | null; replica: string | null; message: string }
-interface Status { version: string; ready: boolean; pools: Pool[]; warnings: Warning[] }
+interface Status { version: string; ready: boolean; pools: Pool[]; tenants: Tenant[]; warnings: Warning[] }
 
 interface Step {
   age_seconds: number;

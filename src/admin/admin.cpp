@@ -7,6 +7,7 @@
 #include "admin/guarded_server.hpp"
 #include "admin/history.hpp"
 #include "admin/replica_calls.hpp"
+#include "admin/tenant_use.hpp"
 #include "admin/warm_calls.hpp"
 #include "base/percent.hpp"
 #include "net/loop.hpp"
@@ -80,6 +81,7 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   if (path == "/readyz") return readiness(runtime);
   if (path == "/metrics") return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
   if (path == "/api/status") return {.type = "application/json", .body = status_json(runtime)};
+  if (path == "/api/tenants.csv") return {.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime)};
   if (path == "/api/requests") return {.type = "application/json", .body = requests_json(runtime)};
   if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
     return explanation(runtime, path.substr(one.size()));
@@ -89,7 +91,7 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   return {.status = 404,
           .body =
               "This is warmroute's admin port. It serves the dashboard at /, and /healthz, /readyz, /metrics, "
-              "/api/status, /api/history, /api/requests, /api/replicas and /api/warm.\n"};
+              "/api/status, /api/history, /api/requests, /api/tenants.csv, /api/replicas and /api/warm.\n"};
 }
 
 net::Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime,

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "runtime/runtime.hpp"
 #include "runtime/status.hpp"
 
 // For this folder's sources alone, since it is a heavy header.
@@ -24,6 +25,8 @@ Json misses_json(const insight::Misses& misses);
 void add_figures(Json& json, const insight::Figures& figures, double peak_kv_saved_tokens,
                  const runtime::PoolStatus& pool);
 
+Json model_units_json(const core::PoolUnits& units);
+Json tenants_json(const runtime::Runtime& runtime);
 Json top_prefixes_json(const runtime::PoolStatus& pool);
 Json warming_json(const runtime::PoolStatus& pool);
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "admin/admin.hpp"
+#include "admin/tenant_use.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -139,6 +140,47 @@ void add_response_cache(MetricsPage& page, const Labels& labels, const runtime::
   page.gauge("warmroute_response_cache_bytes", "Memory of the response cache.", labels, cache.bytes);
 }
 
+void add_units(MetricsPage& page, const Labels& labels, const core::PoolUnits& units) {
+  page.gauge("warmroute_wanted_replicas", "Replicas that the last minute's demand calls for.", labels,
+             units.wanted_replicas);
+  page.gauge("warmroute_used_model_units", "Work of the last minute.", labels, units.used);
+  page.gauge("warmroute_sold_model_units", "The model_units of the tenants that may use the pool.", labels, units.sold);
+  if (units.capacity)
+    page.gauge("warmroute_capacity_model_units", "Of the usable replicas, as measured.", labels, *units.capacity);
+  for (const auto& [kind, token] :
+       {std::pair("cached", core::Tokens{.cached = 1}), std::pair("output", core::Tokens{.output = 1})}) {
+    page.gauge("warmroute_token_weight", "What a token counts for, in uncached prompt tokens.",
+               with(labels, "kind", kind), units.weights.weigh(token));
+  }
+}
+
+void add_tenant(MetricsPage& page, const TenantReport& report) {
+  const config::Tenant& tenant = *report.tenant;
+  const Labels own{{"tenant", tenant.name}};
+  page.gauge("warmroute_tenant_model_units", "As it is set.", own, tenant.model_units);
+  if (tenant.max_model_units > 0) {
+    page.gauge("warmroute_tenant_max_model_units", "As it is set.", own, tenant.max_model_units);
+    page.counter("warmroute_tenant_capped_requests_total", "Requests refused for max_model_units.", own,
+                 report.capped_requests);
+  }
+  for (const PoolUse& pool : report.pools) {
+    const Labels labels = with(own, "pool", pool.pool);
+    const core::TenantUse& use = pool.use;
+    page.gauge("warmroute_tenant_used_model_units", "The tenant's work of the last minute.", labels, use.units);
+    page.gauge("warmroute_tenant_queued_requests", "Its requests that wait for a replica.", labels, use.queued);
+    page.counter("warmroute_tenant_weighted_tokens_total", "Its work.", labels, use.weighted_tokens);
+    page.counter("warmroute_tenant_requests_total", "Its requests that were served.", labels, use.requests);
+    page.counter("warmroute_tenant_refused_requests_total", "Those that the queue had no room or time for.", labels,
+                 use.refused);
+    page.counter("warmroute_tenant_prompt_tokens_total", "Its prompt tokens, as replies report them.", labels,
+                 use.prompt_tokens);
+    page.counter("warmroute_tenant_cached_tokens_total", "Those found in the cache.", labels, use.cached_tokens);
+    page.counter("warmroute_tenant_output_tokens_total", "Its output tokens.", labels, use.output_tokens);
+    page.counter("warmroute_tenant_gpu_seconds_saved_total", "Its cached tokens, in GPU time.", labels,
+                 pool.gpu_seconds_saved);
+  }
+}
+
 void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -157,6 +199,7 @@ void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
     page.gauge("warmroute_gpu_hour_price", "As it is set.", labels, pool.costs.gpu_hour_price);
   if (pool.costs.kv_bytes_per_token > 0)
     page.gauge("warmroute_kv_bytes_per_token", "As it is set.", labels, pool.costs.kv_bytes_per_token);
+  add_units(page, labels, pool.units);
   add_warnings(page, labels, pool.warnings);
   for (const auto& replica : pool.replicas) {
     const Labels own = with(labels, "replica", replica.backend->name);
@@ -174,6 +217,7 @@ std::string metrics_text(const runtime::Runtime& runtime) {
     add_pool(page, pool->status());
     if (const auto cache = pool->response_cache().status()) add_response_cache(page, {{"pool", pool->name()}}, *cache);
   }
+  for (const TenantReport& report : tenant_reports(runtime, *snapshot)) add_tenant(page, report);
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);

@@ -81,6 +81,8 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"policy", to_string(status.policy)},
                      {"index_bytes", status.index_bytes},
                      {"queued", status.queued},
+                     {"wanted_replicas", status.units.wanted_replicas},
+                     {"model_units", model_units_json(status.units)},
                      {"response_cache", response_cache_json(pool->response_cache().status())},
                      {"age_seconds", to_seconds(status.age)},
                      {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
@@ -93,7 +95,11 @@ std::string status_json(const runtime::Runtime& runtime) {
       !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {
     warnings.push_back({{"code", "tls_files"}, {"pool", nullptr}, {"replica", nullptr}, {"message", trouble}});
   }
-  const Json status{{"version", version()}, {"ready", is_ready(runtime)}, {"pools", pools}, {"warnings", warnings}};
+  const Json status{{"version", version()},
+                    {"ready", is_ready(runtime)},
+                    {"pools", pools},
+                    {"tenants", tenants_json(runtime)},
+                    {"warnings", warnings}};
   return to_text(status);
 }
 

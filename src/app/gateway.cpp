@@ -13,6 +13,7 @@
 #include "config/carry_over.hpp"
 #include "telemetry/log.hpp"
 #include "watch/keep_warm.hpp"
+#include "watch/queue_watch.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/tls_watch.hpp"
 
@@ -107,6 +108,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
   await_first_look(roster);
   parts->control.spawn(watch::keep_warm(runtime));
+  parts->control.spawn(watch::watch_queues(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
   parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
   telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at http://{}/",

@@ -88,8 +88,31 @@ void print_pool(const Json& pool, const Json& warnings) {
          fmt::format("{} available, {} chosen, {} under random routing", percent_at(pool, "/estimated/available_rate"),
                      percent_at(pool, "/estimated/chosen_rate"), percent_at(pool, "/estimated/random_hit_rate"))});
   }
+  if (number_at(pool, "/model_units/capacity")) {
+    figures.push_back(
+        {"Model units:", fmt::format("{} in use of {}, {} sold; replicas wanted: {}",
+                                     count_at(pool, "/model_units/used"), count_at(pool, "/model_units/capacity"),
+                                     count_at(pool, "/model_units/sold"), count_at(pool, "/wanted_replicas"))});
+  }
   if (!figures.empty()) fmt::print("\n");
   print_rows(figures);
+}
+
+void print_tenants(const Json& tenants) {
+  if (tenants.empty()) return;
+  Rows rows{{"TENANT", "CLASS", "UNITS", "POOL", "IN USE", "REQUESTS", "QUEUED", "HIT RATE", "GPU SECONDS SAVED"}};
+  const auto units_at = [](const Json& json, const std::string& path) {
+    return fmt::format("{:.1f}", number_at(json, path).value_or(0));
+  };
+  for (const Json& tenant : tenants) {
+    for (const Json& use : tenant.value("pools", Json::array())) {
+      rows.push_back({text_at(tenant, "/name"), text_at(tenant, "/class"), units_at(tenant, "/model_units"),
+                      text_at(use, "/pool"), units_at(use, "/used_model_units"), count_at(use, "/requests"),
+                      count_at(use, "/queued"), percent_at(use, "/hit_rate"), count_at(use, "/gpu_seconds_saved")});
+    }
+  }
+  fmt::print("\n");
+  print_rows(rows);
 }
 
 void print_status(const Json& status, const HostPort& address) {
@@ -97,6 +120,7 @@ void print_status(const Json& status, const HostPort& address) {
   fmt::print("warmroute {} at {} is {}\n", text_at(status, "/version"), to_string(address),
              status.value("ready", false) ? "ready" : "not ready");
   for (const Json& pool : status.at("pools")) print_pool(pool, warnings);
+  print_tenants(status.value("tenants", Json::array()));
   fmt::print("\n{}\n", warnings.empty() ? "No warnings." : "Warnings:");
   for (const Json& warning : warnings) {
     fmt::print("  {} [{}]: {}\n", text_at(warning, "/replica", text_at(warning, "/pool", "gateway")),

@@ -177,6 +177,8 @@ Type<Pool> pool() {
           O("max_in_flight", &Pool::in_flight_max, integer(0, 1'000'000),
             "Requests that each replica gets at once, while the rest queue; 0 for no limit")
               .with_flag(),
+          O("max_queued_prefill", &Pool::queued_prefill_max, duration(1ms, 1h),
+            "With tenants, a replica that has this much prefill to do is full"),
           O("ask_for_usage", &Pool::ask_for_usage, boolean(),
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),

@@ -58,7 +58,8 @@ struct Pool {
   std::vector<Backend> backends;
   PolicySettings policy;
   std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit
-  std::string api_key;              // the value, not the variable's name; empty for none
+  Duration queued_prefill_max = 500ms;
+  std::string api_key;  // the value, not the variable's name; empty for none
   bool ask_for_usage = false;
   TlsSettings tls;  // for its https:// backends
   bool remove_billing_block = false;

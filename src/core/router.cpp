@@ -12,13 +12,14 @@ constexpr double output_bytes_max = 1 << 22;
 
 }  // namespace
 
-Router::Router(std::unique_ptr<Policy> policy, RouterLimits limits)
-    : policy_(std::move(policy)), limits_(limits), index_(limits.index_bytes_max) {
-  kv_feeds_.set_bytes_max(limits.index_bytes_max);
+Router::Router(std::unique_ptr<Policy> policy, const RouterLimits& limits)
+    : policy_(std::move(policy)), index_(limits.index_bytes_max) {
+  set_limits(limits);
 }
 
 void Router::set_limits(const RouterLimits& limits) {
   limits_ = limits;
+  units_.configure(limits.tenants, limits.queued_prefill_max, limits.in_flight_max);
   index_.set_bytes_max(limits.index_bytes_max);
   kv_feeds_.set_bytes_max(limits.index_bytes_max);
 }
@@ -26,6 +27,7 @@ void Router::set_limits(const RouterLimits& limits) {
 ReplicaId Router::add_replica(std::string_view identity) {
   const ReplicaId id = fleet_.add(identity);
   index_.reserve_replicas(fleet_.size());
+  units_.add_replica(id);
   fleet_[id].learner.start(index_.cache(id));
   index_.cache(id).reset_peak();
   return id;
@@ -50,6 +52,7 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
   load.read_report(report, now);
   fleet_[replica].adapters.read_report(report);
   fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
+  units_.observe(fleet_[replica], report, now);
 }
 
 void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
@@ -73,7 +76,9 @@ Admission Router::submit(const Fingerprint& prompt, Time now) {
     case Availability::nobody: return {.ticket = ticket, .refusal = Refusal::no_replica};
     case Availability::full: break;
   }
-  if (queue_.push(ticket, prompt, limits_.queue, now)) return {.ticket = ticket};
+  if (units_.has_tenants() && prompt.tenant != 0) displace_for(prompt, now);
+  if (enqueue(ticket, prompt, now)) return {.ticket = ticket};
+  units_.refused(prompt, now);
   return {.ticket = ticket, .refusal = Refusal::queue_full};
 }
 
@@ -83,6 +88,8 @@ void Router::first_token(Ticket ticket, Time now) {
   Replica& replica = fleet_[found->second.pin.replica];
   replica.load.first_token(found->second.charge, now);
   replica.health.progressed(now);
+  units_.first_token(found->second.tab, now);
+  if (units_.has_tenants()) admit_waiting(now);
 }
 
 std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
@@ -105,7 +112,7 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   Placement& placement = found->second;
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
   if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
-  queue_.push(ticket, withdraw(placement, outcome, now), limits_.queue, now);
+  enqueue(ticket, withdraw(placement, outcome, now), now);
   requeued_.insert(placements_.extract(found));
   admit_waiting(now);
   return true;
@@ -144,7 +151,9 @@ bool Router::give_up_if_hung(Ticket ticket, Time now) {
 }
 
 void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
-  if (queue_.erase(ticket)) {
+  if (outcome == Outcome::busy && queue_.entries().contains(ticket))
+    units_.refused(queue_.entries().at(ticket).prompt, now);
+  if (dequeue(ticket, now)) {
     if (requeued_.erase(ticket) > 0) admit_waiting(now);
     return;
   }
@@ -158,9 +167,10 @@ void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now
 void Router::tick(Time now) {
   admit_waiting(now);
   while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
-    admissions_.push_back({.ticket = queue_.entries().begin()->first, .refusal = Refusal::queue_timeout});
-    queue_.erase(admissions_.back().ticket);
-    if (requeued_.erase(admissions_.back().ticket) > 0) admit_waiting(now);
+    const Ticket ticket = queue_.entries().begin()->first;
+    const bool kept_a_place = requeued_.contains(ticket);
+    refuse_waiting(ticket, Refusal::queue_timeout, now);
+    if (kept_a_place) admit_waiting(now);
   }
 }
 
@@ -184,7 +194,11 @@ Router::Availability Router::gather_candidates(const Fingerprint& prompt, std::s
     any_full = any_full || full;
     if (!full) candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
   }
-  if (!candidates_.empty()) return Availability::room;
+  if (!candidates_.empty()) {
+    // A retry has had its turn, and the gateway's own requests need none.
+    const bool needs_turn = units_.has_tenants() && prompt.tenant != 0 && tried.empty();
+    return !needs_turn || units_.narrow(prompt.tenant, candidates_, now) ? Availability::room : Availability::full;
+  }
   return any_full ? Availability::full : Availability::nobody;
 }
 
@@ -231,6 +245,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
                           .era = replica.learner.era()};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
   placement.charge = replica.load.add(prompt.size_bytes, held_bytes, prompt.stream, now);
+  placement.tab = units_.placed(prompt, *choice.candidate, now);
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
@@ -251,6 +266,7 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& usage, 
   const double output_bytes = usage.output_tokens.value_or(usage.output_events) * replica.learner.bytes_per_token();
   index_.release(placement.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
   replica.load.remove(placement.charge, now);
+  units_.ended(placement.tab, replica, index_.cache(replica.id).slots(), outcome, usage, now);
   judge(placement, outcome, now);
 }
 
@@ -283,12 +299,15 @@ void Router::judge(Placement& placement, Outcome outcome, Time now) {
 }
 
 void Router::admit_waiting(Time now) {
+  if (units_.has_tenants()) {
+    admit_by_turns(now);
+    return;
+  }
   std::vector<std::string_view> full_models;
   for (auto next = queue_.entries().begin(); next != queue_.entries().end();) {
     const auto& [ticket, entry] = *next++;
     if (std::ranges::find(full_models, entry.prompt.model) != full_models.end()) continue;
-    const auto earlier = requeued_.find(ticket);
-    const auto tried = earlier == requeued_.end() ? std::span<const ReplicaId>() : earlier->second.tried;
+    const auto tried = tried_by(ticket);
     const auto availability = gather_candidates(entry.prompt, tried, now);
     if (availability == Availability::full) {
       if (!tried.empty() || entry.prompt.pinned_to != 0)
@@ -297,15 +316,45 @@ void Router::admit_waiting(Time now) {
       full_models.emplace_back(entry.prompt.model);
       continue;
     }
-    Admission admission{.ticket = ticket, .refusal = Refusal::no_replica};
-    auto history = requeued_.extract(ticket);
-    if (availability == Availability::room) {
-      if (history) placements_.insert(std::move(history));
-      admission = {.ticket = ticket, .grant = dispatch(ticket, entry.prompt, placements_[ticket], now)};
-    }
-    admissions_.push_back(admission);
-    queue_.erase(admission.ticket);
+    end_wait(ticket, entry.prompt, availability, now);
   }
+}
+
+bool Router::enqueue(Ticket ticket, const Fingerprint& prompt, Time now) {
+  if (!queue_.push(ticket, prompt, limits_.queue, now)) return false;
+  std::span<const Reach> reach;
+  if (units_.has_tenants()) reach = look_up(prompt.blocks).reach;
+  units_.queued(ticket, prompt, reach, fleet_, now);
+  return true;
+}
+
+bool Router::dequeue(Ticket ticket, Time now) {
+  const auto found = queue_.entries().find(ticket);
+  if (found == queue_.entries().end()) return false;
+  units_.left_queue(ticket, found->second.prompt, now);
+  return queue_.erase(ticket);
+}
+
+std::span<const ReplicaId> Router::tried_by(Ticket waiting) const {
+  const auto earlier = requeued_.find(waiting);
+  return earlier == requeued_.end() ? std::span<const ReplicaId>() : earlier->second.tried;
+}
+
+void Router::end_wait(Ticket ticket, const Fingerprint& prompt, Availability availability, Time now) {
+  if (availability == Availability::nobody) {
+    refuse_waiting(ticket, Refusal::no_replica, now);
+    return;
+  }
+  placements_.insert(requeued_.extract(ticket));
+  admissions_.push_back({.ticket = ticket, .grant = dispatch(ticket, prompt, placements_[ticket], now)});
+  dequeue(ticket, now);
+}
+
+void Router::refuse_waiting(Ticket ticket, Refusal refusal, Time now) {
+  if (refusal != Refusal::no_replica) units_.refused(queue_.entries().at(ticket).prompt, now);
+  admissions_.push_back({.ticket = ticket, .refusal = refusal});
+  requeued_.erase(ticket);
+  dequeue(ticket, now);
 }
 
 }  // namespace warmroute::core

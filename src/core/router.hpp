@@ -17,15 +17,18 @@
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
 #include "core/policy/policy.hpp"
+#include "core/units/model_units.hpp"
 
 namespace warmroute::core {
 
 struct RouterLimits {
   std::size_t index_bytes_max = std::size_t{256} << 20U;
-  std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit, and so no queue
+  std::uint32_t in_flight_max = 0;  // on each replica; 0 for no limit
   QueueLimits queue;
   RetryLimits retries;
   Duration hang_timeout = 20s;
+  std::vector<Share> tenants{};
+  Duration queued_prefill_max = 500ms;  // with tenants, a replica that has this much is full
 };
 
 // All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
@@ -34,7 +37,7 @@ struct RouterLimits {
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
 class Router {
  public:
-  explicit Router(std::unique_ptr<Policy> policy, RouterLimits limits = {});
+  explicit Router(std::unique_ptr<Policy> policy, const RouterLimits& limits = {});
 
   void set_policy(std::unique_ptr<Policy> policy) { policy_ = std::move(policy); }
   void set_observer(Observer* observer) { observer_ = observer; }
@@ -53,6 +56,9 @@ class Router {
   KvFeeds& kv_feeds() { return kv_feeds_; }
   [[nodiscard]] const KvFeeds& kv_feeds() const { return kv_feeds_; }
 
+  ModelUnits& units() { return units_; }
+  [[nodiscard]] const ModelUnits& units() const { return units_; }
+
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
   void first_token(Ticket ticket, Time now);
@@ -62,11 +68,13 @@ class Router {
   bool requeue(Ticket ticket, Outcome outcome, Time now);
   // If the ticket's replica has hung and another could serve, ejects it. The caller then retries as `unreachable`.
   bool give_up_if_hung(Ticket ticket, Time now);
+  // For a ticket that still waits, `busy` says that it has waited too long.
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
   void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
   // Lets time pass for the queue.
   void tick(Time now);
-  // Places waiting tickets where there is room. The caller needs it only after changing limits or membership.
+  // Places waiting tickets where there is room. The caller needs it after changing limits or membership, and
+  // often in a pool with tenants, where time alone makes room.
   void admit_waiting(Time now);
 
   // What has become of waiting tickets since the last call.
@@ -92,6 +100,7 @@ class Router {
     PrefixIndex::Pin pin;
     Load::Charge charge;
     Prediction prediction;
+    ModelUnits::Tab tab;
     std::uint32_t retries = 0;
     std::vector<ReplicaId> tried;
     std::vector<ReplicaId> suspects;  // answered with an error, which is their fault if another replica serves it
@@ -108,6 +117,17 @@ class Router {
   bool spend_retry(Placement& placement, Outcome outcome, Time now);
   Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);
 
+  bool enqueue(Ticket ticket, const Fingerprint& prompt, Time now);
+  bool dequeue(Ticket ticket, Time now);
+  [[nodiscard]] std::span<const ReplicaId> tried_by(Ticket waiting) const;
+  // With the candidates gathered, and not all full.
+  void end_wait(Ticket ticket, const Fingerprint& prompt, Availability availability, Time now);
+  void refuse_waiting(Ticket ticket, Refusal refusal, Time now);
+  // In units/router_turns.cpp.
+  void admit_by_turns(Time now);
+  std::optional<Ticket> choose_for_turn(Hash tenant, std::vector<std::string>& full_models, Time now);
+  void displace_for(const Fingerprint& prompt, Time now);
+
   std::unique_ptr<Policy> policy_;
   Observer* observer_ = nullptr;
   RouterLimits limits_;
@@ -116,6 +136,7 @@ class Router {
   KvFeeds kv_feeds_;
   HintTable hints_;
   WaitQueue queue_;
+  ModelUnits units_;
   RetryBudget retry_budget_;
   std::unordered_map<Ticket, Placement> placements_;
   std::unordered_map<Ticket, Placement> requeued_;  // what waiting tickets have been through

@@ -98,6 +98,10 @@ bool Exchange::admit() {
   record_.phase = Phase::admit;
   const auto pool = call_->choose_pool(prompt_, {});
   if (!pool) return fail(pool.error(), End::gateway);
+  if (tenant_ != nullptr && tenant_->max_model_units > 0) {
+    const Duration wait = worker_.runtime().tenant_caps().check(tenant_->id(), Clock::now());
+    if (wait > Duration::zero()) return fail(over_cap(*tenant_, wait), End::gateway);
+  }
   if ((*pool)->response_cache().enabled() && join_repeats(**pool)) return false;
   const auto refusal = admit_to(**pool);
   return !refusal || fail(refused(*refusal, (*pool)->name()), End::gateway);
@@ -353,7 +357,9 @@ net::Task<> Exchange::tell_problem() {
   const ErrorReply reply = call_->error_reply(*problem_, request_id_);
   record_.status = reply.status;
   fields += reply.fields;
-  if (reply.status == 429 || reply.status == 503) net::append_field(fields, "retry-after", "1");
+  if (reply.status == 429 || reply.status == 503) {
+    net::append_field(fields, "retry-after", std::to_string(problem_->retry_after_seconds));
+  }
   std::ignore = co_await client_.reply(reply.status, "application/json", reply.body, fields);
 }
 

@@ -65,7 +65,19 @@ wire::Problem refused(core::Refusal refusal, std::string_view pool) {
   const char* queue = refusal == core::Refusal::queue_full ? "so is its queue (limits.queue_length, limits.queue_size)"
                                                            : "none had room in time (limits.queue_timeout)";
   return {429, "overloaded",
-          fmt::format("Every replica of pool \"{}\" is full (max_in_flight), and {}. Try again shortly.", pool, queue)};
+          fmt::format(
+              "Every replica of pool \"{}\" is full (max_in_flight, max_queued_prefill), and {}. Try again shortly.",
+              pool, queue)};
+}
+
+wire::Problem over_cap(const config::Tenant& tenant, Duration wait) {
+  const auto seconds = std::chrono::ceil<std::chrono::seconds>(wait).count();
+  return {
+      .status = 429,
+      .code = "rate_limit_exceeded",
+      .message = fmt::format("Tenant \"{}\" is over its cap of {} model units (max_model_units). Try again in {} s.",
+                             tenant.name, tenant.max_model_units, seconds),
+      .retry_after_seconds = seconds};
 }
 
 wire::Problem no_connection(std::string_view replica, net::Fault fault) {

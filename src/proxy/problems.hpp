@@ -2,6 +2,7 @@
 
 #include <string_view>
 
+#include "config/tenant.hpp"
 #include "core/types.hpp"
 #include "net/server_connection.hpp"
 #include "runtime/directory.hpp"
@@ -15,6 +16,8 @@ wire::Problem bad_target();
 wire::Problem shutting_down();
 wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory);
 wire::Problem refused(core::Refusal refusal, std::string_view pool);
+// A request may pass after `wait`.
+wire::Problem over_cap(const config::Tenant& tenant, Duration wait);
 wire::Problem no_connection(std::string_view replica, net::Fault fault);
 wire::Problem no_reply(std::string_view replica, net::Fault fault);
 wire::Problem unusable_reply(std::string_view replica, unsigned status, std::string_view body);

@@ -25,6 +25,7 @@ net::Task<bool> Exchange::wait_in_queue() {
     refusal = lease_->take_turn(nullptr);
   }
   if (lease_->waiting()) {
+    outcome_ = core::Outcome::busy;
     co_return fail(refused(refusal.value_or(core::Refusal::queue_timeout), lease_->pool().name()),
                    telemetry::End::gateway);
   }

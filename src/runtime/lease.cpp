@@ -40,7 +40,7 @@ bool Lease::give_up_if_hung() { return pool_->give_up_if_hung(*this); }
 void Lease::finish(core::Outcome outcome, const Usage& usage) {
   if (!std::exchange(open_, false)) return;
   if (waiting()) {
-    pool_->leave_queue(*this);
+    pool_->leave_queue(*this, outcome);
     return;
   }
   pool_->finish(*this, outcome, usage);

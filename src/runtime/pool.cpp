@@ -8,12 +8,14 @@
 
 namespace warmroute::runtime {
 
-Pool::Pool(const config::Pool& settings)
+Pool::Pool(const config::Pool& settings, std::shared_ptr<core::Charges> charges)
     : name_(settings.name),
+      charges_(std::move(charges)),
       policy_(settings.policy),
       router_(core::make_policy(policy_, std::random_device()())),
       insight_(router_, std::random_device()()) {
   router_.set_observer(&insight_);
+  router_.units().set_charges(charges_.get());
   configure(settings);
 }
 
@@ -33,6 +35,7 @@ void Pool::first_token(const Lease& lease) {
   const std::scoped_lock lock(mutex_);
   const Time now = Clock::now();
   router_.first_token(lease.ticket_, now);
+  wake_waiters();
   insight_.first_token(lease.ticket_, lease.account_, now);
 }
 

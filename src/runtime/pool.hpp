@@ -22,7 +22,7 @@ namespace warmroute::runtime {
 // A pool's Router behind its one lock, with the real clock. Any thread may call it.
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  explicit Pool(const config::Pool& settings);
+  Pool(const config::Pool& settings, std::shared_ptr<core::Charges> charges);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   // How much of a request's start the policy wants hashed, or 0.
@@ -57,6 +57,12 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // The lease may be waiting.
   Result<Lease, core::Refusal> admit(const Fingerprint& prompt, insight::Account account);
+
+  // Gives out room that time alone has made.
+  void admit_waiting();
+  // What a tenant has had of this pool through other gateways, since the last call.
+  void add_foreign_use(Hash tenant, double weighted_tokens);
+  [[nodiscard]] core::TenantUse use_of(Hash tenant) const;
 
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
@@ -105,7 +111,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   void wake_waiters();  // with the lock held, after any call that may have made room
   std::optional<core::Refusal> take_turn(Lease& lease, std::function<void()> wake);
-  void leave_queue(const Lease& lease);
+  void leave_queue(const Lease& lease, core::Outcome outcome);
+  [[nodiscard]] std::vector<core::Share> shares_of(const std::vector<config::Tenant>& tenants) const;
+  void add_units(PoolStatus& status, Time now) const;
   bool requeue(Lease& lease, core::Outcome outcome);
   bool give_up_if_hung(const Lease& lease);
   void log_ejection(const Backend& backend);
@@ -121,6 +129,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool any_usable_of(std::span<const core::ReplicaId> replicas) const;
 
   const std::string name_;
+  const std::shared_ptr<core::Charges> charges_;
   std::atomic<std::uint32_t> hashed_head_bytes_ = 0;
   std::atomic<bool> asks_for_usage_ = false;
   std::atomic<bool> follows_kv_events_ = false;

@@ -22,7 +22,9 @@ void Pool::set_limits(const config::Settings& settings) {
                       .retries = {.per_request = limits.retries,
                                   .traffic_share = limits.retry_percent / 100.0,
                                   .per_second = static_cast<double>(limits.retries_per_second)},
-                      .hang_timeout = limits.hang_timeout});
+                      .hang_timeout = limits.hang_timeout,
+                      .tenants = shares_of(settings.tenants),
+                      .queued_prefill_max = own->queued_prefill_max});
   router_.admit_waiting(Clock::now());
   wake_waiters();
 }
@@ -47,9 +49,11 @@ std::optional<core::Refusal> Pool::take_turn(Lease& lease, std::function<void()>
 }
 
 // A grant that came too late for its waiter goes straight to the next one.
-void Pool::leave_queue(const Lease& lease) {
+void Pool::leave_queue(const Lease& lease, core::Outcome outcome) {
   const std::scoped_lock lock(mutex_);
-  router_.cancel(lease.ticket_, Clock::now());
+  const auto waiter = waiters_.find(lease.ticket_);
+  const bool granted = waiter != waiters_.end() && waiter->second.admission.grant;
+  router_.finish(lease.ticket_, granted ? core::Outcome::cancelled : outcome, {}, Clock::now());
   insight_.finish(lease.ticket_, lease.account_, core::Outcome::cancelled, {}, Clock::now());
   wake_waiters();
   waiters_.erase(lease.ticket_);

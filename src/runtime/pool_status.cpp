@@ -65,6 +65,7 @@ PoolStatus Pool::status() const {
     if (const auto* feed = router_.kv_feeds().find(replica.id)) status.replicas.back().kv_events = feed->status();
     status.peak_kv_saved_tokens += status.replicas.back().peak_kv_saved_tokens;
   }
+  add_units(status, now);
   return status;
 }
 

@@ -11,12 +11,13 @@ Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog
 }
 
 void Runtime::configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log) {
+  tenant_caps_->configure(settings.tenants);
   auto others = snapshot()->directory.pools();
   std::vector<std::shared_ptr<Pool>> pools;
   for (const auto& pool : settings.pools) {
     const auto known = std::ranges::find(others, pool.name, &Pool::name);
     if (known == others.end()) {
-      pools.push_back(std::make_shared<Pool>(pool));
+      pools.push_back(std::make_shared<Pool>(pool, tenant_caps_));
     } else {
       pools.emplace_back(*known)->configure(pool);
       others.erase(known);

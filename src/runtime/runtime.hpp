@@ -12,6 +12,7 @@
 #include "runtime/directory.hpp"
 #include "runtime/owners.hpp"
 #include "runtime/pool.hpp"
+#include "runtime/tenant_caps.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/recorder.hpp"
 
@@ -62,6 +63,7 @@ class Runtime {
   void set_stage(Stage stage) { stage_ = stage; }
   [[nodiscard]] Stage stage() const { return stage_; }
 
+  [[nodiscard]] TenantCaps& tenant_caps() const { return *tenant_caps_; }
   Owners& owners() { return owners_; }
   net::ByteBudget& body_budget() { return body_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
@@ -85,6 +87,7 @@ class Runtime {
   Reloads reloads_;
   GatewayCounts counts_;
   Owners owners_;
+  std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime
   net::TlsContext client_port_tls_{net::TlsRole::server};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};
 };

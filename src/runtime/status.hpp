@@ -8,6 +8,7 @@
 
 #include "config/settings.hpp"
 #include "core/events/kv_feed.hpp"
+#include "core/units/model_units.hpp"
 #include "insight/insight.hpp"
 #include "runtime/backend.hpp"
 #include "warming/warmer.hpp"
@@ -55,6 +56,7 @@ struct PoolStatus {
   double peak_kv_saved_tokens = 0;  // the sum of the replicas' peaks
   std::vector<insight::PrefixFigures> top_prefixes;
   warming::Status warming;
+  core::PoolUnits units{};
   std::vector<ReplicaStatus> replicas;
   std::map<std::string, std::string> warnings;
 };

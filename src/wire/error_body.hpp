@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace warmroute::wire {
@@ -12,6 +13,7 @@ struct Problem {
   // Where it tells of a replica's refusal: that status, and the start of that body.
   unsigned replica_status = 0;
   std::string replica_body{};
+  std::int64_t retry_after_seconds = 1;  // with 429 and 503
 };
 
 // {"error":{"message":...,"type":...,"param":null,"code":...}}, with the type that goes with the status.

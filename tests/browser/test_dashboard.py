@@ -121,3 +121,15 @@ def test_pools_can_be_chosen_and_a_large_fleet_is_filtered(page, start):
     page.locator("#pool").select_option(pool["name"])
     expect(rows).to_have_count(2)
     expect(page.locator("#warnings")).to_be_hidden()
+
+
+def test_it_shows_tenants_and_saves_them_as_csv(page, start):
+    key = "the-secret-key-of-search"
+    config = json.dumps({"tenants": [{"name": "search", "api_key_env": "KEY", "model_units": 300}]})
+    gateway = start(config=config, env={"KEY": key})
+    answers = [ask(gateway.port, words("shared", 2000), words(turn, 100), key=key) for turn in range(3)]
+    page.goto(address(gateway))
+    expect(page.locator("#tenants tbody tr", has_text="search")).to_contain_text(f"{hit_rate(answers):.1%}")
+    with page.expect_download() as download:
+        page.get_by_text("Download CSV").click()
+    assert download.value.path().read_text().splitlines()[1].startswith('"search","interactive",300.')

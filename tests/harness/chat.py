@@ -45,10 +45,13 @@ class Answer:
     first_token_s: float = field(compare=False)
 
 
-def ask(port: int, *turns: object, model: str = "emulated", max_tokens: int = 2, **fields: object) -> Answer:
+def ask(
+    port: int, *turns: object, model: str = "emulated", max_tokens: int = 2, key: str = "", **fields: object
+) -> Answer:
     """Streams one reply through a gateway."""
     with closing(Client(port, _REPLY_TIMEOUT_S)) as client:
-        request = encode_request(chat_body(*turns, model=model, max_tokens=max_tokens, **STREAM_WITH_USAGE, **fields))
+        body = chat_body(*turns, model=model, max_tokens=max_tokens, **STREAM_WITH_USAGE, **fields)
+        request = encode_request(body, headers=[("Authorization", f"Bearer {key}")] if key else [])
         sent = time.perf_counter()
         client.write(request)
         reply = client.read_head()

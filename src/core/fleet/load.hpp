@@ -48,6 +48,8 @@ class Load {
   [[nodiscard]] bool shared_with_others(Time now) const { return now < shared_until_; }
   // Prefill that a new request would wait behind.
   [[nodiscard]] double queued_work(Time now) const;
+  // The part of it that is for plain replies, and so only believed.
+  [[nodiscard]] double plain_backlog(Time now) const;
   // Measured, or else assumed.
   [[nodiscard]] double work_per_second() const;
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
@@ -59,7 +61,6 @@ class Load {
  private:
   void measure_token_time(const Charge& charge, const Usage& usage, Time now);
   void end_prefill(Charge& charge, Time now);
-  [[nodiscard]] double plain_backlog(Time now) const;
 
   std::uint32_t in_flight_ = 0;
   std::uint64_t running_bytes_ = 0;

@@ -1,0 +1,126 @@
+#include "admin/tenant_use.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <utility>
+
+#include "admin/json.hpp"
+
+namespace warmroute::admin {
+namespace {
+
+constexpr double seconds_per_hour = 3600;
+
+PoolUse pool_use(const config::Pool& pool, const core::TenantUse& use) {
+  PoolUse result{
+      .pool = pool.name, .use = use, .gpu_seconds_saved = use.replica_seconds_saved * pool.costs.gpus_per_replica};
+  if (use.replies_with_cached_count > 0) result.hit_rate = insight::ratio(use.cached_tokens, use.prompt_tokens);
+  if (pool.costs.gpu_hour_price > 0) {
+    result.money_saved = result.gpu_seconds_saved / seconds_per_hour * pool.costs.gpu_hour_price;
+  }
+  return result;
+}
+
+Json terms_json(const config::Tenant& tenant) {
+  return {{"class", config::tenant_class_names.at(static_cast<std::size_t>(tenant.service_class))},
+          {"model_units", tenant.model_units},
+          {"max_model_units", tenant.max_model_units > 0 ? Json(tenant.max_model_units) : Json()}};
+}
+
+Json use_json(const PoolUse& pool) {
+  return {{"pool", pool.pool},
+          {"used_model_units", pool.use.units},
+          {"weighted_tokens", std::llround(pool.use.weighted_tokens)},
+          {"requests", pool.use.requests},
+          {"refused_requests", pool.use.refused},
+          {"queued", pool.use.queued},
+          {"prompt_tokens", pool.use.prompt_tokens},
+          {"cached_tokens", pool.use.cached_tokens},
+          {"output_tokens", pool.use.output_tokens},
+          {"hit_rate", or_null(pool.hit_rate)},
+          {"gpu_seconds_saved", pool.gpu_seconds_saved},
+          {"money_saved", or_null(pool.money_saved)}};
+}
+
+// Spreadsheets run a cell that begins like a formula, even in quotes, unless an apostrophe comes first.
+std::string csv_text(std::string_view text) {
+  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "\"'" : "\"";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return cell + '"';
+}
+
+std::string csv_cell(const Json& value) {
+  if (value.is_null()) return "";
+  if (value.is_string()) return csv_text(value.get_ref<const std::string&>());
+  return value.is_number_float() ? fmt::format("{:.6f}", value.get<double>()) : value.dump();
+}
+
+Json csv_row(const config::Tenant& tenant, const PoolUse& pool) {
+  Json row{{"tenant", tenant.name}};
+  row.update(terms_json(tenant));
+  row.update(use_json(pool));
+  return row;
+}
+
+Json weight_json(std::optional<double> measured, double assumed) {
+  return {{"weight", measured.value_or(assumed)}, {"source", measured ? "measured" : "assumed"}};
+}
+
+}  // namespace
+
+std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const runtime::Snapshot& snapshot) {
+  const config::Settings& settings = *snapshot.settings;
+  std::vector<TenantReport> reports;
+  reports.reserve(settings.tenants.size());
+  for (const config::Tenant& tenant : settings.tenants) {
+    TenantReport report{.tenant = &tenant, .capped_requests = runtime.tenant_caps().refusals(tenant.id())};
+    // The pools of the settings come first in the directory.
+    for (std::size_t index = 0; index < settings.pools.size(); ++index) {
+      report.pools.push_back(pool_use(settings.pools[index], snapshot.directory.pools()[index]->use_of(tenant.id())));
+    }
+    reports.push_back(std::move(report));
+  }
+  return reports;
+}
+
+Json tenants_json(const runtime::Runtime& runtime) {
+  const auto snapshot = runtime.snapshot();
+  Json list = Json::array();
+  for (const TenantReport& report : tenant_reports(runtime, *snapshot)) {
+    Json tenant{{"name", report.tenant->name}};
+    tenant.update(terms_json(*report.tenant));
+    tenant["capped_requests"] = report.capped_requests;
+    Json& pools = tenant["pools"] = Json::array();
+    for (const PoolUse& pool : report.pools) pools.push_back(use_json(pool));
+    list.push_back(std::move(tenant));
+  }
+  return list;
+}
+
+Json model_units_json(const core::PoolUnits& units) {
+  return {{"capacity", or_null(units.capacity)},
+          {"used", units.used},
+          {"sold", units.sold},
+          {"cached_token", weight_json(units.weights.cached, core::Weights::assumed_cached)},
+          {"output_token", weight_json(units.weights.output, core::Weights::assumed_output)}};
+}
+
+std::string tenants_csv(const runtime::Runtime& runtime) {
+  std::string text;
+  const auto add_line = [&text](const Json& row, bool heading) {
+    const char* separator = "";
+    for (const auto& cell : row.items()) {
+      text.append(std::exchange(separator, ",")).append(heading ? cell.key() : csv_cell(cell.value()));
+    }
+    text += "\r\n";
+  };
+  add_line(csv_row({}, {}), /*heading=*/true);
+  const auto snapshot = runtime.snapshot();
+  for (const TenantReport& report : tenant_reports(runtime, *snapshot)) {
+    for (const PoolUse& pool : report.pools) add_line(csv_row(*report.tenant, pool), /*heading=*/false);
+  }
+  return text;
+}
+
+}  // namespace warmroute::admin

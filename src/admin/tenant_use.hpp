@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/runtime.hpp"
+
+// What each tenant has had of each pool, for the status, the metrics and the CSV.
+namespace warmroute::admin {
+
+struct PoolUse {
+  std::string pool;
+  core::TenantUse use;
+  std::optional<double> hit_rate;
+  double gpu_seconds_saved = 0;
+  std::optional<double> money_saved;
+};
+
+struct TenantReport {
+  const config::Tenant* tenant = nullptr;  // of the snapshot
+  std::uint64_t capped_requests = 0;
+  std::vector<PoolUse> pools;
+};
+
+std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const runtime::Snapshot& snapshot);
+
+// One row for each tenant and pool.
+std::string tenants_csv(const runtime::Runtime& runtime);
+
+}  // namespace warmroute::admin

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/usage.hpp"
+#include "core/policy/policy.hpp"
+#include "core/units/cap.hpp"
+#include "core/units/cost_meter.hpp"
+#include "core/units/fair_queue.hpp"
+#include "core/units/fullness.hpp"
+
+namespace warmroute::core {
+
+// What one tenant has had of a pool. Token counts are as replies report them.
+struct TenantUse {
+  double units = 0;  // in the last minute
+  double weighted_tokens = 0;
+  std::uint64_t requests = 0;  // served
+  std::uint64_t refused = 0;   // by the queue
+  std::uint64_t queued = 0;    // now
+  std::uint64_t prompt_tokens = 0;
+  std::uint64_t cached_tokens = 0;
+  std::uint64_t output_tokens = 0;
+  std::uint64_t replies_with_cached_count = 0;
+  double replica_seconds_saved = 0;
+};
+
+// A pool's size and demand, in model units.
+struct PoolUnits {
+  Weights weights;
+  std::optional<double> capacity;  // of the usable replicas
+  double used = 0;
+  double sold = 0;
+  std::uint32_t wanted_replicas = 1;
+};
+
+// Weighs a pool's work, and divides it among tenants. Without tenants it only weighs.
+class ModelUnits {
+ public:
+  // One request's stay on one replica.
+  struct Tab {
+    CostMeter::Mark mark;
+    Hash tenant = 0;
+    Tokens expected;
+    double charged = 0;
+  };
+
+  // A replica is full with `prefill_max` of queued prefill. `in_flight_max` is the Router's limit.
+  void configure(std::span<const Share> shares, Duration prefill_max, std::uint32_t in_flight_max);
+  void set_charges(Charges* charges) { charges_ = charges; }
+  [[nodiscard]] bool has_tenants() const { return !accounts_.empty(); }
+
+  void add_replica(ReplicaId replica);
+  void observe(const Replica& replica, const EngineReport& report, Time now);
+  [[nodiscard]] bool has_room(const Replica& replica, Time now) const;
+  // False if all are full. Otherwise leaves those that may have the request.
+  bool narrow(Hash tenant, std::vector<Candidate>& candidates, Time now) const;
+
+  // `reach` is by replica, and may be empty.
+  void queued(Ticket ticket, const Fingerprint& prompt, std::span<const Reach> reach, const Fleet& fleet, Time now);
+  void left_queue(Ticket ticket, const Fingerprint& prompt, Time now);
+  // For want of room, at once or after a wait.
+  void refused(const Fingerprint& prompt, Time now);
+  FairQueue& queue() { return queue_; }
+
+  Tab placed(const Fingerprint& prompt, const Candidate& chosen, Time now);
+  void first_token(Tab& tab, Time now) { meter_.prefilled(tab.mark, tab.expected, now); }
+  void ended(const Tab& tab, const Replica& replica, std::uint32_t slots, Outcome outcome, const Usage& usage,
+             Time now);
+
+  // Work that the tenant has had of this pool through another gateway. It counts towards its share and its cap.
+  void add_foreign_use(Hash tenant, double weighted_tokens, Time now);
+
+  [[nodiscard]] TenantUse use_of(Hash tenant, Time now) const;
+  [[nodiscard]] PoolUnits totals(const Fleet& fleet, Time now) const;
+
+ private:
+  struct Account {
+    TenantUse use;
+    RecentUse recent;
+    std::optional<double> usual_output_tokens;
+  };
+
+  Account* account_of(Hash tenant);
+  Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
+  void charge(Hash tenant, double weighted_tokens, Time now);
+  [[nodiscard]] double full_batch(const Replica& replica, std::uint32_t slots, const Tokens& tokens) const;
+
+  Duration prefill_max_{};
+  Time interactive_until_;  // interactive tenants count as active
+  std::uint32_t in_flight_max_ = 0;
+  double sold_ = 0;
+  Charges* charges_ = nullptr;
+  CostMeter meter_;
+  FairQueue queue_;
+  std::vector<Fullness> fullness_;              // by replica
+  std::unordered_map<Hash, Account> accounts_;  // of the configured tenants
+  RecentUse served_;
+  RecentUse refused_;
+};
+
+}  // namespace warmroute::core

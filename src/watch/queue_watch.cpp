@@ -1,0 +1,26 @@
+#include "watch/queue_watch.hpp"
+
+#include "net/loop.hpp"
+
+namespace warmroute::watch {
+namespace {
+
+constexpr Duration queue_look_interval = 50ms;
+constexpr Duration tenants_look_interval = 1s;
+
+Duration look_at_queues(const runtime::Snapshot& snapshot) {
+  if (snapshot.settings->tenants.empty()) return tenants_look_interval;
+  for (const auto& pool : snapshot.directory.pools()) pool->admit_waiting();
+  return queue_look_interval;
+}
+
+}  // namespace
+
+net::Task<> watch_queues(const runtime::Runtime& runtime) {
+  for (;;) {
+    const Duration pause = look_at_queues(*runtime.snapshot());
+    co_await net::sleep_for(pause);
+  }
+}
+
+}  // namespace warmroute::watch

@@ -1,0 +1,109 @@
+"""Shares, caps and each tenant's figures."""
+
+import csv
+import json
+import time
+
+import pytest
+
+from harness.chat import chat_body, words
+from harness.client import CHAT
+from harness.processes import wait_until
+
+
+@pytest.fixture
+def start_shared(start_gateway):
+    """Takes the pools, and each tenant's settings by its name, which is also its key."""
+
+    def start(pools, **tenants):
+        listed = [{"name": name, "api_key_env": f"KEY_{name}", **own} for name, own in tenants.items()]
+        env = {f"KEY_{name}": key_of(name) for name in tenants}
+        return start_gateway(config=json.dumps({"pools": pools, "tenants": listed}), env=env).wait_until_all_usable()
+
+    return start
+
+
+def key_of(tenant):
+    return f"the-secret-key-of-{tenant}"
+
+
+def send(client, tenant, body, path=CHAT):
+    client.send(body, path, [("Authorization", f"Bearer {key_of(tenant)}")])
+    return client
+
+
+def call(client, tenant, body, path=CHAT):
+    reply = send(client, tenant, body, path).read_head()
+    reply.body = client.read_rest()
+    return reply
+
+
+def use_of(gateway, tenant):
+    return next(each for each in gateway.status()["tenants"] if each["name"] == tenant)
+
+
+def test_an_interactive_request_passes_a_waiting_batch(start_shared, engine, connect):
+    gateway = start_shared([{"name": "chat", "backends": engine.urls}], jobs={"class": "batch"}, people={})
+    send(connect(gateway), "jobs", chat_body(words(1, 20_000), stream=True))
+    running = engine.next()
+    send(connect(gateway), "jobs", chat_body(words(2, 20_000), stream=True))
+    wait_until(lambda: use_of(gateway, "jobs")["pools"][0]["queued"], "the batch request to wait")
+    send(connect(gateway), "people", chat_body(words(3, 20_000), stream=True))
+    wait_until(lambda: use_of(gateway, "people")["pools"][0]["queued"], "the interactive request to wait")
+    running.reply()
+    engine.next()
+    assert [use_of(gateway, name)["pools"][0]["queued"] for name in ("people", "jobs")] == [0, 1]
+
+
+def test_time_alone_makes_room_behind_a_plain_request(start_shared, engine, connect):
+    gateway = start_shared([{"name": "chat", "backends": engine.urls, "max_queued_prefill": "10ms"}], team={})
+    for seed in range(2):
+        send(connect(gateway), "team", chat_body(words(seed, 2000)))
+        engine.next()
+    assert gateway.replicas()["chat-1"]["in_flight"] == 2
+
+
+def test_a_cap_spans_pools_and_apis_and_its_wait_is_enough(start_shared, start_emulator, connect):
+    pools = [{"name": name, "backends": start_emulator(1, "--model", name, "--speed", 100).urls} for name in "ab"]
+    gateway = start_shared(pools, capped={"max_model_units": 12}, free={})
+    client = connect(gateway)
+    small = chat_body(model="b", max_tokens=1)
+    assert call(client, "capped", chat_body(words(1, 2700), model="a", max_tokens=1)).status == 200
+    openai = call(client, "capped", small)
+    anthropic = call(client, "capped", small, "/v1/messages")
+    sagemaker = call(client, "capped", small, "/endpoints/b/invocations")
+    assert [reply.status for reply in (openai, anthropic, sagemaker)] == [429] * 3
+    assert json.loads(openai.body)["error"]["code"] == "rate_limit_exceeded"
+    assert json.loads(anthropic.body)["error"]["type"] == "rate_limit_error"
+    assert json.loads(sagemaker.body)["__type"] == "ThrottlingException"
+    assert 2 <= int(openai.header("retry-after")) <= 4
+    assert call(client, "free", small).status == 200
+    time.sleep(int(sagemaker.header("retry-after")))
+    assert call(client, "capped", small).status == 200
+    assert gateway.metrics().total("warmroute_tenant_capped_requests_total", tenant="capped") == 3
+
+
+def test_figures_agree_in_status_metrics_and_csv(start_shared, start_emulator, connect):
+    pool = {"name": "chat", "backends": start_emulator(1, "--speed", 10).urls, "gpu_hour_price": 2}
+    gateway = start_shared([pool], team={"model_units": 10**8}, other={"model_units": 7, "models": ["elsewhere"]})
+    body = chat_body(
+        words(1, 2000), model="emulated", max_tokens=2, stream=True, stream_options={"include_usage": True}
+    )
+    for _ in range(2):
+        assert call(connect(gateway), "team", body).status == 200
+    gateway.wait_until_idle()
+
+    use = use_of(gateway, "team")["pools"][0]
+    assert use["hit_rate"] == pytest.approx(0.5, abs=0.02)
+    assert use["weighted_tokens"] == pytest.approx(use["prompt_tokens"] - 0.9 * use["cached_tokens"] + 4 * 4, abs=1)
+    assert use["used_model_units"] == pytest.approx(use["weighted_tokens"] / 1000, abs=0.01)
+    assert use["money_saved"] == pytest.approx(use["gpu_seconds_saved"] / 1800)
+    assert use["money_saved"] > 0
+    metrics = gateway.metrics()
+    assert metrics.total("warmroute_tenant_cached_tokens_total", tenant="team") == use["cached_tokens"]
+    assert metrics.total("warmroute_sold_model_units") == 10**8
+    assert metrics.total("warmroute_wanted_replicas", pool="chat") == 1
+    assert metrics.total("warmroute_warning", code="oversold") == 1
+    team, other = csv.DictReader(gateway.admin("/api/tenants.csv")[1].splitlines())
+    assert (team["tenant"], int(team["cached_tokens"])) == ("team", use["cached_tokens"])
+    assert (other["requests"], other["hit_rate"]) == ("0", "")
