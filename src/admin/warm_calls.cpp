@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "admin/json.hpp"
+#include "config/warm_prefix.hpp"
 #include "warming/request_text.hpp"
 #include "wire/error_body.hpp"
 
@@ -29,8 +30,18 @@ Json declared_json(const warming::DeclaredStatus& declared, const runtime::PoolS
           {"loaded_on", std::move(loaded_on)}};
 }
 
-JsonReply declare_prefix(runtime::Pool& pool, std::string_view body) {
-  auto request = warming::declared_request(body);
+Result<warming::SharedRequest> read_prefix(std::string_view body, const std::string& pool_name,
+                                           const config::Settings& settings) {
+  auto request = warming::declared_request(body);  // which bounds the depth
+  const auto pool = std::ranges::find(settings.pools, pool_name, &config::Pool::name);
+  if (!request || pool == settings.pools.end()) return request;
+  const auto salted = config::salted_prefix(std::string(body), *pool, settings.tenants);
+  if (!salted) return salted.error();
+  return warming::declared_request(*salted);
+}
+
+JsonReply declare_prefix(runtime::Pool& pool, std::string_view body, const config::Settings& settings) {
+  auto request = read_prefix(body, pool.name(), settings);
   if (!request) return warm_refusal(400, "invalid_prefix", request.error().message);
   const auto id = pool.warming().declare(std::move(*request));
   if (!id) {
@@ -88,7 +99,7 @@ JsonReply warm_call(const net::Head& request, std::string_view pool_name, std::s
   const auto id = request.path().substr(std::min(request.path().size(), warm_root.size() + 1));
   const std::string& method = request.method;
   if (id.empty() && (method == "GET" || method == "HEAD")) return {.body = to_text(warming_json((*pool)->status()))};
-  if (id.empty() && method == "POST") return declare_prefix(**pool, body);
+  if (id.empty() && method == "POST") return declare_prefix(**pool, body, *snapshot->settings);
   if (!id.empty() && method == "DELETE") return withdraw_prefix(**pool, id);
   return warm_refusal(405, "unknown_call", "The calls are GET and POST /api/warm, and DELETE /api/warm/ID.");
 }

@@ -1,9 +1,12 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "app/check_tenants.hpp"
 #include "app/commands.hpp"
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
@@ -19,6 +22,7 @@ struct CheckArguments {
   config::Sources sources;
   bool json = false;
   bool reference = false;
+  bool probe = false;
 };
 
 void print_summary(const config::Settings& settings) {
@@ -33,6 +37,10 @@ void print_summary(const config::Settings& settings) {
                    replica.kv_events_replay.empty() ? "" : ", replay " + replica.kv_events_replay);
       }
     }
+  }
+  for (const auto& tenant : settings.tenants) {
+    fmt::print("tenant {}: {}\n", tenant.name,
+               tenant.cache_group.empty() ? "a cache of its own" : "cache group " + tenant.cache_group);
   }
 }
 
@@ -72,7 +80,8 @@ int check(const CheckArguments& arguments) {
     return exit_success;
   }
   const auto settings = load_settings(arguments.sources);
-  const auto warnings = config::warnings(arguments.sources);
+  auto warnings = config::warnings(arguments.sources);
+  if (settings) std::ranges::move(isolation_warnings(*settings, arguments.probe), std::back_inserter(warnings));
   if (arguments.json) {
     print_verdict_json(settings, warnings);
     return settings ? exit_success : exit_usage;
@@ -90,6 +99,7 @@ Command check_command() {
   auto options = settings_options(arguments->sources);
   options.front().name = "FILE,--config";
   options.push_back(switch_option("--json", "Report as JSON", arguments->json));
+  options.push_back(switch_option("--probe", "Ask the backends whether they can isolate tenants", arguments->probe));
   options.push_back(switch_option("--reference", "Print a table of every setting instead", arguments->reference));
   return {.name = "check",
           .summary = "Validate settings as serve would read them, without starting anything",

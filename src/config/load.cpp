@@ -14,6 +14,7 @@
 #include "config/spelling.hpp"
 #include "config/text_file.hpp"
 #include "config/types.hpp"
+#include "config/warm_prefix.hpp"
 #include "config/yaml.hpp"
 
 namespace warmroute::config {
@@ -93,6 +94,7 @@ Result<Settings> load(const Sources& sources) {
   for (auto& pool : settings.pools) fill_in_names(pool);
   report_conflicts(settings, *root, mistakes);
   derive_salts(settings);
+  salt_prefixes(settings, *root, mistakes);
 
   if (settings.pools.empty() && mistakes.empty()) {
     mistakes.add({}, "there are no backends; give --backend URL, or list them under \"pools\" in a --config file");

@@ -23,4 +23,23 @@ std::optional<Splice> splice_to_set(std::string_view body, std::string_view key,
   return appending_member(body, body, '"' + std::string(key) + "\":" + json);
 }
 
+std::optional<Splice> splice_to_remove(std::string_view body, std::string_view key) {
+  std::string_view member;
+  const bool read = JsonTree().visit_members(body, [&](std::string_view name, std::string_view value) {
+    if (name == key) member = std::string_view(name.data() - 1, value.data() + value.size());
+    return true;
+  });
+  if (!read || member.empty()) return std::nullopt;
+  auto start = static_cast<std::size_t>(member.data() - body.data());
+  std::size_t end = start + member.size();
+  const std::size_t before = body.find_last_of("{,", start);
+  const std::size_t after = body.find_first_of(",}", end);
+  if (body[before] == ',') {
+    start = before;
+  } else if (body[after] == ',') {
+    end = after + 1;
+  }
+  return replacing(body.substr(start, end - start), body, "");
+}
+
 }  // namespace warmroute::prompt

@@ -22,4 +22,7 @@ Splice appending_member(std::string_view object, std::string_view body, const st
 // body must be padded.
 std::optional<Splice> splice_to_set(std::string_view body, std::string_view key, const std::string& json);
 
+// Takes out a member whose key is plainly written. Nothing if there is none. The body must be padded.
+std::optional<Splice> splice_to_remove(std::string_view body, std::string_view key);
+
 }  // namespace warmroute::prompt

@@ -5,6 +5,7 @@
 #include "proxy/fields.hpp"
 #include "proxy/model_routes.hpp"
 #include "proxy/problems.hpp"
+#include "proxy/tenants/models.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -18,7 +19,7 @@ std::uint32_t charged_bytes_max(std::string_view body) {
 }  // namespace
 
 std::optional<Result<std::string, wire::Problem>> Call::answer() {
-  return answer_about_models(request(), context_.snapshot.directory);
+  return answer_about_models(request(), context_.snapshot.directory, context_.tenant);
 }
 
 Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
@@ -30,7 +31,11 @@ Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
 
 Call::PoolChoice Call::choose_pool(Fingerprint& prompt, Pools except) {
   auto pinned = pin(prompt, except);
-  return pinned ? std::move(*pinned) : pool_for(prompt, except);
+  // A call that only names what its tenant has stored needs no model.
+  const bool unchecked = !is_limited(context_.tenant) || (pinned && (!*pinned || !route_.generates()));
+  auto choice = pinned ? std::move(*pinned) : pool_for(prompt, except);
+  if (unchecked) return choice;
+  return within_limits(std::move(choice), prompt.model, *context_.tenant, context_.snapshot.directory);
 }
 
 Call::PoolChoice Call::pool_for(const Fingerprint& prompt, Pools except) {

@@ -54,6 +54,8 @@ class Call {
 
   // The whole reply or a refusal, where the gateway knows it.
   virtual std::optional<Result<std::string, wire::Problem>> answer();
+  // For an API whose route depends on the body. `fingerprint` does it too.
+  virtual void read_route(prompt::Reader& /*reader*/, std::string_view /*body*/) {}
   virtual Fingerprint fingerprint(prompt::Reader& reader, std::string_view body);
 
   // The pools in `except` could not be reached.
@@ -87,10 +89,11 @@ class Call {
   // Ends a stream in a way that makes the API's SDKs raise.
   [[nodiscard]] virtual std::string error_event(const wire::Problem& problem) const;
 
- protected:
-  [[nodiscard]] const Context& context() const { return context_; }
   // Null for a pool that a reload has dropped.
   [[nodiscard]] const config::Pool* settings_of(const runtime::Pool& pool) const;
+
+ protected:
+  [[nodiscard]] const Context& context() const { return context_; }
   // Where a request goes that may go anywhere.
   virtual PoolChoice pool_for(const Fingerprint& prompt, Pools except);
   void set_route(Route route) { route_ = route; }

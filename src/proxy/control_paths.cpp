@@ -72,8 +72,10 @@ bool is_control(const net::Head& request) {
   return false;
 }
 
+}  // namespace
+
 // Only a plainly written path is sure to stay below an allowed one.
-bool is_allowed(std::string_view path, std::span<const std::string> allow_paths) {
+bool is_allowed_path(std::string_view path, std::span<const std::string> allow_paths) {
   if (path.find_first_of("%\\;#") != std::string_view::npos || path.find("..") != std::string_view::npos) return false;
   return std::ranges::any_of(allow_paths, [&](std::string_view allowed) {
     if (allowed.ends_with('/')) allowed.remove_suffix(1);
@@ -81,12 +83,10 @@ bool is_allowed(std::string_view path, std::span<const std::string> allow_paths)
   });
 }
 
-}  // namespace
-
 std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths) {
   const auto path = request.path();
   if (path == "/v1/chat/completions" || path == "/v1/completions") return std::nullopt;
-  if (!is_control(request) || is_allowed(path, allow_paths)) return std::nullopt;
+  if (!is_control(request) || is_allowed_path(path, allow_paths)) return std::nullopt;
   return wire::Problem{403, "path_not_allowed",
                        "This path controls or inspects an engine, so the gateway does not forward it. Call the engine "
                        "itself, or list the path in the gateway's allow_paths setting."};

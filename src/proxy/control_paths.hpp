@@ -9,6 +9,8 @@
 
 namespace warmroute::proxy {
 
+bool is_allowed_path(std::string_view path, std::span<const std::string> allow_paths);
+
 // Refuses a request that would change an engine or show its insides, unless `allow_paths` covers it.
 std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths);
 

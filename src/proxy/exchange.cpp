@@ -8,6 +8,7 @@
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/problems.hpp"
+#include "proxy/tenants/screen.hpp"
 #include "wire/prompt_tokens.hpp"
 
 namespace warmroute::proxy {
@@ -24,7 +25,7 @@ static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
 net::Task<> Exchange::run(net::ServerConnection& connection) {
   const bool whole = co_await read(connection);
   if (!connection.request_began()) co_return;
-  if (whole && !answer_locally()) {
+  if (whole && !answer_locally() && (tenant_ == nullptr || screen_for_tenant())) {
     fingerprint();
     if (Cascade::is_asked_for(prompt_, *snapshot_->settings)) {
       co_await Cascade::serve(*this);
@@ -90,7 +91,7 @@ void Exchange::fingerprint() {
 
 void Exchange::read_prompt() {
   prompt_ = call_->fingerprint(worker_.reader(), body_.bytes.view());
-  if (tenant_ != nullptr) prompt_.tenant = tenant_->id();
+  if (tenant_ != nullptr) assign(prompt_, call_->route().api, *tenant_);
   prompt_.body_bytes = static_cast<std::uint32_t>(body_.bytes.size());
 }
 
@@ -120,6 +121,7 @@ std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
   if (call_->route().generates()) worker_.prefix_breakers().offer(pool, body_.bytes.view(), started_at_);
   if (const auto splice = call_->edit(pool, body_.bytes.view())) edits_.apply(*splice, body_.bytes);
   if (const auto& end = lease_->wanted_prefix()) pool.warming().offer(call_->route().api, body_.bytes.view(), *end);
+  if (tenant_ != nullptr) withhold_salt_from(pool);
   if (pool.asks_for_usage() && prompt_.stream && !prompt_.blocks.empty()) ask_for_usage();
   const bool needs_blocks = worker_.runtime().recorder() != nullptr || pool.follows_kv_events();
   if (!needs_blocks) prompt_.blocks = std::vector<Block>();  // the index has them now
@@ -195,7 +197,7 @@ bool Exchange::move_to_next_pool() {
 Forwarding Exchange::forwarding() const {
   return {.target = call_->target(*lease_->backend()),
           .body_bytes = body_.bytes.size(),
-          .uncompressed = hides_usage_ || call_->reads_reply() || may_open_stream_itself() ||
+          .uncompressed = tenant_ != nullptr || hides_usage_ || call_->reads_reply() || may_open_stream_itself() ||
                           record_.response_cache == telemetry::Repeat::miss,
           .without_credentials = withholds_credentials(client_.request(), *snapshot_->settings)};
 }
@@ -257,6 +259,7 @@ bool Exchange::begin_relay() {
   call_->replied(upstream_->reply().head(), *lease_);
   relay_.emplace(upstream_->reply(), client_, *lease_, *call_);
   if (hides_usage_) relay_->hide_usage_event();
+  if (tenant_ != nullptr && upstream_->reply().head().status >= 300) relay_->hide_salt(body_.bytes.view());
   if (call_->wraps_errors() && upstream_->reply().head().status >= 300) return false;
   if (client_.reply_began()) return relay_->carries_events();
   begin_reply();

@@ -58,6 +58,10 @@ class Exchange final : public Watched {
   void begin_repeat(const runtime::SharedAnswer::Head& head);
   void end_repeat(const runtime::SharedAnswer::Piece& last);
 
+  // See tenants/.
+  bool screen_for_tenant();
+  void withhold_salt_from(const runtime::Pool& pool);
+
   // Why no reply began, and what that says of the replica.
   struct Miss {
     net::Fault fault;

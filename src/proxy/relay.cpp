@@ -89,7 +89,7 @@ Result<std::string_view, Relay::Failure> Relay::unfinished_event() {
 std::string_view Relay::inspect(std::string_view piece) {
   if (!events_) {
     seen_.read_body(piece);
-    return call_.pass(piece, seen_);
+    return call_.pass(salt_mask_ ? salt_mask_->pass(piece) : piece, seen_);
   }
   const auto events = gate_.pass(piece);
   if (!gate_.inside_event()) seen_.read_events(events);

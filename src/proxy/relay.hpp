@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -8,6 +9,7 @@
 #include "net/replier.hpp"
 #include "proxy/call.hpp"
 #include "proxy/event_gate.hpp"
+#include "proxy/tenants/salt_mask.hpp"
 #include "runtime/lease.hpp"
 #include "wire/error_body.hpp"
 #include "wire/reply_reader.hpp"
@@ -47,6 +49,7 @@ class Relay {
 
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
+  void hide_salt(std::string_view request_body) { salt_mask_ = std::make_unique<SaltMask>(request_body); }
 
   // The length to promise the client, if any.
   [[nodiscard]] std::optional<std::uint64_t> length() const;
@@ -85,6 +88,7 @@ class Relay {
   std::optional<core::Outcome> error_;
   EventGate gate_;
   std::optional<wire::UsageFilter> usage_filter_;
+  std::unique_ptr<SaltMask> salt_mask_;  // only for an error
   wire::ReplyReader seen_;
   std::optional<Time> first_token_at_;
 };

@@ -75,8 +75,9 @@ net::Task<> Exchange::fail_with_reply() {
   outcome_ = relay_->outcome();
   const net::BodyLimits bounds{.bytes_max = std::size_t{16} << 10U, .patience = 1s};
   const auto body = co_await upstream_->reply().read_whole_body(bounds);
-  fail(unusable_reply(lease_->backend()->name, upstream_->reply().head().status, body ? body->bytes.view() : ""),
-       telemetry::End::replica);
+  std::string text(body ? body->bytes.view() : "");
+  if (tenant_ != nullptr) text = std::string(SaltMask(body_.bytes.view()).pass(text));
+  fail(unusable_reply(lease_->backend()->name, upstream_->reply().head().status, text), telemetry::End::replica);
 }
 
 }  // namespace warmroute::proxy

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "net/loop.hpp"
+#include "runtime/isolation.hpp"
 #include "telemetry/log.hpp"
 #include "watch/prober.hpp"
 #include "watch/replica_watch.hpp"
@@ -62,20 +63,27 @@ class HealthWatch {
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
     const bool left_out = up && models_.empty() && pool_.lists_several_models();
     pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
+    if (up) pool_.set_warning(backend_, "no_tenant_isolation", isolation_advice());
     if (up && !was_up_) announce();
     was_up_ = up;
   }
 
  private:
+  [[nodiscard]] std::string isolation_advice() const {
+    const auto settings = runtime_.snapshot()->settings;
+    const auto pool = std::ranges::find(settings->pools, pool_.name(), &config::Pool::name);
+    if (pool == settings->pools.end() || !runtime::separates_caches(*settings)) return {};
+    return runtime::isolation_trouble(*pool, models_);
+  }
+
   // Returns what is wrong with the listing, if anything. The last good one stays in force.
   std::string read_listing(const Prober::Answer& listing) {
     if (!is_ok(listing)) return "GET /v1/models failed: " + describe(listing);
     auto models = wire::parse_model_list(listing->body);
     if (!models) return "GET /v1/models: " + models.error().message;
-    if (!std::ranges::equal(*models, models_, same_names)) {
-      models_ = std::move(*models);
-      runtime_.set_models(pool_, backend_, models_);
-    }
+    const bool changed = !std::ranges::equal(*models, models_, same_names);
+    models_ = std::move(*models);
+    if (changed) runtime_.set_models(pool_, backend_, models_);
     return "";
   }
 

@@ -37,6 +37,7 @@ inline constexpr Route messages_route{"messages", prompt::Api::messages, &messag
 inline constexpr Route responses_route{"responses", prompt::Api::responses, &response_end};
 inline constexpr Route embeddings_route{"embeddings", prompt::Api::embeddings};
 inline constexpr Route rerank_route{"rerank", prompt::Api::rerank};
+inline constexpr Route stored_route{"stored"};
 // Counting computes nothing, so its prompt must not be believed to be cached.
 inline constexpr Route count_tokens_route{"count_tokens"};
 

@@ -33,6 +33,12 @@ class ResponsesCall : public Call {
   std::optional<PoolChoice> pin(Fingerprint& prompt, Pools except) override {
     // An id that we do not know may be in a store that the replicas share. If not, the replica says so.
     holder_ = continues_ == 0 ? std::nullopt : context().runtime.owners().find(continues_);
+    if (tenant() != 0 && continues_ != 0 && (!holder_ || holder_->tenant != tenant())) {
+      holder_.reset();
+      return wire::Problem{404, "stored_response_not_found",
+                           "This gateway knows no response or conversation of this tenant by that id. Send the whole "
+                           "conversation as input."};
+    }
     if (!holder_) return std::nullopt;
     const auto& pools = context().snapshot.directory.pools();
     const auto pool =
@@ -48,7 +54,8 @@ class ResponsesCall : public Call {
 
   void replied(const net::Head& reply, const runtime::Lease& lease) override {
     maker_.reset();
-    if (reply.status < 300) maker_ = {.pool = hash_bytes(lease.pool().name()), .replica = lease.backend()->key()};
+    if (reply.status >= 300) return;
+    maker_ = {.pool = hash_bytes(lease.pool().name()), .replica = lease.backend()->key(), .tenant = tenant()};
   }
 
   // The owner is noted before the client can learn the id.
@@ -73,7 +80,12 @@ class ResponsesCall : public Call {
   }
 
  private:
+  [[nodiscard]] Hash tenant() const { return context().tenant == nullptr ? 0 : context().tenant->id(); }
+
   void note(Hash id) {
+    // An id never changes hands, whatever an engine can be made to reply.
+    const auto known = tenant() == 0 ? std::nullopt : context().runtime.owners().find(id);
+    if (known && known->tenant != tenant()) return;
     context().runtime.owners().note(id, *maker_, context().snapshot.settings->limits.stored_responses_max);
   }
 
@@ -93,7 +105,7 @@ std::unique_ptr<Call> responses_call(const Call::Context& context) {
   if (posts && id == "input_tokens") return std::make_unique<ResponsesCall>(context, count_tokens_route, 0);
   if (posts && kind == "responses" && (id.empty() || id == "compact"))
     return std::make_unique<ResponsesCall>(context, responses_route, 0);
-  return std::make_unique<ResponsesCall>(context, Route{"stored"}, id.empty() ? 0 : hash_bytes(percent_decoded(id)));
+  return std::make_unique<ResponsesCall>(context, stored_route, id.empty() ? 0 : hash_bytes(percent_decoded(id)));
 }
 
 }  // namespace warmroute::proxy

@@ -1,5 +1,7 @@
 // SageMaker Runtime: InvokeEndpoint, InvokeEndpointWithResponseStream, and the OpenAI routes of an endpoint.
 
+#include <utility>
+
 #include "base/percent.hpp"
 #include "proxy/apis/apis.hpp"
 #include "proxy/apis/endpoint.hpp"
@@ -30,13 +32,18 @@ class InvokeCall : public EndpointCall {
   InvokeCall(const Context& context, Destination destination)
       : EndpointCall(context, std::move(destination), "/invocations") {}
 
-  Fingerprint fingerprint(prompt::Reader& reader, std::string_view body) override {
+  void read_route(prompt::Reader& reader, std::string_view body) override {
+    if (std::exchange(routed_, true)) return;
     const auto [route, path] = route_and_path(reader.guess_api(body));
     net::Head& head = engine_request();
     head.target = path;
     if (route.api != Api::bytes && !head.fields.find("content-type"))
       head.fields.add("Content-Type", "application/json");
     reroute(route);
+  }
+
+  Fingerprint fingerprint(prompt::Reader& reader, std::string_view body) override {
+    read_route(reader, body);
     return EndpointCall::fingerprint(reader, body);
   }
 
@@ -56,6 +63,9 @@ class InvokeCall : public EndpointCall {
     append_variant(reply.fields);
     return reply;
   }
+
+ private:
+  bool routed_ = false;
 };
 
 class InvokeStreamCall : public InvokeCall {

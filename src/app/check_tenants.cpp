@@ -1,0 +1,61 @@
+#include "app/check_tenants.hpp"
+
+#include <fmt/core.h>
+
+#include <future>
+#include <utility>
+
+#include "net/loop.hpp"
+#include "runtime/isolation.hpp"
+#include "watch/prober.hpp"
+
+namespace warmroute::app {
+namespace {
+
+net::Task<> ask_about_isolation(config::Pool pool, runtime::Backend backend, std::promise<std::string> trouble) {
+  watch::Prober prober(backend);
+  const auto listing = co_await prober.get("/v1/models");
+  if (watch::is_ok(listing)) {
+    const auto models = wire::parse_model_list(listing->body);
+    trouble.set_value(runtime::isolation_trouble(pool, models ? *models : std::vector<wire::ModelEntry>()));
+  } else {
+    trouble.set_value(fmt::format("GET /v1/models failed ({}), so it is unknown whether it can isolate tenants",
+                                  watch::describe(listing)));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> isolation_warnings(const config::Settings& settings, bool probe) {
+  if (!runtime::separates_caches(settings)) return {};
+  std::vector<std::string> warnings;
+  std::vector<std::pair<std::string, std::future<std::string>>> asked;
+  net::Loop loop("check");
+  for (const config::Pool& pool : settings.pools) {
+    if (!pool.send_cache_salt) {
+      warnings.push_back(fmt::format("pool {}: {}", pool.name, runtime::isolation_trouble(pool, {})));
+    } else if (!probe) {
+      warnings.push_back(fmt::format(
+          "pool {} cannot isolate tenants if its engines have no cache salt, like llama.cpp; --probe asks them",
+          pool.name));
+    } else {
+      for (const config::Backend& backend : pool.backends) {
+        std::promise<std::string> trouble;
+        asked.emplace_back(backend.name, trouble.get_future());
+        loop.spawn(ask_about_isolation(pool,
+                                       {.name = backend.name,
+                                        .url = backend.url,
+                                        .api_key = pool.api_key,
+                                        .tls = net::tls_context_for(backend.url, pool.tls)},
+                                       std::move(trouble)));
+      }
+    }
+  }
+  for (auto& [name, answer] : asked) {
+    if (const std::string trouble = answer.get(); !trouble.empty())
+      warnings.push_back(fmt::format("{}: {}", name, trouble));
+  }
+  return warnings;
+}
+
+}  // namespace warmroute::app

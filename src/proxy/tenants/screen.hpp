@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "proxy/call.hpp"
+
+namespace warmroute::proxy {
+
+// Refuses a tenant's request that could get round its limits. Otherwise gives the edit that salts it, if it needs one.
+// The body must be padded.
+Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& request, const Route& route,
+                                                            std::string_view body, const config::Tenant& tenant,
+                                                            std::span<const std::string> allow_paths);
+
+// Marks the fingerprint of a screened body as the tenant's.
+void assign(Fingerprint& prompt, prompt::Api api, const config::Tenant& tenant);
+
+}  // namespace warmroute::proxy
