@@ -99,9 +99,10 @@ TEST(Speculation, IsNotForShortRepliesOrLongPrefills) {
 
 TEST(Speculation, LeavesALongConversationWithItsCache) {
   SpeculationBench bench(10ms);
-  ASSERT_EQ(bench.write(prompt_of({{1000, 10'000}})).replica, 0);
+  ASSERT_EQ(bench.write(prompt_of({{1000, 30'000}})).replica, 0);
+  bench.write(bench.fresh(30'000));  // so that neither cache is the emptier, and both replicas get measured
   ASSERT_GT(bench.preferred(), 0);
-  EXPECT_EQ(bench.write(prompt_of({{1000, 10'000}, {1001, 100}})).replica, 0);
+  EXPECT_EQ(bench.write(prompt_of({{1000, 30'000}, {1001, 100}})).replica, 0);
 }
 
 TEST(Speculation, IsLostUnderLoad) {
