@@ -7,6 +7,7 @@
 
 #include "admin/admin.hpp"
 #include "admin/tenant_use.hpp"
+#include "runtime/model_routers.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -181,6 +182,15 @@ void add_tenant(MetricsPage& page, const TenantReport& report) {
   }
 }
 
+void add_router(MetricsPage& page, const runtime::ModelRouter& router) {
+  const Labels labels{{"router", router.settings().name}};
+  for (const auto& [key, count] : router.counts()) {
+    page.counter("warmroute_router_requests_total", "Requests to a router, by the model that had them last.",
+                 with(with(with(labels, "task", key[0]), "model", key[1]), "reason", key[2]), count);
+  }
+  add_warnings(page, labels, router.warnings());
+}
+
 void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -218,6 +228,7 @@ std::string metrics_text(const runtime::Runtime& runtime) {
     if (const auto cache = pool->response_cache().status()) add_response_cache(page, {{"pool", pool->name()}}, *cache);
   }
   for (const TenantReport& report : tenant_reports(runtime, *snapshot)) add_tenant(page, report);
+  for (const auto& router : snapshot->routers) add_router(page, *router);
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);

@@ -5,6 +5,7 @@
 #include "admin/json.hpp"
 #include "admin/kv_events.hpp"
 #include "base/version.hpp"
+#include "runtime/model_routers.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -62,6 +63,12 @@ std::string status_json(const runtime::Runtime& runtime) {
   Json warnings = Json::array();
   for (const auto& [code, message] : runtime.reloads().warnings) {
     warnings.push_back({{"code", code}, {"pool", nullptr}, {"replica", nullptr}, {"message", message}});
+  }
+  for (const auto& router : snapshot->routers) {
+    for (const auto& [code, message] : router->warnings()) {
+      const std::string text = "router " + router->settings().name + ": " + message;
+      warnings.push_back({{"code", code}, {"pool", nullptr}, {"replica", nullptr}, {"message", text}});
+    }
   }
   for (const auto& pool : snapshot->directory.pools()) {
     const auto status = pool->status();

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "config/replicas.hpp"
+#include "config/router_declaration.hpp"
 
 namespace warmroute::config {
 namespace {
@@ -169,6 +170,7 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
     mistakes.add(place_of(root, root.find("admin") == nullptr ? "listen" : "admin"),
                  fmt::format("listen and admin both use port {}; give one of them another", settings.admin.port));
   }
+  report_router_conflicts(settings, root, mistakes);
   check_one_source(root, "admin_token", mistakes);
   check_tls(settings.tls, /*needs_identity=*/root.find("tls") != nullptr, place_of(root, "tls"), mistakes);
   Checker checker(settings, mistakes);

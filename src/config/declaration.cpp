@@ -1,5 +1,6 @@
 #include "config/declaration.hpp"
 
+#include "config/router_declaration.hpp"
 #include "config/routing_config.hpp"
 #include "config/types.hpp"
 #include "config/warm_prefix.hpp"
@@ -276,6 +277,8 @@ Type<Settings> settings() {
             "A Unix socket through which a new process takes over the ports")
               .with_flag(),
           O("cascades", &Settings::cascades, list(cascade()), "Pairs of models, of which the small one is asked first"),
+          O("routers", &Settings::routers, list(router()), "Each chooses a model by what a request asks for"),
+          O("prices", &Settings::prices, list(price()), "What models cost, for routers that prefer the cheapest"),
           O("pools", &Settings::pools, list(pool()), "Groups of engines, each with its own policy and key"),
       });
 }

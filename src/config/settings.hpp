@@ -13,6 +13,7 @@
 #include "base/tls_settings.hpp"
 #include "config/cascade.hpp"
 #include "config/limits.hpp"
+#include "config/routers.hpp"
 #include "config/tenant.hpp"
 
 namespace warmroute::config {
@@ -113,6 +114,8 @@ struct Settings {
   std::string state_file;       // a path, or empty for none
   std::string takeover_socket;  // a path, or empty for none
   std::vector<Cascade> cascades;
+  std::vector<Router> routers;
+  std::vector<Price> prices;
   std::vector<Pool> pools;
 
   bool operator==(const Settings&) const = default;

@@ -13,6 +13,7 @@
 #include "core/beliefs.hpp"
 #include "core/events/kv_feeds.hpp"
 #include "core/fleet/fleet.hpp"
+#include "core/forecast.hpp"
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
@@ -87,6 +88,8 @@ class Router {
 
   // Who holds how much of a prompt. It changes no belief, and index().footprint() then refers to this prompt.
   const Match& look_up(std::span<const Block> blocks) { return index_.match(blocks); }
+  // It changes no belief either.
+  Forecast forecast(const Fingerprint& prompt, Time now);
 
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const PrefixIndex& index() const { return index_; }

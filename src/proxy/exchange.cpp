@@ -29,6 +29,9 @@ net::Task<> Exchange::run(net::ServerConnection& connection) {
     fingerprint();
     if (Cascade::is_asked_for(prompt_, *snapshot_->settings)) {
       co_await Cascade::serve(*this);
+    } else if (names_router()) {
+      const bool admitted = co_await admit_by_router();
+      if (admitted) co_await forward();
     } else if (admit()) {
       co_await forward();
     }
@@ -99,13 +102,16 @@ bool Exchange::admit() {
   record_.phase = Phase::admit;
   const auto pool = call_->choose_pool(prompt_, {});
   if (!pool) return fail(pool.error(), End::gateway);
-  if (tenant_ != nullptr && tenant_->max_model_units > 0) {
-    const Duration wait = worker_.runtime().tenant_caps().check(tenant_->id(), Clock::now());
-    if (wait > Duration::zero()) return fail(over_cap(*tenant_, wait), End::gateway);
-  }
+  if (!within_cap()) return false;
   if ((*pool)->response_cache().enabled() && join_repeats(**pool)) return false;
   const auto refusal = admit_to(**pool);
   return !refusal || fail(refused(*refusal, (*pool)->name()), End::gateway);
+}
+
+bool Exchange::within_cap() {
+  if (tenant_ == nullptr || tenant_->max_model_units <= 0) return true;
+  const Duration wait = worker_.runtime().tenant_caps().check(tenant_->id(), Clock::now());
+  return wait <= Duration::zero() || fail(over_cap(*tenant_, wait), End::gateway);
 }
 
 std::optional<core::Refusal> Exchange::admit_to(runtime::Pool& pool) {
@@ -142,7 +148,7 @@ void Exchange::start_first_byte_clock(Time now) {
 // True once there is the head of a reply that is worth relaying, or that no retry can improve on.
 net::Task<bool> Exchange::connect() {
   for (;;) {
-    if (lease_->waiting()) {
+    while (lease_->waiting()) {
       const bool granted = co_await wait_in_queue();
       if (!granted) co_return false;
     }
@@ -157,7 +163,8 @@ net::Task<bool> Exchange::connect() {
 // Moves the lease to another replica or back to the queue, if this outcome calls for that and it may.
 bool Exchange::retry(Outcome outcome) {
   if (outcome != Outcome::busy && outcome != Outcome::errored) return false;
-  if (client_.reply_began() || !(lease_->retry(outcome) || lease_->requeue(outcome))) return false;
+  if (client_.reply_began() || !(lease_->retry(outcome) || lease_->requeue(outcome) || fall_back(outcome)))
+    return false;
   relay_.reset();
   upstream_ = nullptr;
   return true;
@@ -177,6 +184,7 @@ bool Exchange::recover(Miss miss) {
   if (untouched && miss.outcome != Outcome::cancelled && Clock::now() < head_deadline()) {
     if (lease_->retry(miss.outcome) || lease_->requeue(miss.outcome)) return true;
     if (miss.outcome == Outcome::unreachable && move_to_next_pool()) return true;
+    if (fall_back(miss.outcome)) return true;
   }
   outcome_ = late && Clock::now() >= reply_timing().end_by ? Outcome::cancelled : miss.outcome;
   const std::string& replica = lease_->backend()->name;
@@ -333,6 +341,7 @@ net::Task<> Exchange::finish() {
   client_.on_hangup(nullptr);
   body_ = {};
   if (request_id_.empty()) identify(std::nullopt);
+  if (choice_) choice_->count();
   if (lease_) lease_->finish(outcome_, record_.usage);
   // A connection in the middle of a reply is closed, which is how an engine learns to stop.
   if (upstream_) worker_.origin(lease_->backend()).give_back(std::move(upstream_), Clock::now());
@@ -403,6 +412,7 @@ void Exchange::append_own_fields(std::string& lines, const net::Head* reply) {
   if (!snapshot_->settings->reply_headers) return;
   if (!from_replica) net::append_field(lines, field, request_id_);
   if (lease_ && !lease_->waiting()) append_routing_fields(lines, *lease_->backend(), lease_->grant());
+  if (choice_) choice_->append_fields(lines);
 }
 
 void Exchange::log() {

@@ -10,6 +10,7 @@
 #include "proxy/call.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/relay.hpp"
+#include "proxy/routers/model_choice.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
 #include "telemetry/request_record.hpp"
@@ -61,6 +62,15 @@ class Exchange final : public Watched {
   // See tenants/.
   bool screen_for_tenant();
   void withhold_salt_from(const runtime::Pool& pool);
+  // In place of admit, for a request that names a router: see routers/.
+  [[nodiscard]] bool names_router() const {
+    return !snapshot_->routers.empty() && prompt_.model.starts_with(config::router_prefix);
+  }
+  net::Task<bool> admit_by_router();
+  std::optional<wire::Problem> gather_offers(std::string_view pinned, std::uint32_t output_tokens);
+  std::optional<wire::Problem> take_next_offer();
+  bool set_model(std::string_view model);
+  bool fall_back(core::Outcome outcome);
 
   // Why no reply began, and what that says of the replica.
   struct Miss {
@@ -70,6 +80,7 @@ class Exchange final : public Watched {
 
   void make_call();
   void read_prompt();
+  bool within_cap();
   std::optional<core::Refusal> admit_to(runtime::Pool& pool);
   void ask_for_usage();
   [[nodiscard]] Forwarding forwarding() const;
@@ -115,6 +126,7 @@ class Exchange final : public Watched {
   std::shared_ptr<net::Event> turn_;  // set when the wait in the queue is over, or a shared answer has grown
   net::Origin::Connection upstream_;
   std::optional<Relay> relay_;
+  std::unique_ptr<ModelChoice> choice_;
   std::unique_ptr<runtime::SharedAnswer::Reader> repeat_;
   Exchange* inner_ = nullptr;      // the call that its Cascade is making
   bool logged_elsewhere_ = false;  // by the SharedCall or the Cascade that it began

@@ -24,7 +24,7 @@ net::Task<bool> Exchange::wait_in_queue() {
     if (cut_off_) co_return fail(shutting_down(), telemetry::End::gateway);
     refusal = lease_->take_turn(nullptr);
   }
-  if (lease_->waiting()) {
+  if (lease_->waiting() && !fall_back(core::Outcome::busy)) {
     outcome_ = core::Outcome::busy;
     co_return fail(refused(refusal.value_or(core::Refusal::queue_timeout), lease_->pool().name()),
                    telemetry::End::gateway);

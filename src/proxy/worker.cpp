@@ -5,6 +5,7 @@
 #include <random>
 
 #include "net/loop.hpp"
+#include "proxy/routers/matching.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -51,6 +52,7 @@ std::string Worker::new_request_id() { return fmt::format(FMT_COMPILE("wr-{:016x
 
 net::Task<> Worker::tidy() {
   for (;;) {
+    tend_routers(*this);
     co_await net::sleep_for(look_interval);
     std::erase_if(upstreams_, [](const auto& entry) { return entry.second.backend.expired(); });
     for (auto& entry : upstreams_) entry.second.origin->close_expired(Clock::now());

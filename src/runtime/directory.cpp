@@ -21,11 +21,17 @@ void Directory::add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEnt
   pools_.push_back(std::move(pool));
 }
 
+void Directory::add_own(const std::string& name) {
+  if (models_.empty()) return;  // an empty list means that no replica has been heard from
+  models_.push_back({.id = name, .json = wire::own_model_json(name)});
+  ++own_count_;
+}
+
 std::span<Pool* const> Directory::pools_for(std::string_view model) const {
   if (const auto found = by_name_.find(model); found != by_name_.end()) return found->second;
   // A pool that has listed nothing, because it is down or keeps its list to itself, may serve any name.
   if (unlisted_pools_.size() == 1) return unlisted_pools_;
-  if (unlisted_pools_.empty() && models_.size() == 1) return by_name_.at(models_.front().id);
+  if (unlisted_pools_.empty() && models_.size() - own_count_ == 1) return by_name_.at(models_.front().id);
   return {};
 }
 

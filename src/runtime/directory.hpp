@@ -18,6 +18,8 @@ class Directory {
  public:
   // `models` is what the pool's replicas have listed, repeats included. `complete` is whether all of them have.
   void add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models, bool complete);
+  // Lists a name that the gateway itself resolves to a model. After the pools.
+  void add_own(const std::string& name);
 
   [[nodiscard]] const std::vector<std::shared_ptr<Pool>>& pools() const { return pools_; }
   // Each model once.
@@ -30,6 +32,9 @@ class Directory {
   [[nodiscard]] Pool* pool_named(std::string_view name) const;
   [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
   [[nodiscard]] bool lists_any(const Pool& pool) const;
+  [[nodiscard]] bool may_serve(const Pool& pool, std::string_view model) const {
+    return lists(pool, model) || !lists_any(pool);
+  }
   // For a request that is not about any model.
   [[nodiscard]] Pool* any_pool() const;
 
@@ -40,6 +45,7 @@ class Directory {
   std::vector<Pool*> unlisted_pools_;
   std::vector<wire::ModelEntry> models_;
   std::map<std::string, std::vector<Pool*>, std::less<>> by_name_;
+  std::size_t own_count_ = 0;  // the last of models_
   bool complete_ = true;
 };
 

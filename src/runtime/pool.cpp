@@ -112,6 +112,11 @@ bool Pool::any_usable_of(std::span<const core::ReplicaId> replicas) const {
   return std::ranges::any_of(replicas, [&](core::ReplicaId id) { return router_.fleet()[id].health.usable(now); });
 }
 
+core::Forecast Pool::forecast(const Fingerprint& prompt) {
+  const std::scoped_lock lock(mutex_);
+  return router_.forecast(prompt, Clock::now());
+}
+
 bool Pool::lists_several_models() const {
   const std::scoped_lock lock(mutex_);
   return router_.fleet().model_count() > 1;

@@ -80,6 +80,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   [[nodiscard]] bool any_usable() const;
   [[nodiscard]] bool any_usable(std::string_view model) const;
+  [[nodiscard]] core::Forecast forecast(const Fingerprint& prompt);
   [[nodiscard]] bool lists_several_models() const;
   [[nodiscard]] PoolStatus status() const;
   [[nodiscard]] std::vector<insight::Entry> recent_requests(std::size_t count) const;

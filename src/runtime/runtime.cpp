@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runtime/model_routers.hpp"
+
 namespace warmroute::runtime {
 
 Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log,
@@ -67,6 +69,10 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
     const auto listing = pool->listing();
     next.directory.add(pool, listing.models, listing.complete);
   }
+  for (const auto& router : next.settings->routers) {
+    next.directory.add_own(std::string(config::router_prefix) + router.name);
+  }
+  next.routers = routers_for(next.settings->routers, snapshot_->routers);
   snapshot_ = std::make_shared<const Snapshot>(std::move(next));
   version_.fetch_add(1, std::memory_order_release);
 }

@@ -18,11 +18,14 @@
 
 namespace warmroute::runtime {
 
+class ModelRouter;
+
 // What a request goes by from its start to its end.
 struct Snapshot {
   std::shared_ptr<const config::Settings> settings;
   std::shared_ptr<telemetry::AccessLog> access_log;  // may be null
   Directory directory;
+  std::vector<std::shared_ptr<ModelRouter>> routers{};
 };
 
 // Counts of requests that belong to no replica.

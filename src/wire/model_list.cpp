@@ -69,17 +69,15 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
   return models;
 }
 
+std::string own_model_json(std::string_view id) {
+  return R"({"id":)" + json_string(id) + R"(,"object":"model","created":0,"owned_by":"warmroute"})";
+}
+
 std::string model_list_body(std::span<const ModelEntry> models) {
   std::string body = R"({"object":"list","data":[)";
   for (const ModelEntry& model : models) {
     if (&model != models.data()) body += ',';
-    if (!model.json.empty()) {
-      body += model.json;
-      continue;
-    }
-    body += R"({"id":)";
-    append_json_string(body, model.id);
-    body += R"(,"object":"model","created":0,"owned_by":"warmroute"})";
+    body += model.json.empty() ? own_model_json(model.id) : model.json;
   }
   return body + "]}";
 }

@@ -24,6 +24,9 @@ struct ModelEntry {
 // Reads the reply to GET /v1/models. Entries without an id, and repeats of one, are left out.
 Result<std::vector<ModelEntry>> parse_model_list(std::string_view body);
 
+// The entry of a model that no engine has described.
+std::string own_model_json(std::string_view id);
+
 std::string model_list_body(std::span<const ModelEntry> models);
 
 }  // namespace warmroute::wire

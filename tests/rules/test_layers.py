@@ -7,7 +7,7 @@ import pytest
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 
-RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming"}
+RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming", "tasks"}
 
 # What each folder may include, besides itself and base.
 ARROWS = {
@@ -17,6 +17,7 @@ ARROWS = {
     "core": set(),
     "insight": {"core"},
     "warming": {"core", "prompt"},
+    "tasks": {"config", "core", "prompt"},
     "config": set(),
     "net": set(),
     "telemetry": {"wire"},
@@ -57,7 +58,7 @@ def line_violations(folder, line):
         bracket, target = include.groups()
         if (bracket == '"' or target in ARROWS) and target not in ARROWS[folder] | {folder, "base"}:
             yield f"{folder} may not include {target}"
-    if folder in ("core", "insight", "warming"):
+    if folder in ("core", "insight", "warming", "tasks"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
 

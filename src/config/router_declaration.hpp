@@ -1,0 +1,13 @@
+#pragma once
+
+#include "config/schema.hpp"
+#include "config/settings.hpp"
+
+namespace warmroute::config {
+
+Type<Router> router();
+Type<Price> price();
+
+void report_router_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes);
+
+}  // namespace warmroute::config

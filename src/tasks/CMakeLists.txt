@@ -1,0 +1,1 @@
+warmroute_library(PUBLIC warmroute_config warmroute_core warmroute_prompt)
