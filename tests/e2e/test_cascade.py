@@ -237,3 +237,19 @@ def test_both_calls_are_the_tenants(serve, connect, small, large):
     assert [fleet.engines[0].requests[0].header("authorization") for fleet in (small, large)] == [None, None]
     wait_until(lambda: gateway.process.output().count("\n") >= 2, "the access log")
     assert [json.loads(line)["tenant"] for line in gateway.process.output().splitlines()] == ["ann", "ann"]
+
+
+def test_a_tenants_salt_and_models_hold_for_both_calls(serve, connect, small, large):
+    tenants = [{"name": "ann", "api_key_env": "ANN"}, {"name": "bob", "api_key_env": "BOB", "models": ["small"]}]
+    client = connect(serve(tenants=tenants, env={"ANN": "key-of-ann", "BOB": "key-of-bob"}))
+    client.send({**ASK, "cache_salt": "mine"}, headers=[("Authorization", "Bearer key-of-ann")])
+    small.next().reply(scored(-3))
+    large.next().reply()
+    assert client.read_reply().status == 200
+    first, second = (fleet.engines[0].requests[0].json()["cache_salt"] for fleet in (small, large))
+    assert first == second != "mine"
+
+    client.send(ASK, headers=[("Authorization", "Bearer key-of-bob")])
+    small.next().reply(scored(-3))
+    assert client.read_reply().json()["error"]["code"] == "model_not_found"
+    assert large.request_counts() == [1]
