@@ -5,10 +5,11 @@ docs/benchmarks/tenants.md has the method.
 
 import sys
 
+import tenants_isolation
 import tenants_units
 from report import Report, argument_parser
 
-CASES = {**tenants_units.CASES}
+CASES = {**tenants_units.CASES, **tenants_isolation.CASES}
 
 
 def main() -> int:

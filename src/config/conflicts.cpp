@@ -101,7 +101,7 @@ class Checker {
     }
     for (const auto& [key, model] :
          {std::pair("small_model", cascade.small_model), std::pair("large_model", cascade.large_model)}) {
-      if (!model.starts_with(cascade_prefix) && !model.starts_with("router:")) continue;
+      if (!model.starts_with(cascade_prefix) && !model.starts_with(router_prefix)) continue;
       mistakes_->add(place_of(node, key), fmt::format("{} must be a model that an engine serves", key));
     }
   }

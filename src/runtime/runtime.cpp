@@ -72,6 +72,9 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
   for (const auto& router : next.settings->routers) {
     next.directory.add_own(std::string(config::router_prefix) + router.name);
   }
+  for (const auto& cascade : next.settings->cascades) {
+    next.directory.add_own(std::string(config::cascade_prefix) + cascade.name);
+  }
   next.routers = routers_for(next.settings->routers, snapshot_->routers);
   snapshot_ = std::make_shared<const Snapshot>(std::move(next));
   version_.fetch_add(1, std::memory_order_release);
