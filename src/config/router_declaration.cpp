@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "config/cascade.hpp"
 #include "config/types.hpp"
 
 namespace warmroute::config {
@@ -39,9 +40,10 @@ Type<std::string> task_text() {
 Type<std::string> routed_model() {
   const auto is_valid = [](const std::string& text) {
     return !text.empty() && text.size() <= routed_model_bytes_max && !text.starts_with(router_prefix) &&
+           !text.starts_with(cascade_prefix) &&
            std::ranges::none_of(text, [](unsigned char c) { return std::iscntrl(c) != 0; });
   };
-  return text_that(is_valid, "the name of a model, not of a router", "MODEL");
+  return text_that(is_valid, "the name of a model, not of a router or a cascade", "MODEL");
 }
 
 Type<Task> task() {

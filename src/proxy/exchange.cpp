@@ -25,8 +25,10 @@ static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
 net::Task<> Exchange::run(net::ServerConnection& connection) {
   const bool whole = co_await read(connection);
   if (!connection.request_began()) co_return;
-  if (whole && !answer_locally() && (tenant_ == nullptr || screen_for_tenant())) {
-    fingerprint();
+  const bool for_engine = whole && !answer_locally() && (tenant_ == nullptr || screen_for_tenant());
+  if (for_engine) fingerprint();
+  // Not in admit, or a cascade's first call would spend the room that its second needs.
+  if (for_engine && within_cap()) {
     if (Cascade::is_asked_for(prompt_, *snapshot_->settings)) {
       co_await Cascade::serve(*this);
     } else if (names_router()) {
@@ -102,7 +104,6 @@ bool Exchange::admit() {
   record_.phase = Phase::admit;
   const auto pool = call_->choose_pool(prompt_, {});
   if (!pool) return fail(pool.error(), End::gateway);
-  if (!within_cap()) return false;
   if ((*pool)->response_cache().enabled() && join_repeats(**pool)) return false;
   const auto refusal = admit_to(**pool);
   return !refusal || fail(refused(*refusal, (*pool)->name()), End::gateway);
@@ -110,6 +111,7 @@ bool Exchange::admit() {
 
 bool Exchange::within_cap() {
   if (tenant_ == nullptr || tenant_->max_model_units <= 0) return true;
+  record_.phase = Phase::admit;
   const Duration wait = worker_.runtime().tenant_caps().check(tenant_->id(), Clock::now());
   return wait <= Duration::zero() || fail(over_cap(*tenant_, wait), End::gateway);
 }

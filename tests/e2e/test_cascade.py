@@ -253,3 +253,16 @@ def test_a_tenants_salt_and_models_hold_for_both_calls(serve, connect, small, la
     small.next().reply(scored(-3))
     assert client.read_reply().json()["error"]["code"] == "model_not_found"
     assert large.request_counts() == [1]
+def test_a_cap_is_checked_once_for_both_calls(serve, connect, small, large):
+    gateway = serve(tenants=[{"name": "ann", "api_key_env": "ANN", "max_model_units": 1}], env={"ANN": "key-of-ann"})
+    client = connect(gateway)
+    key = [("Authorization", "Bearer key-of-ann")]
+    client.send(ASK, headers=key)
+    small.next().reply({**scored(-3), "usage": {"prompt_tokens": 100_000, "completion_tokens": 1}})
+    large.next().reply()
+    assert verdict(client.read_reply()) == ("large", "unsure")
+
+    refused = client.call(ASK, headers=key)
+    assert (refused.status, verdict(refused)) == (429, (None, None))
+    assert gateway.metrics().total("warmroute_tenant_capped_requests_total", tenant="ann") == 1
+    assert (small.request_counts(), large.request_counts()) == ([1], [1])

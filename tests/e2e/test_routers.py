@@ -168,6 +168,7 @@ def test_names_that_nobody_serves_are_warned_of(start, connect):
         ({"router": {"tasks": [CODE, CODE]}}, '"code" is in tasks twice'),
         ({"router": {"tasks": []}}, "tasks must have from 1"),
         ({"router": {"fallback_models": [ROUTER]}}, "not of a router"),
+        ({"router": {"fallback_models": ["cascade:c"]}}, "or a cascade"),
         ({"prefer": "cheapest", "prices": [{"model": "a", "input": 1, "output": 1}]}, '"b" has no price'),
     ],
 )
@@ -202,3 +203,10 @@ def test_a_tenants_cap_holds_through_a_router(start, connect):
     client = connect(start(handle, env={"TENANT_KEY": "k" * 32}, tenants=tenants)[1])
     body = chat_body("fix code " + words(1, 5000), model=ROUTER)
     assert [client.call(body, headers=[("x-api-key", "k" * 32)]).status for _ in range(2)] == [200, 429]
+
+
+@pytest.mark.parametrize(("models", "told"), [(["a"], False), (["a", ROUTER], True)])
+def test_a_tenant_is_told_only_of_routers_that_it_sees(start, connect, models, told):
+    _, gateway = start(env={"ANN": "key-of-ann"}, tenants=[{"name": "ann", "api_key_env": "ANN", "models": models}])
+    reply = connect(gateway).call(chat_body(model="router:other"), headers=[("x-api-key", "key-of-ann")])
+    assert (reply.status, ROUTER.encode() in reply.body) == (404, told)

@@ -29,9 +29,13 @@ runtime::ModelRouter* router_for(std::string_view model, const runtime::Snapshot
   return found == snapshot.routers.end() ? nullptr : found->get();
 }
 
-wire::Problem unknown_router(const runtime::Snapshot& snapshot) {
+wire::Problem unknown_router(const runtime::Snapshot& snapshot, const config::Tenant* tenant) {
   std::string message = "There is no router of that name. Known routers:";
-  for (const auto& router : snapshot.routers) message.append(" router:").append(router->settings().name);
+  for (const auto& router : snapshot.routers) {
+    const std::string name = std::string(config::router_prefix) + router->settings().name;
+    if (config::may_use(tenant, name)) message.append(" ").append(name);
+  }
+  if (message.ends_with(':')) message += " none";
   return {404, "model_not_found", message + "."};
 }
 
@@ -86,8 +90,7 @@ void ModelChoice::count() const {
 net::Task<bool> Exchange::admit_by_router() {
   record_.phase = telemetry::Phase::admit;
   runtime::ModelRouter* router = router_for(prompt_.model, *snapshot_);
-  if (router == nullptr) co_return fail(unknown_router(*snapshot_), telemetry::End::gateway);
-  if (!within_cap()) co_return false;
+  if (router == nullptr) co_return fail(unknown_router(*snapshot_, tenant_), telemetry::End::gateway);
   choice_ = std::make_unique<ModelChoice>(ModelChoice{.router = router});
   const auto affinity = client_.request().fields.find("x-model-affinity").value_or("");
   std::string_view pinned = pinned_model(affinity, /*scope=*/prompt_.tenant, *choice_);
