@@ -253,6 +253,8 @@ def test_a_tenants_salt_and_models_hold_for_both_calls(serve, connect, small, la
     small.next().reply(scored(-3))
     assert client.read_reply().json()["error"]["code"] == "model_not_found"
     assert large.request_counts() == [1]
+
+
 def test_a_cap_is_checked_once_for_both_calls(serve, connect, small, large):
     gateway = serve(tenants=[{"name": "ann", "api_key_env": "ANN", "max_model_units": 1}], env={"ANN": "key-of-ann"})
     client = connect(gateway)
