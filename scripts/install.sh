@@ -69,7 +69,7 @@ need_python() {
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "python3 must be Python 3.11 or later"
     say "installing the packages of requirements-dev.txt into .cache/venv"
     python3 -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
+    "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --requirement requirements-dev.txt
     echo "$stamp" >"$venv/stamp"
   fi
   export PATH=$venv/bin:$PATH PYTHONPATH=$PWD/tests
