@@ -39,7 +39,9 @@ RequestJson json_of(const Node& node) {
 
 bool has_prompt(const RequestJson& request) {
   const auto has = [&](const char* key) {
-    return request.contains(key) && !request[key].empty() && request[key] != "";
+    if (!request.contains(key)) return false;
+    const auto& value = request[key];
+    return value.is_string() ? !value.template get_ref<const std::string&>().empty() : !value.empty();
   };
   const auto is_message = [](const RequestJson& each) { return each.contains("role"); };
   if (has("messages")) return request["messages"].is_array() && std::ranges::all_of(request["messages"], is_message);

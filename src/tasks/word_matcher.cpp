@@ -47,7 +47,7 @@ class Terms {
     }
     end_word();
     std::ranges::sort(terms_);
-    terms_.erase(std::unique(terms_.begin(), terms_.end()), terms_.end());
+    terms_.erase(std::ranges::unique(terms_).begin(), terms_.end());
   }
 
   // Each once.

@@ -108,7 +108,7 @@ bool read_each(Packed array, Read read, std::vector<T>& values) {
 template <class T, class Read>
 bool read_unless_nil(const Packed& value, Read read, T& into) {
   const auto found = read(value);
-  if (found) into = *found;
+  if (found) into = *found;  // NOLINT(bugprone-optional-value-conversion): only some T are optional
   return found || value.is(Packed::Type::nil);
 }
 

@@ -19,6 +19,10 @@ std::uint32_t common_tokens(const Binding& earlier, const Binding& later) {
   return common;
 }
 
+const Opening& next_exact_end(std::size_t block, const Opening& opening, const Opening& whole) {
+  return block < opening.blocks && opening.blocks < whole.blocks ? opening : whole;
+}
+
 }  // namespace
 
 const Bindings::Anchor* Bindings::find(Hash block) const {
@@ -73,7 +77,7 @@ void Bindings::bind(std::span<const Block> blocks, Binding binding, Opening open
   double from_bytes = 0;
   double from_tokens = 0;
   for (std::size_t at = 0; at < blocks.size(); ++at) {
-    const Opening& next = at < opening.blocks && opening.blocks < whole.blocks ? opening : whole;
+    const Opening& next = next_exact_end(at, opening, whole);
     Anchor anchor{.binding = shared, .tokens = next.tokens};
     const Anchor* known = at < kept ? find(blocks[at].hash) : nullptr;
     if (known != nullptr) {

@@ -20,6 +20,10 @@ constexpr Duration unremoved_lifetime = 10min;
 
 bool is_gone(const auto& item) { return item.copies == decltype(item.copies){}; }
 
+Hash with_extra_key(Hash tag, const KvEvent& event, std::size_t block) {
+  return block < event.extra_keys.size() && event.extra_keys[block] != 0 ? chain(tag, event.extra_keys[block]) : tag;
+}
+
 }  // namespace
 
 std::uint64_t sketch_of(std::span<const std::uint32_t> tokens) {
@@ -63,7 +67,7 @@ void BlockMirror::store(const KvEvent& event, Time now) {
   }
   for (std::size_t at = 0; at < event.hashes.size(); ++at) {
     if (const Entry* above = find(parent); above != nullptr && above->tokens > 0) tag = above->tag;
-    if (at < event.extra_keys.size() && event.extra_keys[at] != 0) tag = chain(tag, event.extra_keys[at]);
+    tag = with_extra_key(tag, event, at);
     const Hash hash = event.hashes[at];
     add_copy(hash, describe(hash, parent, tokens.subspan(at * size, size), tag), event.tier, now);
     if (entries_[hash].newest_child != 0) place_descendants(hash, now);
@@ -199,7 +203,7 @@ bool BlockMirror::has_seen(std::span<const Hash> marks, Hash tag) const {
 
 void BlockMirror::follow_reply(std::vector<Hash>& marks, std::uint32_t prompt_tokens, std::uint64_t tail_sketch,
                                Hash tag) const {
-  const std::uint32_t whole = prompt_tokens - (prompt_tokens % step_tokens());
+  const std::uint32_t whole = prompt_tokens - (prompt_tokens % std::max(step_tokens(), mark_tokens));
   const auto last = whole == 0 ? prefixes_.end() : prefixes_.find(marks[(whole / mark_tokens) - 1] ^ tag);
   const Entry* entry = last == prefixes_.end() ? nullptr : find(last->second.block);
   if (entry == nullptr) return;

@@ -66,6 +66,14 @@ std::string_view pinned_model(std::string_view affinity, Hash scope, ModelChoice
   return model == models.end() ? std::string_view() : *model;
 }
 
+std::string_view reason_to_fall_back(const config::Task* task, std::string_view pinned) {
+  return task == nullptr && pinned.empty() ? "no-match" : fallback_reason;
+}
+
+bool needs_weighing(const config::Task& task) {
+  return task.prefer != config::Preference::first && task.models.size() > 1;
+}
+
 }  // namespace
 
 void ModelChoice::take(const tasks::Offer& offer) {
@@ -127,12 +135,12 @@ std::optional<wire::Problem> Exchange::gather_offers(std::string_view pinned, st
   if (!pinned.empty()) add(pinned, affinity_reason, false);
   const config::Task* task = choice_->match.task;
   if (task != nullptr) {
-    const bool weighed = task->prefer != config::Preference::first && task->models.size() > 1 && pinned.empty();
+    const bool weighed = pinned.empty() && needs_weighing(*task);
     const auto reason = config::preference_names.at(static_cast<std::size_t>(task->prefer));
     for (const std::string& model : task->models) add(model, reason, weighed);
     if (weighed) tasks::rank(offers, task->prefer, snapshot_->settings->prices, output_tokens);
   }
-  const auto reason = task == nullptr && pinned.empty() ? "no-match" : fallback_reason;
+  const auto reason = reason_to_fall_back(task, pinned);
   for (const std::string& model : choice_->router->settings().fallback_models) add(model, reason, false);
   // Only the replica that holds a stored response can go on with it, whatever the task has become.
   if (continues && worker_.runtime().owners().find(prompt_.continues)) {
