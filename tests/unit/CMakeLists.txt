@@ -10,6 +10,8 @@ foreach(folder IN LISTS folders)
   add_executable(${folder}_test ${${folder}_sources})
   # GoogleTest's macros are slow to optimise, and the code under test is optimised in its library.
   target_compile_options(${folder}_test PRIVATE -O0)
+  # Its package defines a macro that the precompiled header has worked out for itself.
+  target_compile_options(${folder}_test PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-macro-redefined>)
   target_link_libraries(${folder}_test PRIVATE warmroute_${folder} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endforeach()
