@@ -23,6 +23,7 @@ foreach(source IN LISTS sources)
   add_executable(fuzz_${name} ${source})
   target_link_libraries(fuzz_${name} PRIVATE fuzz_parts)
   target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  set_target_properties(fuzz_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # it was made without that flag
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   add_dependencies(fuzzers fuzz_${name})
 endforeach()
