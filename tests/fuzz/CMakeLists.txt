@@ -21,7 +21,7 @@ add_custom_target(fuzzers)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
   add_executable(fuzz_${name} ${source})
-  target_link_libraries(fuzz_${name} PRIVATE fuzz_parts)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_parts $<TARGET_OBJECTS:precompiled>)
   target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   set_target_properties(fuzz_${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)  # it was made without that flag
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
