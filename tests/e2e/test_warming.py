@@ -128,6 +128,7 @@ def test_events_bring_back_a_declared_prefix_that_another_client_evicted(start_e
     wait_until(lambda: events()["bound_prompts"] == 1, "the load to be bound")
     for _ in range(7):
         ask(gateway.port, words(next(seeds), 5000))  # earns the budget
+    wait_until(lambda: events()["bound_prompts"] == 8, "those to be bound")
     assert warming(gateway)["requests"] == 1
 
     for _ in range(13):
