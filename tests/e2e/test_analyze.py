@@ -66,6 +66,7 @@ PLANTED = {
 
 
 @pytest.mark.parametrize("name", PLANTED)
+@pytest.mark.needs_speed
 def test_a_planted_fault_is_found_with_what_fixing_it_really_gains(name):
     log, expected = PLANTED[name]
 
@@ -193,6 +194,7 @@ CLEAN = {
 
 
 @pytest.mark.parametrize("name", CLEAN)
+@pytest.mark.needs_speed
 def test_a_clean_log_has_no_findings(name):
     report = analyze(CLEAN[name]())
 

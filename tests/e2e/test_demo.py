@@ -7,6 +7,8 @@ import socket
 import subprocess
 from contextlib import ExitStack, suppress
 
+import pytest
+
 from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S, binary, environment, http_get, process, wait_until
 
@@ -26,6 +28,7 @@ def paste(line):
     )
 
 
+@pytest.mark.needs_speed
 def test_auto_hits_far_more_than_random_on_the_same_traffic():
     demo = run_demo("--json")
     assert demo.returncode == 0, demo.stderr
@@ -36,6 +39,7 @@ def test_auto_hits_far_more_than_random_on_the_same_traffic():
     assert 0 < 2 * random["hit_rate"] < auto["hit_rate"] <= report["ceiling_hit_rate"] + 0.001
 
 
+@pytest.mark.needs_speed
 def test_it_avoids_a_taken_default_port_and_its_curl_line_works():
     with ExitStack() as stack:
         with suppress(OSError):  # then it is taken already

@@ -45,6 +45,7 @@ def tools(name):
     return [{"type": "function", "function": {"name": name, "description": words(name, 20)}}]
 
 
+@pytest.mark.needs_speed
 def test_a_preamble_ends_up_on_every_replica_and_its_conversations_spread_evenly(gateway):
     preamble = message("system", words("preamble", 15_000))
     scripts = [[Turn(words((user, turn), 800), max_tokens=30) for turn in range(5)] for user in range(64)]
@@ -58,6 +59,7 @@ def test_a_preamble_ends_up_on_every_replica_and_its_conversations_spread_evenly
     assert min(answer.cached_tokens for answer in last_turns) > 14_900
 
 
+@pytest.mark.needs_speed
 def test_conversations_that_began_together_on_one_preamble_each_stay_put(gateway):
     preamble = message("system", words("preamble", 15_000))
 

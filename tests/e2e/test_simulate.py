@@ -26,6 +26,7 @@ def one_run(*flags, policy="round-robin"):
     return results(*SMALL, *ONE_RUN, "--workload=hot", "--rate=6", f"--policy={policy}", *flags)[policy]
 
 
+@pytest.mark.needs_speed
 def test_the_seed_decides_the_table_and_threads_do_not():
     table = run(*SMALL, *ONE_RUN, "--threads=1").stdout
     assert "lmetric*" in table
@@ -34,6 +35,7 @@ def test_the_seed_decides_the_table_and_threads_do_not():
     assert run(*SMALL, *ONE_RUN, "--seed=2").stdout != table
 
 
+@pytest.mark.needs_speed
 def test_goodput_and_the_fewest_replicas_hold_when_run():
     flags = (*SMALL, "--workload=hot", "--policy=random")
     found = results(*flags, "--rate=60")["random"]

@@ -113,6 +113,7 @@ def test_a_prefix_is_sent_again_before_it_is_evicted(start_emulator, start_gatew
     assert ask(gateway.port, SYSTEM, "again").cached_tokens >= 980
 
 
+@pytest.mark.needs_speed
 def test_events_bring_back_a_declared_prefix_that_another_client_evicted(start_emulator, start_gateway):
     feed = free_port()
     engines = start_emulator(1, "--speed", 1000, "--cache-tokens", 60_000, "--kv-events", f"{HOST}:{feed}")
@@ -295,6 +296,7 @@ def test_a_prefix_that_is_no_request_is_refused_with_an_example(tmp_path, item):
     assert "role: system" in done.stderr
 
 
+@pytest.mark.needs_speed
 def test_the_simulator_gains_hit_rate_net_of_warming():
     def run(*flags):
         command = [binary(), "simulate", "--json", "--workload=mixed", "--replicas=2", "--policy=auto", "--rate=4"]
