@@ -9,6 +9,5 @@ list(FILTER lists EXCLUDE REGEX "^app/")
 list(TRANSFORM lists REPLACE "^(.*)/CMakeLists.txt$" "warmroute_\\1" OUTPUT_VARIABLE libraries)
 target_link_libraries(warmroute PRIVATE ${libraries})
 
-# Wiring is slow to optimise and runs once, and CLI11 most of all.
-target_compile_options(warmroute PRIVATE $<$<CONFIG:Release>:-Og>)
+# CLI11 is slow to optimise and runs once.
 set_source_files_properties(command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
