@@ -5,7 +5,6 @@ import os
 import random
 import shutil
 import signal
-import socket
 import ssl
 import subprocess
 import time
@@ -67,17 +66,9 @@ def warning(gateway, code):
     return next((entry["message"] for entry in gateway.status()["warnings"] if entry["code"] == code), "")
 
 
-def has_ipv6():
-    with suppress(OSError), socket.create_server(("::1", 0), family=socket.AF_INET6):
-        return True
-    return False
-
-
 @pytest.mark.parametrize("scheme", ["http", "https"])
 @pytest.mark.parametrize("host", [HOST, "localhost", "[::1]"])
 def test_the_sdk_streams_through_both_sides(stack, start_emulator, ca, scheme, host):
-    if host == "[::1]" and not has_ipv6():
-        pytest.skip("this machine has no IPv6 loopback")
     own = ca.issue("own")
     context = tls.server_context(own) if scheme == "https" else None
     engine_port = stack.enter_context(tls.front(start_emulator().ports[0], context, host.strip("[]")))
