@@ -171,5 +171,6 @@ const HostPort& Gateway::listen_address() const { return parts_->listen_address;
 const HostPort& Gateway::admin_address() const { return parts_->admin_address; }
 std::shared_ptr<const config::Settings> Gateway::settings() const { return parts_->runtime->snapshot()->settings; }
 proxy::Front& Gateway::front() { return *parts_->front; }
+runtime::Runtime& Gateway::runtime() { return *parts_->runtime; }
 
 }  // namespace warmroute::app

@@ -35,6 +35,7 @@ class Gateway {
   // Clients are asked to leave. Unless another process has `replaced` this one, it also becomes unready.
   void begin_stopping(bool replaced);
   proxy::Front& front();
+  runtime::Runtime& runtime();
 
  private:
   struct Parts;

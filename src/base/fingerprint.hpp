@@ -36,6 +36,9 @@ struct Fingerprint {
   Hash pinned_to = 0;               // the key of the one replica that can serve it; 0 for any
   Hash tenant = 0;                  // the hash of its tenant's name; 0 for none
   std::vector<Hash> token_marks{};  // of a prompt of token ids; filled in only for a pool with KV events
+  std::vector<Hash> subset{};       // the sorted keys of the replicas that it may go to; empty for all
+
+  [[nodiscard]] bool is_confined() const { return pinned_to != 0 || !subset.empty(); }
 
   [[nodiscard]] Fingerprint without_blocks() const {
     return {.model = model,
@@ -49,7 +52,8 @@ struct Fingerprint {
             .hint = hint,
             .continues = continues,
             .pinned_to = pinned_to,
-            .tenant = tenant};
+            .tenant = tenant,
+            .subset = subset};
   }
 };
 

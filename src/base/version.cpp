@@ -4,4 +4,6 @@ namespace warmroute {
 
 std::string_view version() { return WARMROUTE_VERSION; }
 
+Features built_in() { return {.zeromq = WITH_ZEROMQ != 0, .redis = WITH_REDIS != 0, .grpc = WITH_GRPC != 0}; }
+
 }  // namespace warmroute

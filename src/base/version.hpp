@@ -6,4 +6,13 @@ namespace warmroute {
 
 std::string_view version();
 
+// The optional libraries.
+struct Features {
+  bool zeromq = false;
+  bool redis = false;
+  bool grpc = false;
+};
+
+Features built_in();
+
 }  // namespace warmroute

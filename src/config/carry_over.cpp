@@ -94,6 +94,7 @@ std::vector<std::string> keep_until_restart(const Settings& running, Settings& l
   keep("record", &Settings::record);
   keep("state_file", &Settings::state_file);
   keep("takeover_socket", &Settings::takeover_socket);
+  keep("endpoint_picker", &Settings::endpoint_picker);
   return keys;
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/version.hpp"
 #include "config/replicas.hpp"
 #include "config/router_declaration.hpp"
 
@@ -44,6 +45,20 @@ bool is_same_host(const std::string& a, const std::string& b) {
 bool compete(const HostPort& a, const HostPort& b) {
   return a.port == b.port && a.port != 0 &&
          (is_same_host(a.host, b.host) || is_wildcard(a.host) || is_wildcard(b.host));
+}
+
+void check_picker(const Settings& settings, const Node& node, Mistakes& mistakes) {
+  const EndpointPicker& picker = settings.endpoint_picker;
+  const Place place = place_of(node, "listen");
+  if (!built_in().grpc) {
+    mistakes.add(place,
+                 "this warmroute was built without gRPC; drop endpoint_picker, or build with -DWARMROUTE_GRPC=ON");
+  }
+  if (compete(picker.listen, settings.listen) || compete(picker.listen, settings.admin)) {
+    mistakes.add(place,
+                 fmt::format("port {} is taken by listen or admin; give the picker another", picker.listen.port));
+  }
+  check_tls(picker.tls, /*needs_identity=*/node.find("tls") != nullptr, place_of(node, "tls"), mistakes);
 }
 
 class Checker {
@@ -173,6 +188,10 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
   report_router_conflicts(settings, root, mistakes);
   check_one_source(root, "admin_token", mistakes);
   check_tls(settings.tls, /*needs_identity=*/root.find("tls") != nullptr, place_of(root, "tls"), mistakes);
+  if (const auto* picker = root.find("endpoint_picker")) check_picker(settings, *picker, mistakes);
+  if (const auto* shared = root.find("shared_state")) {
+    for (const char* secret : {"password", "secret"}) check_one_source(*shared, secret, mistakes);
+  }
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.access_keys.size(); ++i) {
     checker.check_access_key(settings.access_keys[i], root.find("access_keys")->children[i]);

@@ -2,6 +2,7 @@
 
 #include "config/router_declaration.hpp"
 #include "config/routing_config.hpp"
+#include "config/shared_state_declaration.hpp"
 #include "config/types.hpp"
 #include "config/warm_prefix.hpp"
 
@@ -92,6 +93,29 @@ Type<TlsSettings> backend_tls() {
           O("key_file", &TlsSettings::key_file, path(), "The client certificate's PEM key"),
           O("verify", &TlsSettings::verify, boolean(), "If false, anybody on the way can pose as a backend"),
       });
+}
+
+Type<TlsSettings> picker_tls() {
+  using O = Option<TlsSettings>;
+  return block<TlsSettings>(
+      "the endpoint picker's tls",
+      {
+          O("cert_file", &TlsSettings::cert_file, path(),
+            "Serve gRPC over TLS with this PEM certificate and its chain"),
+          O("key_file", &TlsSettings::key_file, path(), "The certificate's PEM key"),
+          O("client_ca_file", &TlsSettings::ca_file, path(), "Admit only proxies with a certificate from these CAs"),
+      });
+}
+
+Type<EndpointPicker> endpoint_picker() {
+  using O = Option<EndpointPicker>;
+  return block<EndpointPicker>("the endpoint picker", {
+                                                          O("listen", &EndpointPicker::listen, host_port(),
+                                                            "Where Envoy's ext_proc filter connects")
+                                                              .required()
+                                                              .with_flag("endpoint_picker"),
+                                                          O("tls", &EndpointPicker::tls, picker_tls(), "TLS for Envoy"),
+                                                      });
 }
 
 Type<ResponseCache> response_cache() {
@@ -276,6 +300,8 @@ Type<Settings> settings() {
           O("takeover_socket", &Settings::takeover_socket, path(),
             "A Unix socket through which a new process takes over the ports")
               .with_flag(),
+          O("shared_state", &Settings::shared_state, shared_state(), "What makes several gateways route as one"),
+          O("endpoint_picker", &Settings::endpoint_picker, endpoint_picker(), "Also choose replicas for Envoy"),
           O("cascades", &Settings::cascades, list(cascade()), "Pairs of models, of which the small one is asked first"),
           O("routers", &Settings::routers, list(router()), "Each chooses a model by what a request asks for"),
           O("prices", &Settings::prices, list(price()), "What models cost, for routers that prefer the cheapest"),

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/version.hpp"
+
 namespace warmroute::config {
 namespace {
 
@@ -42,9 +44,9 @@ FeedPorts feed_ports(const Pool& pool, const Backend& backend) {
 Result<> check_own_ports(const FeedPorts& ports) {
   const auto& [events, replay] = ports;
   if (events.first == 0) return Error{"a replay socket needs a feed; give kv_events, or the pool's kv_events_port"};
-#ifndef WARMROUTE_ZEROMQ
-  return Error{"this warmroute was built without ZeroMQ; drop kv_events, or build with -DWARMROUTE_ZEROMQ=ON"};
-#endif
+  if (!built_in().zeromq) {
+    return Error{"this warmroute was built without ZeroMQ; drop kv_events, or build with -DWARMROUTE_ZEROMQ=ON"};
+  }
   if (std::max(events.first, replay.first) + events.count - 1 > std::numeric_limits<std::uint16_t>::max()) {
     return Error{"each rank adds its number to the ports of KV events, which takes them past 65535; choose lower ones"};
   }

@@ -14,6 +14,7 @@
 #include "config/cascade.hpp"
 #include "config/limits.hpp"
 #include "config/routers.hpp"
+#include "config/shared_state.hpp"
 #include "config/tenant.hpp"
 
 namespace warmroute::config {
@@ -80,6 +81,14 @@ struct Pool {
   bool operator==(const Pool&) const = default;
 };
 
+struct EndpointPicker {
+  HostPort listen;  // no host for none
+  TlsSettings tls;
+
+  [[nodiscard]] bool enabled() const { return !listen.host.empty(); }
+  bool operator==(const EndpointPicker&) const = default;
+};
+
 enum class LogLevel : std::uint8_t { debug, info, warning, error };
 
 // The public names, in the order of LogLevel.
@@ -113,6 +122,8 @@ struct Settings {
   Duration drain_timeout = 5min;
   std::string state_file;       // a path, or empty for none
   std::string takeover_socket;  // a path, or empty for none
+  SharedState shared_state;
+  EndpointPicker endpoint_picker;
   std::vector<Cascade> cascades;
   std::vector<Router> routers;
   std::vector<Price> prices;

@@ -310,7 +310,7 @@ void Router::admit_waiting(Time now) {
     const auto tried = tried_by(ticket);
     const auto availability = gather_candidates(entry.prompt, tried, now);
     if (availability == Availability::full) {
-      if (!tried.empty() || entry.prompt.pinned_to != 0)
+      if (!tried.empty() || entry.prompt.is_confined())
         continue;  // those behind it may use the replicas that it may not
       if (fleet_.serving(entry.prompt).size() == fleet_.active().size()) return;
       full_models.emplace_back(entry.prompt.model);

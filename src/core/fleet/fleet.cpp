@@ -46,7 +46,15 @@ std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
 }
 
 std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
-  if (prompt.pinned_to == 0) return serving(prompt.model);
+  if (!prompt.is_confined()) return serving(prompt.model);
+  if (prompt.pinned_to == 0) {
+    in_subset_.clear();
+    for (const ReplicaId id : serving(prompt.model)) {
+      if (std::ranges::binary_search(prompt.subset, replicas_[id].key)) in_subset_.push_back(id);
+    }
+    return in_subset_;
+  }
+  if (!prompt.subset.empty() && !std::ranges::binary_search(prompt.subset, prompt.pinned_to)) return {};
   for (const Replica& replica : replicas_) {
     if (replica.key == prompt.pinned_to && replica.membership != Replica::Membership::removed) return {&replica.id, 1};
   }

@@ -52,7 +52,8 @@ class Fleet {
   // The active replicas that list this model, or all of them if none does. Where only one model is listed, a
   // replica that came up without a list is taken to serve it too.
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
-  // The same, unless the prompt is pinned. Its replica serves it even while draining, since no other can.
+  // The same, unless the prompt is confined. A pinned one's replica serves it even while draining, since no other can.
+  // The result lasts until the next call.
   [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const;
   [[nodiscard]] bool any_speculative() const { return any_speculative_; }
   // Aliases do not count.
@@ -63,6 +64,7 @@ class Fleet {
 
   std::vector<Replica> replicas_;
   std::vector<ReplicaId> active_;
+  mutable std::vector<ReplicaId> in_subset_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
   std::size_t model_count_ = 0;
   bool any_speculative_ = false;

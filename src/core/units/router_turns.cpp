@@ -49,7 +49,7 @@ std::optional<Ticket> Router::choose_for_turn(Hash tenant, std::vector<std::stri
     const auto& [ticket, waiter] = entry;
     const Fingerprint& prompt = queue_.entries().at(ticket).prompt;
     const auto tried = tried_by(ticket);
-    const bool ordinary = tried.empty() && prompt.pinned_to == 0;
+    const bool ordinary = tried.empty() && !prompt.is_confined();
     if (ordinary && std::ranges::count(full_models, prompt.model) > 0) continue;
     const auto availability = gather_candidates(prompt, tried, now);
     if (availability == Availability::full) {

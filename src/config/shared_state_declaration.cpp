@@ -1,0 +1,76 @@
+#include "config/shared_state_declaration.hpp"
+
+#include <charconv>
+
+#include "base/percent.hpp"
+#include "base/version.hpp"
+#include "config/types.hpp"
+
+namespace warmroute::config {
+namespace {
+
+// redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]
+Result<RedisUrl> parse_redis_url(std::string_view text) {
+  if (!built_in().redis) {
+    return Error{"this warmroute was built without Redis; drop shared_state, or build with -DWARMROUTE_REDIS=ON"};
+  }
+  if (text.starts_with("rediss://") || text.starts_with("valkeys://")) {
+    return Error{"TLS to Redis is not supported; use redis://, through a TLS tunnel if need be"};
+  }
+  if (!text.starts_with("redis://") && !text.starts_with("valkey://")) return Error{"write it as redis://HOST:PORT"};
+  text.remove_prefix(text.find("://") + 3);
+  RedisUrl url;
+  if (const auto at = text.rfind('@'); at != std::string_view::npos) {
+    const auto colon = std::min(text.find(':'), at);
+    url.user = percent_decoded(text.substr(0, colon));
+    if (colon < at) url.password = percent_decoded(text.substr(colon + 1, at - colon - 1));
+    text.remove_prefix(at + 1);
+  }
+  if (const auto slash = text.find('/'); slash != std::string_view::npos) {
+    const auto number = text.substr(slash + 1);
+    const auto [end, error] = std::from_chars(number.begin(), number.end(), url.database);
+    if (!number.empty() && (error != std::errc{} || end != number.end())) {
+      return Error{"only a database's number may follow the port, as in redis://cache:6379/0"};
+    }
+    text = text.substr(0, slash);
+  }
+  const bool has_port = text.find(':') != std::string_view::npos && !text.ends_with(']');
+  auto address = parse_host_port(std::string(text) + (has_port ? "" : ":6379"));
+  if (!address || address->port == 0) return Error{"write it as redis://HOST:PORT, with one host"};
+  url.address = std::move(*address);
+  return url;
+}
+
+Type<RedisUrl> redis_url() {
+  const Shape shape{.expected = "a redis:// URL", .value_name = "URL"};
+  return {.shape = shape, .read = [shape](const Node& node, RedisUrl& url, const Reading& reading) {
+            if (!expect(node, Node::Kind::scalar, shape, reading)) return;
+            // The message never repeats the URL, which may hold a password.
+            if (auto parsed = parse_redis_url(node.text)) {
+              url = std::move(*parsed);
+            } else {
+              reading.mistakes->add(node.place, "shared_state.redis: " + parsed.error().message);
+            }
+          }};
+}
+
+}  // namespace
+
+Type<SharedState> shared_state() {
+  using O = Option<SharedState>;
+  return block<SharedState>(
+      "the shared state",
+      {
+          O("redis", &SharedState::redis, redis_url(), "The Redis or Valkey server through which gateways share")
+              .required()
+              .with_flag(),
+          O("password_env", &SharedState::password, secret_from_variable(), "The variable that holds its password"),
+          O("password_file", &SharedState::password, secret_from_file(), "The file that holds its password"),
+          O("secret_env", &SharedState::secret, secret_from_variable(),
+            "The variable that holds the secret which keys what is stored; without one, a random key is kept in Redis"),
+          O("secret_file", &SharedState::secret, secret_from_file(), "The file that holds that secret"),
+          O("name", &SharedState::name, name(), "Gateways share with those of the same name"),
+      });
+}
+
+}  // namespace warmroute::config
