@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "net/buffer.hpp"
@@ -8,28 +9,18 @@
 
 namespace warmroute::proxy {
 
+// These two change a body for good.
+void splice_into(net::Buffer& body, const prompt::Splice& splice);
+// Does nothing to a body that is no JSON object, or repeats the key.
+void set_member(net::Buffer& body, std::string_view key, const std::string& json);
+
 // The changes made to a request's body for one pool. Another pool must get the client's bytes.
 class BodyEdits {
  public:
-  void apply(const prompt::Splice& splice, net::Buffer& body) {
-    undoing_.push_back({.offset = splice.offset,
-                        .replaced_bytes = splice.text.size(),
-                        .text = std::string(body.view().substr(splice.offset, splice.replaced_bytes))});
-    replace(splice, body);
-  }
-
-  void undo(net::Buffer& body) {
-    for (; !undoing_.empty(); undoing_.pop_back()) replace(undoing_.back(), body);
-  }
+  void apply(const prompt::Splice& splice, net::Buffer& body);
+  void undo(net::Buffer& body);
 
  private:
-  static void replace(const prompt::Splice& splice, net::Buffer& body) {
-    const std::string rest(body.view().substr(splice.offset + splice.replaced_bytes));
-    body.truncate(splice.offset);
-    body.append(splice.text);
-    body.append(rest);
-  }
-
   std::vector<prompt::Splice> undoing_;
 };
 

@@ -1,6 +1,6 @@
 #include "proxy/clients.hpp"
 
-#include "proxy/exchange.hpp"
+#include "proxy/request.hpp"
 
 namespace warmroute::proxy {
 
@@ -25,7 +25,7 @@ void Clients::close_idle(Duration grace) {
 
 void Clients::cut_off() {
   for (const Client& client : open_) {
-    if (client.exchange != nullptr) client.exchange->cut_off();
+    if (client.request != nullptr) client.request->cut_off();
   }
 }
 

@@ -7,14 +7,14 @@
 
 namespace warmroute::proxy {
 
-class Exchange;
+struct Request;
 
 // One worker's open connections, so that they can be wound down. Only that worker's thread touches it.
 class Clients {
  public:
   struct Client {
     net::ServerConnection* connection = nullptr;
-    Exchange* exchange = nullptr;
+    Request* request = nullptr;
     std::optional<Time> idle_since;
   };
 
@@ -26,7 +26,7 @@ class Clients {
     Entry& operator=(const Entry&) = delete;
     ~Entry() { clients_.open_.erase(client_); }
 
-    void set_exchange(Exchange* exchange) { *client_ = {.connection = client_->connection, .exchange = exchange}; }
+    void set_request(Request* request) { *client_ = {.connection = client_->connection, .request = request}; }
 
    private:
     Clients& clients_;

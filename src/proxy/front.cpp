@@ -14,10 +14,11 @@ net::Task<> serve_client(std::shared_ptr<Worker> worker, Clients& clients, net::
   if (!worker->snapshot()->settings->tls.cert_file.empty()) client.accept_tls(worker->runtime().client_port_tls());
   Clients::Entry entry(clients, client);
   do {
-    Exchange exchange(*worker, client);
-    entry.set_exchange(&exchange);
+    Request request(*worker, client);
+    Exchange exchange(request);
+    entry.set_request(&request);
     co_await exchange.run(client);
-    entry.set_exchange(nullptr);
+    entry.set_request(nullptr);
   } while (client.reusable());
   co_await client.close();
 }

@@ -49,7 +49,7 @@ class Relay {
 
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
-  void hide_salt(std::string_view request_body) { salt_mask_ = std::make_unique<SaltMask>(request_body); }
+  void hide_salt(std::unique_ptr<SaltMask> mask) { salt_mask_ = std::move(mask); }
 
   // The length to promise the client, if any.
   [[nodiscard]] std::optional<std::uint64_t> length() const;
@@ -61,6 +61,7 @@ class Relay {
   // Tells the client that the reply broke off, where its format has a way.
   net::Task<> break_off(const wire::Problem& problem);
 
+  [[nodiscard]] const net::Head& head() const { return reply_.head(); }
   [[nodiscard]] const wire::ReplyReader& seen() const { return seen_; }
   [[nodiscard]] std::optional<Time> first_token_at() const { return first_token_at_; }
   // What a whole reply says of the replica.

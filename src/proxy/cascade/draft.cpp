@@ -22,12 +22,9 @@ bool is_unset(std::string_view json) { return json.empty() || json == "null" || 
 bool ask_for_logprobs(prompt::Api api, net::Buffer& body) {
   std::array<std::string_view, 1> asked;
   if (!prompt::JsonTree().locate(body.view(), prompt::keys("logprobs"), asked) || !is_unset(asked[0])) return false;
-  const auto set = [&body](std::string_view key, const std::string& json) {
-    if (const auto splice = prompt::splice_to_set(body.view(), key, json)) BodyEdits().apply(*splice, body);
-  };
   // One alternative is the least that works: llama.cpp gives 20 unless told, and for 0 not even the chosen token.
-  set("logprobs", api == prompt::Api::chat ? "true" : "1");
-  if (api == prompt::Api::chat) set("top_logprobs", "1");
+  set_member(body, "logprobs", api == prompt::Api::chat ? "true" : "1");
+  if (api == prompt::Api::chat) set_member(body, "top_logprobs", "1");
   return true;
 }
 

@@ -5,7 +5,6 @@
 #include <iterator>
 #include <utility>
 
-#include "proxy/problems.hpp"
 #include "proxy/repeats/key.hpp"
 
 namespace warmroute::proxy {
@@ -23,8 +22,8 @@ constexpr std::size_t failure_word_bytes_max = 32;
 
 }  // namespace
 
-void SharedCall::start(Worker& worker, Order order) {
-  const auto call = std::make_shared<SharedCall>(worker, std::move(order));
+void SharedCall::start(Request& first, Order order) {
+  const auto call = std::make_shared<SharedCall>(first, std::move(order));
   call->order_.answer->set_writer([loop = &net::Loop::current(), weak = std::weak_ptr(call)] {
     loop->post([weak] {
       if (const auto alive = weak.lock()) alive->look_at_readers();
@@ -33,15 +32,20 @@ void SharedCall::start(Worker& worker, Order order) {
   net::spawn(run(call));
 }
 
-SharedCall::SharedCall(Worker& worker, Order order)
-    : worker_(worker.shared_from_this()), order_(std::move(order)), exchange_(worker, *this) {}
+SharedCall::SharedCall(Request& first, Order order)
+    : worker_(first.worker.shared_from_this()),
+      order_(std::move(order)),
+      request_head_(first.client.request()),
+      request_(first.worker, *this) {
+  request_.derive_from(first, std::move(first.body));
+  request_.record.response_cache = telemetry::Repeat::miss;
+}
 
 SharedCall::~SharedCall() { order_.answer->set_writer(nullptr); }
 
 net::Task<> SharedCall::run(std::shared_ptr<SharedCall> call) {
-  Order& order = call->order_;
   try {
-    co_await call->exchange_.run_shared(order.snapshot, *order.pool, order.body, order.started_at, order.tenant);
+    co_await call->exchange_.run_derived_in(*call->order_.pool);
   } catch (...) {
     call->break_off();
     throw;
@@ -69,7 +73,7 @@ void SharedCall::take(std::string_view piece) {
     order_.answer->begin(std::move(head_));
   }
   fits_ = fits_ && cache().charge(*order_.answer, bytes);
-  worth_keeping_ = worth_keeping_ && fits_ && exchange_.reply_is_sound() && !reports_failure(piece);
+  worth_keeping_ = worth_keeping_ && fits_ && reply_is_sound() && !reports_failure(piece);
   if (!worth_keeping_) order_.answer->seal();
 }
 
@@ -126,34 +130,17 @@ void SharedCall::look_at_readers() {
   if (deserted_ && on_hangup_) std::exchange(on_hangup_, nullptr)();
 }
 
-// The shared call's own way through the Exchange.
-net::Task<> Exchange::run_shared(std::shared_ptr<const runtime::Snapshot> snapshot, runtime::Pool& pool,
-                                 net::Body& body, Time started_at, const config::Tenant* tenant) {
-  snapshot_ = std::move(snapshot);
-  tenant_ = tenant;
-  body_ = std::move(body);
-  started_at_ = started_at;
-  record_.response_cache = telemetry::Repeat::miss;
-  record_.phase = telemetry::Phase::admit;
-  make_call();
-  read_prompt();
-  if (const auto refusal = admit_to(pool)) {
-    fail(refused(*refusal, pool.name()), telemetry::End::gateway);
-  } else {
-    co_await forward();
-  }
-  co_await finish();
-}
-
-bool Exchange::reply_is_sound() const {
-  if (!error_code_.empty() || !unreachable_pools_.empty()) return false;
-  if (!relay_) return true;  // our own comments
-  const net::Head& reply = upstream_->reply().head();
+// Whether the reply so far may be given to others later.
+bool SharedCall::reply_is_sound() const {
+  if (!request_.error_code.empty() || exchange_.changed_pool()) return false;
+  const Relay* relay = exchange_.relay();
+  if (relay == nullptr) return true;  // our own comments
+  const net::Head& reply = relay->head();
   // A plain body that ends with its connection may have been cut, and a compressed one may hide an error.
-  const bool framed = relay_->carries_events() || reply.chunked || reply.content_length;
+  const bool framed = relay->carries_events() || reply.chunked || reply.content_length;
   const bool readable =
       net::equals_ignoring_case(reply.fields.find("content-encoding").value_or("identity"), "identity");
-  return relay_->outcome() == core::Outcome::served && framed && readable && !has_cache_directive(reply, "no-store");
+  return relay->outcome() == core::Outcome::served && framed && readable && !has_cache_directive(reply, "no-store");
 }
 
 }  // namespace warmroute::proxy

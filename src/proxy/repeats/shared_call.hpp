@@ -13,23 +13,18 @@ namespace warmroute::proxy {
 class SharedCall final : public net::Replier {
  public:
   struct Order {
-    net::Head request;
-    net::Body body;
-    std::shared_ptr<const runtime::Snapshot> snapshot;
-    const config::Tenant* tenant = nullptr;
     runtime::Pool* pool;  // of the snapshot
-    Time started_at;
     runtime::ResponseCache::Key key;
     std::shared_ptr<runtime::SharedAnswer> answer;
   };
 
-  // On the current loop, which is the worker's.
-  static void start(Worker& worker, Order order);
+  // Takes the first caller's body, and runs on its loop.
+  static void start(Request& first, Order order);
 
-  SharedCall(Worker& worker, Order order);
+  SharedCall(Request& first, Order order);
   ~SharedCall() override;
 
-  [[nodiscard]] const net::Head& request() const override { return order_.request; }
+  [[nodiscard]] const net::Head& request() const override { return request_head_; }
   void begin_reply(unsigned status, std::string_view reason, std::string_view fields,
                    std::optional<std::uint64_t> length) override;
   net::Task<net::Status> write(std::string_view piece) override;
@@ -41,6 +36,7 @@ class SharedCall final : public net::Replier {
  private:
   static net::Task<> run(std::shared_ptr<SharedCall> call);
   void take(std::string_view piece);
+  [[nodiscard]] bool reply_is_sound() const;
   bool reports_failure(std::string_view piece);
   void look_at_readers();
   void break_off();
@@ -48,6 +44,7 @@ class SharedCall final : public net::Replier {
 
   std::shared_ptr<Worker> worker_;
   Order order_;
+  net::Head request_head_;
   runtime::SharedAnswer::Head head_;
   std::string tail_;  // of the last piece, for words that are cut in two
   std::function<void()> on_hangup_;
@@ -58,7 +55,8 @@ class SharedCall final : public net::Replier {
   bool fits_ = true;
   bool worth_keeping_ = true;
   bool deserted_ = false;
-  Exchange exchange_;  // last, since it calls back as it ends
+  Request request_;  // after the rest, since it calls back as it ends
+  Exchange exchange_{request_};
 };
 
 }  // namespace warmroute::proxy

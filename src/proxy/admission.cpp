@@ -1,0 +1,126 @@
+#include "proxy/admission.hpp"
+
+#include <tuple>
+
+#include "prompt/usage_option.hpp"
+#include "proxy/kv_binding.hpp"
+#include "proxy/problems.hpp"
+#include "proxy/tenants/steps.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+void hash_head(Request& request, const runtime::Pool& pool) {
+  const auto bytes = pool.hashed_head_bytes();
+  if (bytes > 0) request.prompt.head_hash = request.call->head_hash(request.worker.reader(), request.bytes(), bytes);
+}
+
+void sample_for_prefix_breakers(Request& request, runtime::Pool& pool) {
+  if (!request.call->route().generates()) return;
+  request.worker.prefix_breakers().offer(pool, request.bytes(), request.started_at);
+}
+
+void offer_for_warming(const Request& request, runtime::Pool& pool) {
+  const auto& end = request.lease->wanted_prefix();
+  if (end) pool.warming().offer(request.call->route().api, request.bytes(), *end);
+}
+
+std::optional<prompt::Splice> asking_for_usage(const Request& request, const runtime::Pool& pool) {
+  const bool wanted = pool.asks_for_usage() && request.prompt.stream && !request.prompt.blocks.empty();
+  if (!wanted || !prompt::reports_usage_on_request(request.call->route().api)) return std::nullopt;
+  return prompt::splice_to_ask_for_usage(request.bytes());
+}
+
+}  // namespace
+
+runtime::Pool* Admission::choose_pool() {
+  request_.record.phase = telemetry::Phase::admit;
+  const auto pool = request_.call->choose_pool(request_.prompt, {});
+  if (pool) return *pool;
+  request_.fail(pool.error());
+  return nullptr;
+}
+
+bool Admission::admit(runtime::Pool& pool) {
+  request_.record.phase = telemetry::Phase::admit;
+  const auto refusal = try_pool(pool);
+  return !refusal || request_.fail(refused(*refusal, pool.name()));
+}
+
+std::optional<core::Refusal> Admission::try_pool(runtime::Pool& pool) {
+  hash_head(request_, pool);
+  mark_token_ids(request_, pool);
+  auto lease = pool.admit(request_.prompt, {.route = request_.call->route().name, .read_at = request_.started_at});
+  if (!lease) return lease.error();
+  request_.lease.emplace(std::move(*lease));
+
+  sample_for_prefix_breakers(request_, pool);
+  edit(request_.call->edit(pool, request_.bytes()));
+  offer_for_warming(request_, pool);
+  edit(withholding_salt(request_, pool));
+  const auto for_usage = asking_for_usage(request_, pool);
+  edit(for_usage);
+  hides_usage_ = for_usage.has_value();
+
+  const bool needs_blocks = request_.worker.runtime().recorder() != nullptr || pool.follows_kv_events();
+  if (!needs_blocks) request_.drop_blocks();  // the index has them now
+  return std::nullopt;
+}
+
+void Admission::edit(const std::optional<prompt::Splice>& splice) {
+  if (splice) edits_.apply(*splice, request_.body.bytes);
+}
+
+void Admission::undo_edits() {
+  edits_.undo(request_.body.bytes);
+  hides_usage_ = false;
+}
+
+net::Task<bool> Admission::wait_in_queue() {
+  request_.record.phase = telemetry::Phase::admit;
+  auto& lease = request_.lease;
+  auto refusal = lease->take_turn(request_.turn.begin());
+  if (!refusal && lease->waiting()) {
+    co_await request_.turn.event().wait(Clock::now() + request_.limits().queue_timeout);
+    if (request_.client_left) co_return false;
+    if (request_.is_cut_off) co_return request_.fail(shutting_down());
+    refusal = lease->take_turn(nullptr);
+  }
+  if (!lease->waiting() || fall_back(core::Outcome::busy)) co_return true;
+  request_.outcome = core::Outcome::busy;
+  co_return request_.fail(refused(refusal.value_or(core::Refusal::queue_timeout), lease->pool().name()));
+}
+
+bool Admission::move_on(core::Outcome outcome) {
+  if (request_.lease->retry(outcome) || request_.lease->requeue(outcome)) return true;
+  return (outcome == core::Outcome::unreachable && move_to_next_pool()) || fall_back(outcome);
+}
+
+bool Admission::move_to_next_pool() {
+  request_.lease->finish(core::Outcome::unreachable, {});
+  unreachable_pools_.push_back(&request_.lease->pool());
+  undo_edits();
+  request_.read_prompt();  // its blocks went to the last pool's index
+  const auto pool = request_.call->choose_pool(request_.prompt, unreachable_pools_);
+  return pool && !try_pool(**pool).has_value();
+}
+
+// If no other model takes the request, all stays as it was.
+bool Admission::fall_back(core::Outcome outcome) {
+  if (fallback_ == nullptr || !fallback_->has_next() || request_.client.reply_began()) return false;
+  runtime::Lease failed = std::move(*request_.lease);
+  const std::string sent(request_.bytes());
+  auto before = std::tuple(edits_, request_.prompt, hides_usage_);
+  if (fallback_->admit_next()) {
+    unreachable_pools_.clear();
+    failed.finish(outcome, {});
+    return true;
+  }
+  request_.lease.emplace(std::move(failed));
+  request_.body.bytes.truncate(0);
+  request_.body.bytes.append(sent);
+  std::tie(edits_, request_.prompt, hides_usage_) = std::move(before);
+  return false;
+}
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "proxy/body_edits.hpp"
+#include "proxy/request.hpp"
+
+namespace warmroute::proxy {
+
+// Gets a request its lease, and moves it after a failure: to another replica, the queue, another pool or another model.
+// It owns the edits that a pool's settings ask for, since they must not follow the request elsewhere.
+class Admission {
+ public:
+  // What else may serve a request that its model has failed.
+  class Fallback {
+   public:
+    virtual ~Fallback() = default;
+    [[nodiscard]] virtual bool has_next() const = 0;
+    // True if the request has a new lease.
+    virtual bool admit_next() = 0;
+  };
+
+  explicit Admission(Request& request) : request_(request) {}
+
+  // These three fail the request if they give nothing. The lease may have to wait.
+  runtime::Pool* choose_pool();
+  bool admit(runtime::Pool& pool);
+  net::Task<bool> wait_in_queue();
+
+  std::optional<core::Refusal> try_pool(runtime::Pool& pool);
+  void undo_edits();
+  void set_fallback(Fallback* fallback) { fallback_ = fallback; }
+  // After a failed attempt. False if the request has nowhere else to go.
+  bool move_on(core::Outcome outcome);
+
+  // We asked for it, and the client did not.
+  [[nodiscard]] bool hides_usage() const { return hides_usage_; }
+  [[nodiscard]] bool changed_pool() const { return !unreachable_pools_.empty(); }
+
+ private:
+  void edit(const std::optional<prompt::Splice>& splice);
+  bool move_to_next_pool();
+  bool fall_back(core::Outcome outcome);
+
+  Request& request_;
+  Fallback* fallback_ = nullptr;
+  BodyEdits edits_;
+  bool hides_usage_ = false;
+  std::vector<const runtime::Pool*> unreachable_pools_;
+};
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+
+#include "proxy/admission.hpp"
+#include "proxy/deadlines.hpp"
+#include "proxy/keep_open.hpp"
+#include "proxy/relay.hpp"
+#include "proxy/request.hpp"
+
+namespace warmroute::proxy {
+
+// Takes a request with a lease to its replica and the reply to the client, and judges each failure on the way.
+class Forwarder final : public Watched {
+ public:
+  Forwarder(Request& request, Admission& admission) : request_(request), admission_(admission) {}
+
+  void begin();
+  // True once there is the head of a reply that is worth relaying, or that no retry can improve on.
+  net::Task<bool> connect();
+  // True if the reply failed before the client had a byte, and the lease has moved on.
+  net::Task<bool> relay();
+  void end();
+
+  // Until the first token: leaves a replica that has hung, and keeps the client's stream open.
+  void look(Time now) override;
+
+  [[nodiscard]] const Relay* current_relay() const { return relay_ ? &*relay_ : nullptr; }
+
+ private:
+  // Why no reply began, and what that says of the replica.
+  struct Miss {
+    net::Fault fault;
+    core::Outcome outcome;
+  };
+
+  [[nodiscard]] std::string head_for(const net::Origin& origin) const;
+  net::Task<std::optional<Miss>> attempt();
+  bool retry(core::Outcome outcome);
+  bool recover(Miss miss);
+  void drop_reply();
+
+  bool begin_relay();
+  net::Task<> fail_with_reply();
+  void record_reply(bool whole);
+  net::Task<> break_off(net::Fault fault);
+
+  Request& request_;
+  Admission& admission_;
+  Deadlines deadlines_{request_};
+  KeepOpen keep_open_{request_};
+  net::Origin::Connection upstream_;
+  std::optional<Relay> relay_;
+  Time attempted_at_;
+  bool resent_ = false;  // the free resend after a stale connection is spent
+  bool replica_hangs_ = false;
+};
+
+}  // namespace warmroute::proxy

@@ -1,0 +1,70 @@
+#include "proxy/request.hpp"
+
+#include "proxy/apis/apis.hpp"
+#include "proxy/fields.hpp"
+#include "proxy/tenants/screen.hpp"
+
+namespace warmroute::proxy {
+
+static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
+
+void Request::make_call() {
+  call = call_for({.request = client.request(), .snapshot = *snapshot, .runtime = worker.runtime(), .tenant = tenant});
+}
+
+void Request::derive_from(const Request& outer, net::Body its_body) {
+  snapshot = outer.snapshot;
+  tenant = outer.tenant;
+  started_at = outer.started_at;
+  body = std::move(its_body);
+  make_call();
+}
+
+void Request::read_prompt() {
+  prompt = call->fingerprint(worker.reader(), bytes());
+  if (tenant != nullptr) assign(prompt, call->route().api, *tenant);
+  prompt.body_bytes = static_cast<std::uint32_t>(bytes().size());
+}
+
+bool Request::fail(wire::Problem why, telemetry::End end) {
+  record.end = end;
+  problem = std::make_unique<wire::Problem>(call->explain(std::move(why)));
+  error_code = problem->code;
+  return false;
+}
+
+void Request::identify(std::optional<std::string_view> from_replica) {
+  const auto given = from_replica ? from_replica : client.request().fields.find("x-request-id");
+  if (given) id = *given;
+  if (id.empty()) id = worker.new_request_id();
+  if (lease) lease->identify(id);
+}
+
+void Request::append_own_fields(std::string& lines, const net::Head* reply) {
+  const std::string_view field = call->request_id_field();
+  const auto from_replica = reply == nullptr ? std::nullopt : reply->fields.find(field);
+  if (reply != nullptr || id.empty()) identify(from_replica);
+  if (!settings().reply_headers) return;
+  if (!from_replica) net::append_field(lines, field, id);
+  if (lease && !lease->waiting()) append_routing_fields(lines, *lease->backend(), lease->grant());
+  if (!labels.empty()) lines += labels;
+}
+
+void Request::watch_client() {
+  client.on_hangup([this] { note_client_left(); });
+}
+
+void Request::note_client_left() {
+  client_left = true;
+  record.end = telemetry::End::client;
+  turn.interrupt();
+  if (interrupt) interrupt();
+}
+
+void Request::cut_off() {
+  is_cut_off = true;
+  turn.interrupt();
+  if (interrupt) interrupt();
+}
+
+}  // namespace warmroute::proxy
