@@ -124,6 +124,10 @@ JsonReply set_draining(const runtime::Runtime& runtime, std::string_view name, b
   if (!found->pool->set_draining(*found->replica.backend, draining)) {
     return refuse(409, "conflict", "That replica has been removed.");
   }
+  const auto changed = find(runtime, name);
+  if (!draining && changed && changed->replica.membership == core::Replica::Membership::draining) {
+    return refuse(409, "conflict", "Its pod is terminating or not ready. It takes requests once Kubernetes says so.");
+  }
   telemetry::log(telemetry::Level::info, "{} was {} through the admin port", name, draining ? "drained" : "resumed");
   return show(runtime, name);
 }

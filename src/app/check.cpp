@@ -10,6 +10,7 @@
 #include "app/commands.hpp"
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
+#include "config/conflicts.hpp"
 #include "config/reference.hpp"
 #include "config/replicas.hpp"
 
@@ -30,6 +31,7 @@ void print_summary(const config::Settings& settings) {
   for (const auto& pool : settings.pools) {
     fmt::print("pool {}: policy {}{}\n", pool.name, to_string(pool.policy.kind),
                pool.api_key.empty() ? "" : ", with an API key");
+    if (pool.discovers()) fmt::print("  discovered in {}\n", config::describe_source(pool.kubernetes, pool.dns));
     for (const auto& backend : pool.backends) {
       for (const auto& replica : config::replicas_of(pool, backend)) {
         fmt::print("  {}  {}{}{}\n", replica.name, to_string(backend.url),
@@ -44,6 +46,14 @@ void print_summary(const config::Settings& settings) {
   }
 }
 
+Json to_json(const config::KubernetesService& service) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"service", service.name},
+          {"namespace", or_null(service.name_space)},
+          {"port", or_null(service.port)},
+          {"scheme", config::scheme_names.at(static_cast<std::size_t>(service.scheme))}};
+}
+
 Json to_json(const config::Pool& pool) {
   auto backends = Json::array();
   for (const auto& backend : pool.backends) {
@@ -55,10 +65,13 @@ Json to_json(const config::Pool& pool) {
       backends.push_back(std::move(entry));
     }
   }
-  return {{"name", pool.name},
-          {"policy", to_string(pool.policy.kind)},
-          {"has_api_key", !pool.api_key.empty()},
-          {"backends", backends}};
+  Json entry{{"name", pool.name},
+             {"policy", to_string(pool.policy.kind)},
+             {"has_api_key", !pool.api_key.empty()},
+             {"backends", backends}};
+  if (!pool.kubernetes.name.empty()) entry["kubernetes"] = to_json(pool.kubernetes);
+  if (!pool.dns.address.host.empty()) entry["dns"] = to_string(pool.dns);
+  return entry;
 }
 
 void print_verdict_json(const Result<config::Settings>& settings, const std::vector<std::string>& warnings) {
@@ -82,6 +95,9 @@ int check(const CheckArguments& arguments) {
   const auto settings = load_settings(arguments.sources);
   auto warnings = config::warnings(arguments.sources);
   if (settings) std::ranges::move(isolation_warnings(*settings, arguments.probe), std::back_inserter(warnings));
+  if (const auto known = settings ? config::check_api_server(*settings) : Result<>(); !known) {
+    warnings.push_back(known.error().message);
+  }
   if (arguments.json) {
     print_verdict_json(settings, warnings);
     return settings ? exit_success : exit_usage;

@@ -11,7 +11,9 @@
 #include "admin/admin.hpp"
 #include "app/state_file.hpp"
 #include "config/carry_over.hpp"
+#include "config/conflicts.hpp"
 #include "telemetry/log.hpp"
+#include "watch/discovery/discovery.hpp"
 #include "watch/keep_warm.hpp"
 #include "watch/queue_watch.hpp"
 #include "watch/replica_watch.hpp"
@@ -21,6 +23,7 @@ namespace warmroute::app {
 namespace {
 
 constexpr Duration first_look_time = 1s;
+constexpr Duration first_answer_time = 5s;
 // One thread relays tens of thousands of events a second, and a container's quota may be far below its host's cores.
 constexpr int default_threads_max = 4;
 
@@ -30,15 +33,24 @@ std::uint32_t default_threads() {
   return static_cast<std::uint32_t>(std::clamp(CPU_COUNT(&cores), 1, default_threads_max));
 }
 
-void await_first_look(runtime::Roster& roster) {
+void await_first_look(Duration patience, const std::function<void(const watch::FirstLook&)>& start_watches) {
   std::future<void> all_looked;
   {
     // The future becomes ready as the last watch drops its share of the promise.
     const auto first_look = std::make_shared<std::promise<void>>();
     all_looked = first_look->get_future();
-    roster.watch_newcomers(first_look);
+    start_watches(first_look);
   }
-  all_looked.wait_for(first_look_time);
+  all_looked.wait_for(patience);
+}
+
+void await_sources(watch::Discovery& discovery) {
+  await_first_look(first_answer_time, [&](const auto& first_look) { discovery.follow_settings(first_look); });
+}
+
+void await_probes(runtime::Roster& roster) {
+  await_first_look(first_look_time, [&](const auto& first_look) { roster.watch_newcomers(first_look); });
+  roster.let_go();
 }
 
 runtime::Roster::StartWatches watches_on(net::Loop& loop, runtime::Runtime& runtime) {
@@ -78,6 +90,7 @@ struct Gateway::Parts {
   std::optional<runtime::Runtime> runtime;
   std::optional<runtime::Roster> roster;
   net::Loop control{"control"};
+  std::optional<watch::Discovery> discovery;
   std::optional<proxy::Front> front;
 };
 
@@ -89,6 +102,7 @@ Result<Gateway> Gateway::start(config::Settings settings) {
 
 Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
+  if (const auto known = config::check_api_server(settings); !known) return known.error();
   auto access_log = reopened(nullptr, settings.access_log);
   if (!access_log) return access_log.error();
   Result<std::unique_ptr<telemetry::Recorder>> recorder;
@@ -103,10 +117,11 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   const TlsSettings tls = runtime.snapshot()->settings->tls;
   if (const auto loaded = load_certificate(runtime, tls); !loaded) return loaded.error();
-  restore_state(runtime);
   parts->control.spawn(watch::watch_tls_files(runtime));
   runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
-  await_first_look(roster);
+  await_sources(parts->discovery.emplace(runtime, roster));
+  restore_state(runtime);  // once the replicas are known, and before a probe can show that one has restarted
+  await_probes(roster);
   parts->control.spawn(watch::keep_warm(runtime));
   parts->control.spawn(watch::watch_queues(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
@@ -144,13 +159,14 @@ void Gateway::reload(Result<config::Settings> loaded) {
 
 // Whatever can fail comes before anything that changes.
 Result<> Gateway::apply(config::Settings settings) {
+  if (const auto known = config::check_api_server(settings); !known) return known.error();
   auto access_log = reopened(parts_->runtime->snapshot()->access_log, settings.access_log);
   if (!access_log) return access_log.error();
   if (const auto loaded = load_certificate(*parts_->runtime, settings.tls); !loaded) return loaded.error();
   telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
   parts_->roster->reload(std::move(settings), std::move(*access_log));
-  await_first_look(*parts_->roster);
-  parts_->roster->let_go();
+  await_sources(*parts_->discovery);
+  await_probes(*parts_->roster);
   return {};
 }
 

@@ -38,7 +38,7 @@ void keep_changes_by_hand(const Pool& declared, const Pool& running, Pool& pool,
     backend.name_is_generated = true;  // so it keeps its name, unless the file gives that to another
     backends.push_back(std::move(backend));
   }
-  if (!backends.empty()) pool.backends = std::move(backends);
+  if (!backends.empty() || pool.discovers()) pool.backends = std::move(backends);
 }
 
 template <class Visit>

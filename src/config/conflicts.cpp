@@ -8,6 +8,7 @@
 #include "base/version.hpp"
 #include "config/replicas.hpp"
 #include "config/router_declaration.hpp"
+#include "config/spelling.hpp"
 
 namespace warmroute::config {
 namespace {
@@ -71,9 +72,9 @@ class Checker {
     check_variant(pool, node);
     check_one_source(node, "api_key", *mistakes_);
     check_tls(pool.tls, /*needs_identity=*/false, place_of(node, "tls"), *mistakes_);
+    check_source(pool, node);
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
-    if (pool.backends.empty()) mistakes_->add(backends->place, "a pool needs at least one backend");
     for (std::size_t i = 0; i < pool.backends.size(); ++i) {
       check_backend(pool.backends[i], backends->children[i]);
       check_replicas(pool, pool.backends[i], backends->children[i]);
@@ -122,6 +123,28 @@ class Checker {
   }
 
  private:
+  void check_source(const Pool& pool, const Node& node) {
+    const auto* dns = node.find("dns");
+    const auto* service = node.find("kubernetes");
+    if (dns != nullptr && service != nullptr) mistakes_->add(dns->place, "give either kubernetes or dns, not both");
+    if (dns != nullptr || service != nullptr) {
+      const auto feeds = check_feeds(pool, Backend{}, {});
+      if (!feeds) mistakes_->add(place_of(node, "kv_events_port"), feeds.error().message);
+      return;
+    }
+    // A misspelt key has been reported already.
+    const auto means_source = [](const Node& entry) {
+      return closest(entry.key, {"backends", "kubernetes", "dns"}).has_value();
+    };
+    const auto* backends = node.find("backends");
+    if (backends == nullptr && node.kind == Node::Kind::map && std::ranges::none_of(node.children, means_source)) {
+      mistakes_->add(node.place, R"(a pool needs "backends", "kubernetes" or "dns")");
+    }
+    if (backends != nullptr && backends->kind == Node::Kind::list && pool.backends.empty()) {
+      mistakes_->add(backends->place, "a pool needs at least one backend");
+    }
+  }
+
   void check_variant(const Pool& pool, const Node& node) {
     for (const char* key : {"policy", "prefix_length", "concurrency_threshold"}) {
       const auto* own = node.find(key);
@@ -178,6 +201,16 @@ class Checker {
 
 bool reaches(const HostPort& target, const HostPort& listener) {
   return compete(target, listener) && (is_this_machine(target.host) || target.host == listener.host);
+}
+
+Result<> check_api_server(const Settings& settings) {
+  const auto needs_it = [](const Pool& pool) { return !pool.kubernetes.name.empty(); };
+  const auto pool = std::ranges::find_if(settings.pools, needs_it);
+  if (pool == settings.pools.end() || !settings.kubernetes.server.address.host.empty()) return {};
+  return Error{
+      fmt::format("pool {} needs the Kubernetes API, and KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT do not "
+                  "name it; run in a pod, or give kubernetes.api_server",
+                  pool->name)};
 }
 
 void report_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {

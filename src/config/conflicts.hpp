@@ -12,4 +12,7 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
 // Whether a connection to `target` would arrive at `listener`, as far as can be told without a look-up.
 bool reaches(const HostPort& target, const HostPort& listener);
 
+// Whether the Kubernetes API is known, if it is needed. Settings without it are valid, as they may be meant for a pod.
+Result<> check_api_server(const Settings& settings);
+
 }  // namespace warmroute::config

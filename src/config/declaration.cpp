@@ -1,5 +1,6 @@
 #include "config/declaration.hpp"
 
+#include "config/discovery_declaration.hpp"
 #include "config/router_declaration.hpp"
 #include "config/routing_config.hpp"
 #include "config/shared_state_declaration.hpp"
@@ -190,7 +191,10 @@ Type<Pool> pool() {
       "a pool",
       {
           O("name", &Pool::name, name(), "Shown in logs and metrics").required(),
-          O("backends", &Pool::backends, list(backend()), "The engines to route to").required().with_flag("backend"),
+          O("backends", &Pool::backends, list(backend()), "The engines to route to, beside those that are discovered")
+              .with_flag("backend"),
+          O("kubernetes", &Pool::kubernetes, kubernetes_service(), "Discover the engines in a Kubernetes Service"),
+          O("dns", &Pool::dns, url(), "Discover the engines at every address of this URL's host").with_flag(),
           O("policy", in_policy<&PolicySettings::kind>, choice<PolicyKind>(policy_names), "How a replica is chosen")
               .with_flag(),
           O("prefix_length", in_policy<&PolicySettings::prefix_length>, integer(1024, 65536),
@@ -300,6 +304,7 @@ Type<Settings> settings() {
           O("takeover_socket", &Settings::takeover_socket, path(),
             "A Unix socket through which a new process takes over the ports")
               .with_flag(),
+          O("kubernetes", &Settings::kubernetes, kubernetes_api(), "How the Kubernetes API is reached"),
           O("shared_state", &Settings::shared_state, shared_state(), "What makes several gateways route as one"),
           O("endpoint_picker", &Settings::endpoint_picker, endpoint_picker(), "Also choose replicas for Envoy"),
           O("cascades", &Settings::cascades, list(cascade()), "Pairs of models, of which the small one is asked first"),

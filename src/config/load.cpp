@@ -9,6 +9,7 @@
 
 #include "config/conflicts.hpp"
 #include "config/declaration.hpp"
+#include "config/discovery_declaration.hpp"
 #include "config/overrides.hpp"
 #include "config/salts.hpp"
 #include "config/spelling.hpp"
@@ -91,13 +92,16 @@ Result<Settings> load(const Sources& sources) {
   const Reading reading{.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes};
   type.read(*root, settings, reading);
   read_default_token(settings, reading);
+  find_api_server(settings.kubernetes, sources.environment);
   for (auto& pool : settings.pools) fill_in_names(pool);
   report_conflicts(settings, *root, mistakes);
   derive_salts(settings);
   salt_prefixes(settings, *root, mistakes);
 
   if (settings.pools.empty() && mistakes.empty()) {
-    mistakes.add({}, "there are no backends; give --backend URL, or list them under \"pools\" in a --config file");
+    mistakes.add({},
+                 "there are no backends; give --backend URL, --kubernetes-service NAME or --dns URL, or list them "
+                 "under \"pools\" in a --config file");
   }
   if (!mistakes.empty()) return mistakes.to_error();
   return settings;

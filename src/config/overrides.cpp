@@ -54,6 +54,12 @@ bool is_default_pool(const Node& pool) {
   return name != nullptr && name->text == default_pool;
 }
 
+// These say where one pool's engines are, while a pool's other flags apply to every pool.
+bool forms_default_pool(const Shape& option) {
+  return option.flag == "--backend" || option.flag == "--dns" || option.flag == "--kubernetes-service" ||
+         (option.key == "kubernetes" && std::ranges::any_of(option.children, forms_default_pool));
+}
+
 void add_default_pool(Node& root, const Place& place) {
   auto& pools = entry_or_new(root, "pools", Node::Kind::list);
   if (pools.kind != Node::Kind::list || std::ranges::any_of(pools.children, is_default_pool)) return;
@@ -67,7 +73,7 @@ void override_below(Node& node, const Shape& shape, const Sources& sources) {
   }
   if (shape.kind != Shape::Kind::block || node.kind != Node::Kind::map) return;
   for (const auto& option : shape.children) {
-    if (option.key == "backends" && !is_default_pool(node)) continue;
+    if (forms_default_pool(option) && !is_default_pool(node)) continue;
     if (auto given = override_for(option, sources)) {
       node.children.push_back(std::move(*given));
     } else if (auto* entry = node.find(option.key)) {
@@ -84,8 +90,8 @@ void override_below(Node& node, const Shape& shape, const Sources& sources) {
 
 void apply_overrides(const Sources& sources, const Shape& shape, Node& root) {
   for (const auto* option : flagged_options(shape)) {
-    if (option->key != "backends" || root.kind != Node::Kind::map) continue;
-    if (const auto backends = override_for(*option, sources)) add_default_pool(root, backends->place);
+    if (!forms_default_pool(*option) || root.kind != Node::Kind::map) continue;
+    if (const auto given = override_for(*option, sources)) add_default_pool(root, given->place);
   }
   override_below(root, shape, sources);
 }

@@ -12,6 +12,7 @@
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
 #include "config/cascade.hpp"
+#include "config/discovery.hpp"
 #include "config/limits.hpp"
 #include "config/routers.hpp"
 #include "config/shared_state.hpp"
@@ -77,7 +78,10 @@ struct Pool {
   std::vector<std::string> warm;  // request bodies
   KeepWarm keep_warm = KeepWarm::declared;
   std::uint64_t keep_warm_bytes_max = std::uint64_t{64} << 20U;
+  KubernetesService kubernetes{};
+  Url dns{};  // no host for none
 
+  [[nodiscard]] bool discovers() const { return !kubernetes.name.empty() || !dns.address.host.empty(); }
   bool operator==(const Pool&) const = default;
 };
 
@@ -122,6 +126,7 @@ struct Settings {
   Duration drain_timeout = 5min;
   std::string state_file;       // a path, or empty for none
   std::string takeover_socket;  // a path, or empty for none
+  KubernetesApi kubernetes;
   SharedState shared_state;
   EndpointPicker endpoint_picker;
   std::vector<Cascade> cascades;

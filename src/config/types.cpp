@@ -71,6 +71,11 @@ Type<T> amount(Shape shape, std::span<const Unit> units, Shape::Range range) {
 
 bool is_control(unsigned char c) { return std::iscntrl(c) != 0; }
 
+bool is_dns_label(std::string_view text) {
+  return is_name(text) && text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos &&
+         !text.ends_with('-');
+}
+
 std::string as_written(const std::string& text) { return text; }
 
 // A key pasted in place of its variable's name must not be repeated, so only a NAME_LIKE_THIS is.
@@ -196,7 +201,7 @@ Type<Url> url() {
   return scalar<Url>(
       {.expected = "an http:// or https:// URL", .value_name = "URL"},
       [](const std::string& text, const Environment&) { return parse_url(text); },
-      [](const Url& value) { return to_string(value); });
+      [](const Url& value) { return value.address.host.empty() ? "" : to_string(value); });
 }
 
 Type<std::string> path() {
@@ -222,6 +227,28 @@ Type<std::string> name() {
        .value_name = "NAME"},
       [](const std::string& text, const Environment&) -> Result<std::string> {
         if (!is_name(text)) return Error{};
+        return text;
+      },
+      as_written);
+}
+
+Type<std::string> kubernetes_name() {
+  return scalar<std::string>(
+      {.expected = fmt::format("up to {} lower-case letters, digits and '-'", name_bytes_max), .value_name = "NAME"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        if (is_dns_label(text)) return text;
+        if (text.find_first_of("./:") == std::string::npos) return Error{};
+        return Error{"give the name alone; the file's kubernetes block has keys for the namespace and the port"};
+      },
+      as_written);
+}
+
+Type<std::string> kubernetes_port() {
+  return scalar<std::string>(
+      {.expected = "a port's name, or a number from 1 to 65535", .value_name = "PORT"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        const bool is_number = text.find_first_not_of("0123456789") == std::string::npos;
+        if (is_number ? !parse_amount(text, no_unit, {.min = 1, .max = 65535}) : !is_dns_label(text)) return Error{};
         return text;
       },
       as_written);

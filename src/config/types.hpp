@@ -27,6 +27,10 @@ Type<std::string> path();
 Type<std::string> name();
 bool is_name(std::string_view text);
 
+// Of a Service or a namespace.
+Type<std::string> kubernetes_name();
+Type<std::string> kubernetes_port();  // its name or number
+
 // A model's name as its engine lists it.
 Type<std::string> listed_model();
 

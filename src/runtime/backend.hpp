@@ -40,8 +40,12 @@ struct Backend {
   std::string kv_events{};               // tcp://HOST:PORT or empty, as is the next
   std::string kv_events_replay{};
   bool speculative = false;
+  bool discovered = false;
+  std::string pod_uid{};  // tells a new pod from the last one at its address
 
-  [[nodiscard]] std::string identity() const { return to_string(url) + (rank ? "#" + std::to_string(*rank) : ""); }
+  [[nodiscard]] std::string identity() const {
+    return to_string(url) + (rank ? "#" + std::to_string(*rank) : "") + (pod_uid.empty() ? "" : "@" + pod_uid);
+  }
   // The same as its core::Replica's.
   [[nodiscard]] Hash key() const { return hash_bytes(identity()); }
 

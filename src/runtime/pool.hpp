@@ -10,6 +10,7 @@
 #include "config/settings.hpp"
 #include "core/router.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/found.hpp"
 #include "runtime/lease.hpp"
 #include "runtime/pool_warming.hpp"
 #include "runtime/response_cache.hpp"
@@ -38,10 +39,12 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // One thread at a time. Replicas that the settings have dropped serve on until let_go().
   void configure(const config::Pool& settings);
+  // The same for the replicas that are discovered, which configure() leaves alone.
+  void set_found(const config::Pool& settings, const std::vector<FoundBackend>& found);
   void let_go();
   // Ends the watches of a pool that is no longer listed. The requests that it has, or has queued, are still served.
   void close();
-  // False if the replica has been removed.
+  // False if the replica has been removed. One that its source has withdrawn drains either way.
   bool set_draining(const Backend& backend, bool draining);
   std::vector<std::shared_ptr<const Backend>> take_unwatched();
   // Once this is false, what is observed of the backend is ignored.
@@ -103,6 +106,14 @@ class Pool : public std::enable_shared_from_this<Pool> {
     bool leaving = false;
     bool watched = false;
     UnboundPrompts unbound;
+    bool drained = false;    // by hand
+    bool withdrawn = false;  // its pod is terminating or not ready
+  };
+
+  struct Wanted {
+    Backend backend;
+    Hash key = 0;
+    bool withdrawn = false;
   };
 
   struct Waiter {
@@ -118,8 +129,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool requeue(Lease& lease, core::Outcome outcome);
   bool give_up_if_hung(const Lease& lease);
   void log_ejection(const Backend& backend);
-  std::vector<Backend> backends_for(const config::Pool& settings);
-  void enlist(Backend backend);
+  void want(const config::Pool& settings, const config::Backend& engine, const FoundBackend* found,
+            std::vector<Wanted>& wanted);
+  void enlist(std::vector<Wanted> wanted, bool discovered);
+  void seat(Wanted wanted, core::ReplicaId id);
+  void renew_membership(const Member& member);
   [[nodiscard]] bool is_removed(const Member& member) const;
   [[nodiscard]] bool is_current(const Backend& backend) const;
   [[nodiscard]] bool is_shown(const Member& member) const;
@@ -135,7 +149,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::atomic<bool> asks_for_usage_ = false;
   std::atomic<bool> follows_kv_events_ = false;
   ResponseCache response_cache_;  // has its own lock
-  TlsSettings tls_;               // only for configure()
+  TlsSettings tls_;               // only for configure() and set_found(), as is the next
+  std::shared_ptr<net::TlsContext> tls_context_;
   mutable std::mutex mutex_;
   PolicySettings policy_;
   bool closed_ = false;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <random>
+#include <unordered_map>
 
 #include "config/replicas.hpp"
 #include "runtime/pool.hpp"
@@ -10,41 +11,48 @@ namespace warmroute::runtime {
 using Membership = core::Replica::Membership;
 
 void Pool::configure(const config::Pool& settings) {
-  auto wanted = backends_for(settings);
+  if (std::exchange(tls_, settings.tls) != settings.tls) tls_context_.reset();
+  std::vector<Wanted> wanted;
+  for (const auto& backend : settings.backends) want(settings, backend, nullptr, wanted);
   response_cache_.configure(settings);
   const bool finds_prefixes = settings.keep_warm == config::KeepWarm::automatic;
   set_warning("warm_prefix", warming_.configure(settings.warm, finds_prefixes, settings.keep_warm_bytes_max));
-  const std::scoped_lock lock(mutex_);
-  if (std::exchange(policy_, settings.policy) != settings.policy) {
-    router_.set_policy(core::make_policy(policy_, std::random_device()()));
+  {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(policy_, settings.policy) != settings.policy) {
+      router_.set_policy(core::make_policy(policy_, std::random_device()()));
+    }
+    hashed_head_bytes_ = policy_.kind == PolicyKind::prefix_hash ? policy_.prefix_length : 0;
+    asks_for_usage_ = settings.ask_for_usage;
   }
-  hashed_head_bytes_ = policy_.kind == PolicyKind::prefix_hash ? policy_.prefix_length : 0;
-  asks_for_usage_ = settings.ask_for_usage;
-  for (Member& member : members_) member.leaving = true;
-  for (auto& backend : wanted) enlist(std::move(backend));
+  enlist(std::move(wanted), /*discovered=*/false);
+}
+
+void Pool::set_found(const config::Pool& settings, const std::vector<FoundBackend>& found) {
+  std::vector<Wanted> wanted;
+  for (const auto& each : found) want(settings, {.name = each.name, .url = each.url}, &each, wanted);
+  enlist(std::move(wanted), /*discovered=*/true);
 }
 
 // This may read certificates, so it runs without the lock.
-std::vector<Backend> Pool::backends_for(const config::Pool& settings) {
-  const bool same_tls = std::exchange(tls_, settings.tls) == settings.tls;
-  const auto known = backends();
-  std::vector<Backend> wanted;
-  wanted.reserve(settings.backends.size());
-  for (const auto& backend : settings.backends) {
-    const auto same = std::ranges::find_if(known, [&](const auto& each) { return each->url == backend.url; });
-    const auto tls = same_tls && same != known.end() ? (*same)->tls : net::tls_context_for(backend.url, settings.tls);
-    for (const auto& replica : config::replicas_of(settings, backend)) {
-      wanted.push_back({.name = replica.name,
-                        .url = backend.url,
-                        .api_key = settings.api_key,
-                        .tls = tls,
-                        .rank = replica.rank,
-                        .kv_events = replica.kv_events,
-                        .kv_events_replay = replica.kv_events_replay,
-                        .speculative = backend.speculative});
-    }
+void Pool::want(const config::Pool& settings, const config::Backend& engine, const FoundBackend* found,
+                std::vector<Wanted>& wanted) {
+  if (!tls_context_) tls_context_ = net::tls_context_for(engine.url, settings.tls);
+  for (const auto& replica : config::replicas_of(settings, engine)) {
+    Backend backend{.name = replica.name,
+                    .url = engine.url,
+                    .api_key = settings.api_key,
+                    .tls = engine.url.secure ? tls_context_ : nullptr,
+                    .rank = replica.rank,
+                    .kv_events = replica.kv_events,
+                    .kv_events_replay = replica.kv_events_replay,
+                    .speculative = engine.speculative,
+                    .discovered = found != nullptr,
+                    .pod_uid = found != nullptr ? found->pod_uid : ""};
+    const Hash key = backend.key();
+    wanted.push_back(
+        {.backend = std::move(backend), .key = key, .withdrawn = found != nullptr && !found->takes_requests});
   }
-  return wanted;
 }
 
 std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
@@ -56,29 +64,56 @@ std::vector<std::shared_ptr<const Backend>> Pool::backends() const {
   return backends;
 }
 
-// A replica is known by its URL and rank. Under another name or key it is a new Backend with all that the old one had.
-void Pool::enlist(Backend backend) {
-  const auto known = std::ranges::find_if(members_, [&](const Member& member) {
-    return member.backend->url == backend.url && member.backend->rank == backend.rank && !is_removed(member);
-  });
-  if (known == members_.end()) {
-    backend.id = router_.add_replica(backend.identity());
-    members_.resize(router_.fleet().size());
-    members_[backend.id] = {};
-    insight_.add_replica(backend.id);
-  } else {
-    backend.id = known->backend->id;
+// `wanted` takes the place of the discovered replicas, or of the others. A replica is known by its identity.
+void Pool::enlist(std::vector<Wanted> wanted, bool discovered) {
+  std::vector<Wanted> newcomers;
+  {
+    const std::scoped_lock lock(mutex_);
+    std::unordered_map<Hash, core::ReplicaId> known(members_.size());
+    for (Member& member : members_) {
+      if (is_removed(member)) continue;
+      known.emplace(router_.fleet()[member.backend->id].key, member.backend->id);
+      if (member.backend->discovered == discovered) member.leaving = true;
+    }
+    for (Wanted& each : wanted) {
+      if (const auto same = known.find(each.key); same != known.end()) {
+        seat(std::move(each), same->second);
+      } else if (!each.withdrawn) {
+        newcomers.push_back(std::move(each));
+      }
+    }
   }
-  router_.set_speculative(backend.id, backend.speculative);
-  Member& member = members_[backend.id];
+  // Each one regroups the fleet, so requests get a turn between them.
+  for (Wanted& each : newcomers) {
+    const std::scoped_lock lock(mutex_);
+    const core::ReplicaId id = router_.add_replica(each.backend.identity());
+    members_.resize(router_.fleet().size());
+    members_[id] = {};
+    insight_.add_replica(id);
+    seat(std::move(each), id);
+  }
+}
+
+// Under another name or API key, a replica is a new Backend with all that the old one had.
+void Pool::seat(Wanted wanted, core::ReplicaId id) {
+  wanted.backend.id = id;
+  router_.set_speculative(id, wanted.backend.speculative);
+  Member& member = members_[id];
   member.leaving = false;
-  if (member.backend && *member.backend == backend) return;
-  member.backend = std::make_shared<const Backend>(std::move(backend));
+  const bool same = member.backend && *member.backend == wanted.backend;
+  if (!same) member.backend = std::make_shared<const Backend>(std::move(wanted.backend));
+  if (std::exchange(member.withdrawn, wanted.withdrawn) != wanted.withdrawn) renew_membership(member);
+  if (same) return;
   member.watched = false;
   // Its new watch starts a new feed, if it still has events.
   router_.kv_feeds().stop(member.backend->id);
   member.unbound = {};
   std::erase_if(member.warnings, [](const auto& warning) { return warning.first.starts_with("kv_events_"); });
+}
+
+void Pool::renew_membership(const Member& member) {
+  router_.set_membership(member.backend->id,
+                         member.drained || member.withdrawn ? Membership::draining : Membership::active);
 }
 
 void Pool::let_go() {
@@ -100,7 +135,8 @@ void Pool::close() {
 bool Pool::set_draining(const Backend& backend, bool draining) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(backend)) return false;
-  router_.set_membership(backend.id, draining ? Membership::draining : Membership::active);
+  members_[backend.id].drained = draining;
+  renew_membership(members_[backend.id]);
   router_.admit_waiting(Clock::now());
   wake_waiters();
   return true;
@@ -133,6 +169,7 @@ Pool::Listing Pool::listing() const {
     listing.complete = listing.complete && !member.models.empty();
     listing.models.insert(listing.models.end(), member.models.begin(), member.models.end());
   }
+  listing.complete = listing.complete && !listing.models.empty();  // an empty pool may yet bring any model
   return listing;
 }
 

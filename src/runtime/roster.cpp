@@ -11,6 +11,8 @@
 namespace warmroute::runtime {
 namespace {
 
+constexpr std::size_t found_replicas_max = 10'000;
+
 bool answers_to(const config::Pool& pool, const config::Backend& backend, const std::string& name) {
   const auto replicas = config::replicas_of(pool, backend);
   return backend.name == name || std::ranges::count(replicas, name, &config::Replica::name) > 0;
@@ -20,6 +22,17 @@ bool is_taken(const std::vector<config::Pool>& pools, const std::string& name) {
   return std::ranges::any_of(pools, [&](const config::Pool& pool) {
     return std::ranges::any_of(pool.backends, [&](const auto& backend) { return answers_to(pool, backend, name); });
   });
+}
+
+// The discovered replica that `matches`, or null.
+template <class Matches>
+std::shared_ptr<const Backend> find_discovered(const Snapshot& snapshot, Matches matches) {
+  for (const auto& pool : snapshot.directory.pools()) {
+    for (const auto& backend : pool->backends()) {
+      if (backend->discovered && matches(*backend)) return backend;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -39,11 +52,56 @@ void Roster::reload(config::Settings settings, std::shared_ptr<telemetry::Access
   auto pools = config::carry_over(declared_, runtime_.snapshot()->settings->pools, settings.pools);
   declared_ = std::exchange(settings.pools, std::move(pools));
   runtime_.configure(std::move(settings), std::move(access_log));
+  settling_ = true;
+  seat_all_found();
 }
 
 void Roster::let_go() {
   const std::scoped_lock lock(mutex_);
+  settling_ = false;
   runtime_.let_go();
+  watch_newcomers(nullptr);
+}
+
+Result<> Roster::set_found(const std::string& pool, std::vector<FoundBackend> found) {
+  const std::scoped_lock lock(mutex_);
+  const auto snapshot = runtime_.snapshot();
+  const auto home = std::ranges::find(snapshot->settings->pools, pool, &config::Pool::name);
+  if (home == snapshot->settings->pools.end() || !home->discovers()) return {};  // a reload is about to stop the source
+  if (found.size() * home->ranks > found_replicas_max) {
+    return Error{fmt::format("it has over {} replicas, too many for one pool; split it", found_replicas_max)};
+  }
+  found_[pool] = std::move(found);
+  seat_found(*home, *snapshot);
+  if (settling_) return {};
+  runtime_.let_go();
+  watch_newcomers(nullptr);
+  return {};
+}
+
+void Roster::seat_found(const config::Pool& pool, const Snapshot& snapshot) {
+  std::set<std::string> taken;
+  for (const auto& other : snapshot.directory.pools()) {
+    if (other->name() == pool.name || !found_.contains(other->name())) continue;
+    for (const auto& backend : other->backends()) {
+      taken.insert(backend->rank ? backend->name.substr(0, backend->name.rfind('-')) : backend->name);
+    }
+  }
+  auto found = fit_in(found_[pool.name], pool, *snapshot.settings, std::move(taken));
+  snapshot.directory.pool_named(pool.name)->set_found(pool, found);
+}
+
+// What was found takes on the pools' new settings. It stays if its source has changed, until the new one answers.
+void Roster::seat_all_found() {
+  const auto snapshot = runtime_.snapshot();
+  const auto& pools = snapshot->settings->pools;
+  std::erase_if(found_,
+                [&](const auto& entry) { return std::ranges::count(pools, entry.first, &config::Pool::name) == 0; });
+  for (const config::Pool& pool : pools) {
+    if (!found_.contains(pool.name)) continue;
+    if (!pool.discovers()) found_[pool.name].clear();
+    seat_found(pool, *snapshot);
+  }
 }
 
 Result<std::string> Roster::add(const std::string& pool, config::Backend backend) {
@@ -56,6 +114,10 @@ Result<std::string> Roster::add(const std::string& pool, config::Backend backend
   if (home == pools.end()) return Error{"There is no such pool; pools are made in the settings file."};
   if (const auto* same = config::find_backend(pools, url)) {
     return Error{fmt::format("Replica {} has that URL already.", same->name)};
+  }
+  const auto is_twin = [&](const Backend& other) { return other.url == url || other.name == backend.name; };
+  if (const auto twin = find_discovered(*runtime_.snapshot(), is_twin)) {
+    return Error{fmt::format("The discovered replica {} has that URL or name already.", twin->name)};
   }
   if (config::reaches(url.address, settings->listen) || config::reaches(url.address, settings->admin)) {
     return Error{"That is the gateway's own address."};
@@ -74,10 +136,15 @@ Result<std::string> Roster::add(const std::string& pool, config::Backend backend
 
 Result<> Roster::remove(const std::string& name) {
   const std::scoped_lock lock(mutex_);
+  if (find_discovered(*runtime_.snapshot(), [&](const Backend& backend) { return backend.name == name; })) {
+    return Error{"That replica was discovered; drain it, or take it out of its Service or DNS name."};
+  }
   auto pools = runtime_.snapshot()->settings->pools;
   for (auto& pool : pools) {
     std::erase_if(pool.backends, [&](const config::Backend& backend) { return answers_to(pool, backend, name); });
-    if (pool.backends.empty()) return Error{"A pool needs at least one replica; drain this one, or add another first."};
+    if (pool.backends.empty() && !pool.discovers()) {
+      return Error{"A pool needs at least one replica; drain this one, or add another first."};
+    }
   }
   change_pools(std::move(pools));
   runtime_.let_go();
@@ -89,6 +156,7 @@ void Roster::change_pools(std::vector<config::Pool> pools) {
   config::Settings settings = *snapshot->settings;
   settings.pools = std::move(pools);
   runtime_.configure(std::move(settings), snapshot->access_log);
+  seat_all_found();
   watch_newcomers(nullptr);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -10,7 +11,8 @@
 
 namespace warmroute::runtime {
 
-// Which replicas there are: those of the settings, as changed by hand since. Any thread may call it.
+// Which replicas there are: those of the settings, as changed by hand since, and those that discovery has found.
+// Any thread may call it.
 class Roster {
  public:
   // The watches hold `first_look` until they have looked once.
@@ -22,7 +24,11 @@ class Roster {
   void watch_newcomers(const std::shared_ptr<void>& first_look);
   // Replicas that the settings have dropped serve on until let_go(), so that their successors can be probed first.
   void reload(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
+  // Ends a start or a reload. Until then, what is found joins its pool, but is neither watched nor let go.
   void let_go();
+
+  // All that the pool's source lists now.
+  Result<> set_found(const std::string& pool, std::vector<FoundBackend> found);
 
   // An empty `pool` is the only one, and an empty name is generated. Returns the name, or that of the first rank.
   Result<std::string> add(const std::string& pool, config::Backend backend);
@@ -31,11 +37,15 @@ class Roster {
 
  private:
   void change_pools(std::vector<config::Pool> pools);
+  void seat_found(const config::Pool& pool, const Snapshot& snapshot);
+  void seat_all_found();
 
   Runtime& runtime_;
   StartWatches start_watches_;
   std::mutex mutex_;
   std::vector<config::Pool> declared_;
+  std::map<std::string, std::vector<FoundBackend>> found_;  // by pool
+  bool settling_ = true;                                    // until let_go()
 };
 
 }  // namespace warmroute::runtime
