@@ -72,8 +72,9 @@ void override_below(Node& node, const Shape& shape, const Sources& sources) {
     for (auto& item : node.children) override_below(item, shape.children.front(), sources);
   }
   if (shape.kind != Shape::Kind::block || node.kind != Node::Kind::map) return;
+  const bool is_other_pool = std::ranges::count(shape.children, "backends", &Shape::key) > 0 && !is_default_pool(node);
   for (const auto& option : shape.children) {
-    if (forms_default_pool(option) && !is_default_pool(node)) continue;
+    if (is_other_pool && forms_default_pool(option)) continue;
     if (auto given = override_for(option, sources)) {
       node.children.push_back(std::move(*given));
     } else if (auto* entry = node.find(option.key)) {

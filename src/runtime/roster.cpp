@@ -82,13 +82,14 @@ Result<> Roster::set_found(const std::string& pool, std::vector<FoundBackend> fo
 void Roster::seat_found(const config::Pool& pool, const Snapshot& snapshot) {
   std::set<std::string> taken;
   for (const auto& other : snapshot.directory.pools()) {
-    if (other->name() == pool.name || !found_.contains(other->name())) continue;
+    const auto found = found_.find(other->name());
+    if (other->name() == pool.name || found == found_.end() || found->second.empty()) continue;
     for (const auto& backend : other->backends()) {
       taken.insert(backend->rank ? backend->name.substr(0, backend->name.rfind('-')) : backend->name);
     }
   }
-  auto found = fit_in(found_[pool.name], pool, *snapshot.settings, std::move(taken));
-  snapshot.directory.pool_named(pool.name)->set_found(pool, found);
+  const auto fitted = fit_in(found_[pool.name], pool, *snapshot.settings, std::move(taken));
+  snapshot.directory.pool_named(pool.name)->set_found(pool, fitted);
 }
 
 // What was found takes on the pools' new settings. It stays if its source has changed, until the new one answers.

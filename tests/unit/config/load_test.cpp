@@ -108,6 +108,10 @@ TEST_F(Load, PolicyFlagAppliesToEveryPoolAndBackendFlagToOne) {
 }
 
 TEST_F(Load, BackendFlagReplacesOnlyTheBackendsOfTheFilesDefaultPool) {
+  sources.flags = {{"--kubernetes-service", {"vllm"}}};
+  EXPECT_THAT(from(pool_and(""))->pools,
+              ElementsAre(testing::Property(&Pool::discovers, false), testing::Property(&Pool::discovers, true)));
+
   sources.flags = {{"--backend", {"http://new"}}};
   EXPECT_THAT(
       from("pools: [{name: default, backends: [http://old], api_key_env: ENGINE_KEY}]")->pools,
@@ -138,6 +142,11 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
       {"  - {name: b, backends: []}", "a pool needs at least one backend"},
       {"  - {name: b, backends: http://b}", "backends must be a list"},
       {"  - {name: b}", "a pool needs \"backends\""},
+      {"  - {name: b, kubernetes: {port: http}}", "a pool's kubernetes needs \"service\""},
+      {"  - {name: b, kubernetes: {service: llm/vllm}}", "service: give the name alone"},
+      {"  - {name: b, kubernetes: {service: b, port: 65536}}", "port must be a port's name, or a number"},
+      {"  - {name: b, kubernetes: {service: b}, dns: http://b}", "give either kubernetes or dns"},
+      {"  - {name: b, dns: http://b, kv_events_replay_port: 5558}", "a replay socket needs a feed"},
       {R"(  - {name: "b\r\nx", backends: [http://b]})", "name must be up to 63 ASCII letters"},
       {"  - http://b", "this must be a pool"},
       {"policy: auto", "unknown key \"policy\" here; it belongs in a pool"},
