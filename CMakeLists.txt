@@ -13,6 +13,9 @@ set(WARMROUTE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+if(WARMROUTE_GRPC)
+  include(cmake/grpc.cmake)
+endif()
 
 warmroute_add_folders(src)
 

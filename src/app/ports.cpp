@@ -62,7 +62,15 @@ Result<Ports> open_ports(const config::Settings& settings) {
                     "clients (ListenStream={} takes IPv4 and IPv6)",
                     admin->address.port, admin->address.port)};
   }
-  return Ports{.clients = std::move(*clients), .admin = std::move(*admin)};
+  return with_picker_port({.clients = std::move(*clients), .admin = std::move(*admin)}, settings, net::Descriptor());
+}
+
+Result<Ports> with_picker_port(Ports ports, const config::Settings& settings, net::Descriptor passed) {
+  if (!settings.endpoint_picker.enabled()) return ports;
+  auto picker = open_port(passed.release(), settings.endpoint_picker.listen, "--endpoint-picker");
+  if (!picker) return picker.error();
+  ports.picker = std::move(*picker);
+  return ports;
 }
 
 Result<net::Listener> adopt_listener(net::Descriptor descriptor) {

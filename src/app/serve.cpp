@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "admin/admin.hpp"
 #include "app/commands.hpp"
 #include "app/descriptor_limit.hpp"
 #include "app/gateway.hpp"
@@ -10,6 +11,15 @@
 
 namespace warmroute::app {
 namespace {
+
+// Null without a port, which the settings of a build without gRPC cannot have.
+Result<std::unique_ptr<extproc::Picker>> start_picker([[maybe_unused]] runtime::Runtime& runtime,
+                                                      [[maybe_unused]] std::optional<net::Listener> port) {
+#ifdef WARMROUTE_GRPC
+  if (port) return extproc::Picker::start(runtime, std::move(*port), [&runtime] { return admin::is_ready(runtime); });
+#endif
+  return std::unique_ptr<extproc::Picker>();
+}
 
 int serve(const config::Sources& sources) {
   SettingsWatch watch(sources.file);
@@ -23,10 +33,13 @@ int serve(const config::Sources& sources) {
   Takeover takeover;
   auto ports = takeover.acquire_ports(*settings);
   if (!ports) return fail(exit_failure, ports.error());
+  auto picker_port = std::exchange(ports->picker, std::nullopt);
   auto gateway = Gateway::start(std::move(*settings), std::move(*ports));
   if (!gateway) return fail(exit_failure, gateway.error());
+  const auto picker = start_picker(gateway->runtime(), std::move(picker_port));
+  if (!picker) return fail(exit_failure, picker.error());
   for (const auto& warning : config::warnings(sources)) telemetry::log_line(telemetry::Level::warning, warning);
-  Supervisor(*gateway, sources, signals, std::move(watch), std::move(takeover)).run();
+  Supervisor(*gateway, picker->get(), sources, signals, std::move(watch), std::move(takeover)).run();
   return exit_success;
 }
 

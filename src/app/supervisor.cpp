@@ -25,9 +25,10 @@ bool is_stop_pending() {
 
 }  // namespace
 
-Supervisor::Supervisor(Gateway& gateway, const config::Sources& sources, const StopSignal& signals, SettingsWatch watch,
-                       Takeover takeover)
+Supervisor::Supervisor(Gateway& gateway, extproc::Picker* picker, const config::Sources& sources,
+                       const StopSignal& signals, SettingsWatch watch, Takeover takeover)
     : gateway_(gateway),
+      picker_(picker),
       sources_(sources),
       signals_(signals),
       watch_(std::move(watch)),
@@ -41,7 +42,8 @@ void Supervisor::run() {
   if (!replaced_) gateway_.begin_stopping(/*replaced=*/false);
   accept_a_while();
   gateway_.front().stop_accepting();
-  takeover_.close_client_port();
+  if (picker_ != nullptr) picker_->stop_accepting();
+  takeover_.close_client_ports();
   drain();
   cut_off();
   if (!replaced_) gateway_.save_beliefs();
@@ -90,7 +92,7 @@ void Supervisor::drain() {
   telemetry::log(Level::info, "stopping: open requests have {:g} s to end{}", to_seconds(timeout),
                  interrupts_ == 1 ? "; Ctrl-C again ends them now" : "");
   const Time end = Clock::now() + timeout;
-  while (gateway_.front().close_idle(interrupts_ > 0 ? Duration() : idle_grace) > 0) {
+  while (gateway_.front().close_idle(interrupts_ > 0 ? Duration() : idle_grace) + open_picks() > 0) {
     if (Clock::now() >= end || interrupts_ > 1) return;
     notice_successor();
     next_signal(draining_tick);
@@ -98,11 +100,12 @@ void Supervisor::drain() {
 }
 
 void Supervisor::cut_off() {
-  const auto open = gateway_.front().close_idle({});
+  const auto open = gateway_.front().close_idle({}) + open_picks();
   if (open == 0) return;
   telemetry::log(Level::warning, "stopping: ending the connections that are still open: {}", open);
   const Time end = Clock::now() + last_words_time;
-  while (Clock::now() < end && gateway_.front().cut_off() > 0) next_signal(draining_tick);
+  if (picker_ != nullptr) picker_->cut_off();
+  while (Clock::now() < end && gateway_.front().cut_off() + open_picks() > 0) next_signal(draining_tick);
 }
 
 int Supervisor::next_signal(Duration patience) {

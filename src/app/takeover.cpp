@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -18,8 +19,9 @@ namespace {
 
 constexpr int answer_timeout_ms = 30'000;
 
-using Descriptors = std::array<int, 3>;  // the takeover socket, the admin port and, while it is open, the client port
-constexpr std::size_t without_client_port = sizeof(Descriptors) - sizeof(int);
+// The takeover socket and the admin port. Then, while they are open, the client port and the endpoint picker's.
+using Descriptors = std::array<int, 4>;
+constexpr std::size_t without_client_port = 2 * sizeof(int);
 
 // One message with descriptors, to send or to receive.
 struct Envelope {
@@ -38,6 +40,11 @@ Error problem(std::string_view text) { return Error{fmt::format("takeover_socket
 std::string last_error() { return std::generic_category().message(errno); }
 
 net::Descriptor local_socket() { return net::Descriptor(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0)); }
+
+std::string addresses_of(const config::Settings& settings, bool with_picker) {
+  const auto own = fmt::format("listen {} and admin {}", to_string(settings.listen), to_string(settings.admin));
+  return with_picker ? own + " and endpoint_picker " + to_string(settings.endpoint_picker.listen) : own;
+}
 
 // `call` is connect or bind.
 bool call_at(decltype(::connect) call, const net::Descriptor& socket, const std::string& path) {
@@ -59,7 +66,7 @@ Result<Ports> Takeover::acquire_ports(const config::Settings& settings) {
   const std::string& path = settings.takeover_socket;
   if (path.empty()) return open_ports(settings);
   if (path.size() >= sizeof(sockaddr_un::sun_path)) return problem("the path is over 107 bytes; choose a shorter one");
-  addresses_ = fmt::format("listen {} and admin {}", to_string(settings.listen), to_string(settings.admin));
+  addresses_ = addresses_of(settings, settings.endpoint_picker.enabled());
 
   auto socket = local_socket();
   if (call_at(::connect, socket, path)) {
@@ -74,6 +81,7 @@ Result<Ports> Takeover::acquire_ports(const config::Settings& settings) {
   }
   clients_ = net::Descriptor(::dup(ports->clients.descriptor.get()));
   admin_ = net::Descriptor(::dup(ports->admin.descriptor.get()));
+  if (ports->picker) picker_ = net::Descriptor(::dup(ports->picker->descriptor.get()));
   return ports;
 }
 
@@ -86,22 +94,24 @@ Result<Ports> Takeover::receive_ports(const config::Settings& settings) {
   const auto size = ::recvmsg(predecessor_.get(), &envelope.message, 0);
   const cmsghdr* header = size > 0 ? CMSG_FIRSTHDR(&envelope.message) : nullptr;
   const std::size_t passed_bytes = header == nullptr ? 0 : header->cmsg_len - CMSG_LEN(0);
-  if (passed_bytes != sizeof(Descriptors) && passed_bytes != without_client_port) {
+  if (passed_bytes > sizeof(Descriptors) || passed_bytes < without_client_port) {
     return problem("the process that listens there did not hand over its ports; see its log, and try again");
   }
-  Descriptors passed{-1, -1, -1};
+  Descriptors passed{-1, -1, -1, -1};
   std::memcpy(passed.data(), CMSG_DATA(header), passed_bytes);
   listener_ = net::Descriptor(passed[0]);
   auto admin = adopt_listener(net::Descriptor(passed[1]));
   net::Descriptor client_port(passed[2]);
+  net::Descriptor picker_port(passed[3]);
   addresses.resize(static_cast<std::size_t>(size));
-  if (addresses != addresses_) {
+  if (addresses != addresses_ && addresses != addresses_of(settings, /*with_picker=*/false)) {
     return problem(fmt::format("the gateway there has {}; give this one the same, or a path of its own", addresses));
   }
   auto clients = client_port.is_open() ? adopt_listener(std::move(client_port)) : net::listen(settings.listen);
   if (!clients) return clients.error();
   if (!admin) return admin.error();
-  return Ports{.clients = std::move(*clients), .admin = std::move(*admin)};
+  return with_picker_port({.clients = std::move(*clients), .admin = std::move(*admin)}, settings,
+                          std::move(picker_port));
 }
 
 Result<> Takeover::listen(const std::string& path) {
@@ -144,8 +154,8 @@ void Takeover::send_ports(const std::function<void()>& before) {
     return;
   }
   before();
-  const Descriptors passed{listener_.get(), admin_.get(), clients_.get()};
-  const std::size_t passed_bytes = clients_.is_open() ? sizeof passed : without_client_port;
+  const Descriptors passed{listener_.get(), admin_.get(), clients_.get(), picker_.get()};
+  const std::size_t passed_bytes = sizeof passed - (sizeof(int) * std::ranges::count(passed, -1));
   Envelope envelope(addresses_);
   envelope.message.msg_controllen = CMSG_SPACE(passed_bytes);
   const cmsghdr header{.cmsg_len = CMSG_LEN(passed_bytes), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};

@@ -19,8 +19,11 @@ class Takeover {
   [[nodiscard]] bool has_predecessor() const { return predecessor_.is_open(); }
   void release_predecessor();
 
-  // From now on a successor is handed the admin port alone, and opens the client port itself.
-  void close_client_port() { clients_ = net::Descriptor(); }
+  // From now on a successor is handed the admin port alone, and opens the others itself.
+  void close_client_ports() {
+    clients_ = net::Descriptor();
+    picker_ = net::Descriptor();
+  }
 
   // Offers the ports to whoever has connected, without waiting. True once a successor serves on them.
   bool has_successor(const std::function<void()>& before_handing_over);
@@ -34,6 +37,7 @@ class Takeover {
   net::Descriptor listener_;
   net::Descriptor clients_;
   net::Descriptor admin_;
+  net::Descriptor picker_;
   net::Descriptor predecessor_;
   net::Descriptor successor_;
 };

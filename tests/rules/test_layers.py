@@ -24,7 +24,7 @@ ARROWS = {
     "runtime": RUNTIME | {"prompt", "wire"},
     "analyze": {"prompt"},
     "proxy": RUNTIME | {"analyze", "prompt", "wire"},
-    "extproc": RUNTIME | {"prompt", "wire"},
+    "extproc": RUNTIME | {"prompt", "proxy", "wire"},
     "watch": RUNTIME | {"prompt", "wire"},
     "admin": RUNTIME | {"wire"},
     "sim": {"core", "prompt", "warming", "wire"},
@@ -58,6 +58,8 @@ def line_violations(folder, line):
         bracket, target = include.groups()
         if (bracket == '"' or target in ARROWS) and target not in ARROWS[folder] | {folder, "base"}:
             yield f"{folder} may not include {target}"
+        if target in ("grpc", "grpcpp") and folder != "extproc":
+            yield f"{folder} may not use gRPC"
     if folder in ("core", "insight", "warming", "tasks"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
@@ -91,6 +93,7 @@ def test_the_source_follows_the_rules():
         ("base", "#  include <config/load.hpp>", "include config"),
         ("emulator", '#include "prompt/reader.hpp"', "include prompt"),
         ("net", '#include "../core/router.hpp"', "include .."),
+        ("proxy", "#include <grpcpp/server.h>", "use gRPC"),
         ("core", "auto start = Clock::now();", "use a clock"),
         ("core", "#include <sys/socket.h>", "use a socket"),
         ("core", "std::jthread worker;", "use a thread"),

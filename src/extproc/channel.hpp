@@ -1,0 +1,58 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "extproc/grpc_server.hpp"
+#include "net/fault.hpp"
+#include "net/loop.hpp"
+
+namespace warmroute::extproc {
+
+// A gRPC call as one loop's coroutine sees it. It reads one message ahead, which is how it learns that the peer has
+// left, and no further: awaiting a write is the back-pressure.
+class Channel : public std::enable_shared_from_this<Channel> {
+ public:
+  Channel(Rpc& rpc, net::Loop& loop) : rpc_(rpc), loop_(loop) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // What these two return may be called on any thread, and outlive the channel.
+  GrpcServer::Notify notifier();
+  std::function<void()> waker();
+
+  [[nodiscard]] const std::string& method() const { return rpc_.method(); }
+
+  net::Task<Result<std::string, net::Fault>> read(Time deadline);
+  net::Task<net::Status> write(std::string message, Time deadline);
+  // Until a waker is called. Fails as `closed` if the peer leaves or speaks.
+  net::Task<net::Status> sleep(Time deadline);
+
+  // Fails reads and sleeps from now on. Last words can still be written.
+  void interrupt();
+  // What the call ends with, when the channel does. Envoy lets a request go on unrouted after a clean end, so that is
+  // not the default.
+  void set_status(RpcStatus status) { status_ = std::move(status); }
+
+ private:
+  void take(RpcEvent event);
+  void read_ahead();
+  net::Task<bool> changed(Time deadline);
+
+  Rpc& rpc_;
+  net::Loop& loop_;
+  net::Event change_;
+  RpcStatus status_{RpcStatus::Code::aborted, "the request did not reach its end"};
+  std::optional<std::string> incoming_;
+  bool reading_ = false;
+  bool writing_ = false;
+  bool woken_ = false;
+  bool closed_ = false;     // the peer will say no more
+  bool cancelled_ = false;  // nor hear any
+  bool interrupted_ = false;
+};
+
+}  // namespace warmroute::extproc

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "runtime/runtime.hpp"
+#include "wire/error_body.hpp"
+
+// What works only on the client port, and how that is told.
+namespace warmroute::extproc {
+
+// For a router or a cascade.
+std::optional<wire::Problem> refuse_proxy_only(std::string_view model, const config::Settings& settings);
+
+wire::Problem wrong_body_mode();
+
+// Sets or withdraws each pool's warnings.
+void warn_of_gaps(const runtime::Snapshot& snapshot);
+
+}  // namespace warmroute::extproc

@@ -1,0 +1,154 @@
+#include "extproc/picker.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <random>
+#include <unordered_set>
+
+#include "extproc/gaps.hpp"
+#include "extproc/health.hpp"
+#include "extproc/pick.hpp"
+#include "telemetry/log.hpp"
+
+namespace warmroute::extproc {
+namespace {
+
+constexpr Duration gaps_interval = 1s;
+constexpr unsigned default_threads_max = 4;
+
+// gRPC's own threads do about half of the work.
+unsigned default_threads() { return std::clamp(std::thread::hardware_concurrency() / 2, 1U, default_threads_max); }
+
+// gRPC's threads only post to these loops. A call stays on one, as a client's connection does in the proxy.
+class GrpcPicker final : public Picker {
+ public:
+  GrpcPicker(runtime::Runtime& runtime, std::function<bool()> is_ready)
+      : runtime_(runtime), is_ready_(std::move(is_ready)), addresses_(runtime) {
+    const std::uint32_t asked = runtime.snapshot()->settings->threads;
+    std::random_device device;
+    for (unsigned left = asked == 0 ? default_threads() : asked; left > 0; --left) {
+      const Random random(std::uniform_int_distribution<std::uint64_t>()(device));
+      threads_.push_back(std::make_unique<Thread>(Worker{runtime, addresses_, prefix_breakers_, random}));
+    }
+  }
+
+  GrpcPicker(const GrpcPicker&) = delete;
+  GrpcPicker& operator=(const GrpcPicker&) = delete;
+  ~GrpcPicker() override {
+    if (server_) stop_accepting();
+    server_ = nullptr;  // it waits for the loops to finish their calls
+    for (auto& thread : threads_) thread->loop.stop();
+  }
+
+  Result<> serve(const TlsSettings& tls, net::Listener listener) {
+    auto server = GrpcServer::start(tls, [this](Rpc& rpc) { return deal(rpc); });
+    if (!server) return server.error();
+    server_ = std::move(*server);
+    shutter_ = listener.shutter;
+    warn_of_gaps(*runtime_.snapshot());
+    threads_.front()->loop.spawn(accept(std::move(listener)));
+    threads_.front()->loop.spawn(keep_warning());
+    return {};
+  }
+
+  void stop_accepting() override {
+    std::promise<void> closed;
+    threads_.front()->loop.post([this, &closed] {
+      accepting_ = false;
+      shutter_->close();
+      closed.set_value();
+    });
+    closed.get_future().wait();
+    server_->go_away();
+  }
+
+  [[nodiscard]] std::size_t open_calls() const override { return open_calls_; }
+
+  void cut_off() override {
+    for (auto& thread : threads_) {
+      thread->loop.post([&open = thread->open] { std::ranges::for_each(open, &Channel::interrupt); });
+    }
+  }
+
+ private:
+  struct Thread {
+    explicit Thread(Worker shared) : worker(std::move(shared)) {}
+
+    Worker worker;
+    std::unordered_set<Channel*> open;
+    net::Loop loop{"picker"};
+  };
+
+  net::Task<> accept(net::Listener listener) {
+    const std::function adopt = [this](net::Descriptor connection) {
+      if (accepting_) server_->adopt(std::move(connection));
+    };
+    if (accepting_) co_await net::accept_all(std::move(listener), adopt);
+  }
+
+  net::Task<> keep_warning() {
+    for (;;) {
+      co_await net::sleep_for(gaps_interval);
+      warn_of_gaps(*runtime_.snapshot());
+    }
+  }
+
+  GrpcServer::Notify deal(Rpc& rpc) {
+    ++open_calls_;
+    Thread& thread = *threads_[dealt_++ % threads_.size()];
+    // However its task ends, a channel leaves the list and the count.
+    std::shared_ptr<Channel> channel(new Channel(rpc, thread.loop), [this, &thread](Channel* ended) {
+      thread.open.erase(ended);
+      delete ended;
+      --open_calls_;
+    });
+    auto notify = channel->notifier();
+    thread.loop.spawn(answer(thread, std::move(channel)));
+    return notify;
+  }
+
+  net::Task<> answer(Thread& thread, std::shared_ptr<Channel> dealt) {
+    const auto channel = std::move(dealt);
+    thread.open.insert(channel.get());
+    if (channel->method() == process_method) {
+      Pick pick(thread.worker, *channel);
+      co_await pick.run();
+    } else if (channel->method() == health_method) {
+      co_await answer_health(*channel, is_ready_);
+    } else {
+      channel->set_status({RpcStatus::Code::unimplemented, "this port serves ext_proc's Process and Health's Check"});
+    }
+  }
+
+  runtime::Runtime& runtime_;
+  std::function<bool()> is_ready_;
+  Addresses addresses_;
+  proxy::PrefixBreakers prefix_breakers_;
+  std::atomic<std::size_t> dealt_ = 0;
+  std::atomic<std::size_t> open_calls_ = 0;
+  bool accepting_ = true;  // belongs to the first loop
+  std::shared_ptr<net::Shutter> shutter_;
+  std::vector<std::unique_ptr<Thread>> threads_;
+  std::unique_ptr<GrpcServer> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Picker>> Picker::start(runtime::Runtime& runtime, net::Listener listener,
+                                              std::function<bool()> is_ready) {
+  const TlsSettings tls = runtime.snapshot()->settings->endpoint_picker.tls;
+  if (!tls.cert_file.empty()) {
+    // gRPC would start without a usable certificate, and fail every handshake.
+    const auto usable = net::TlsContext(net::TlsRole::server).refresh(tls);
+    if (!usable) return Error{"endpoint_picker.tls: " + usable.error().message};
+  }
+  const HostPort address = listener.address;
+  auto picker = std::make_unique<GrpcPicker>(runtime, std::move(is_ready));
+  if (const auto serving = picker->serve(tls, std::move(listener)); !serving) return serving.error();
+  telemetry::log(telemetry::Level::info, "picking endpoints for Envoy on {}{}", to_string(address),
+                 tls.cert_file.empty() ? "" : " over TLS");
+  return std::unique_ptr<Picker>(std::move(picker));
+}
+
+}  // namespace warmroute::extproc
