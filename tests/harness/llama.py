@@ -38,8 +38,9 @@ def llama(
     slot_tokens: int = 2048,
     port: int | None = None,
     speculative: bool = False,
+    gpu_layers: int = 0,
 ) -> Iterator[Llama]:
-    """Serves `model` as `name` on one CPU thread. The slots are its whole cache: each keeps its last prompt."""
+    """Serves `model` as `name` with one CPU thread. The slots are its whole cache: each keeps its last prompt."""
     port = port or free_port()
     flags = {
         "--host": HOST,
@@ -50,7 +51,7 @@ def llama(
         "--ctx-size": slots * slot_tokens,
         "--cache-ram": 0,
         "--threads": 1,
-        "--n-gpu-layers": 0,
+        "--n-gpu-layers": gpu_layers,
     }
     if speculative:
         flags["--spec-type"] = "ngram-simple"

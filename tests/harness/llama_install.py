@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -38,6 +39,17 @@ def server_version() -> str:
         return f"conda-forge build {LLAMA_CPP_BUILD}"
     printed = subprocess.run([server_binary(), "--version"], capture_output=True, text=True)
     return next((line for line in printed.stderr.splitlines() if line.startswith("version")), "unknown version")
+
+
+def server_gpus() -> list[str]:
+    """Raises if there are none, because the server would then ignore --n-gpu-layers and run on the CPU."""
+    printed = subprocess.run([server_binary(), "--list-devices"], capture_output=True, text=True)
+    devices = re.findall(r"^ +\w+: (.+) \([1-9]\d* MiB, \d+ MiB free\)$", printed.stdout, re.MULTILINE)
+    if not devices:
+        raise LlamaMissingError(
+            f"`{server_binary()} --list-devices` shows no GPU: set LLAMA_SERVER to a llama-server built for yours"
+        )
+    return devices
 
 
 def _install(prefix: Path) -> None:

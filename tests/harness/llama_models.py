@@ -1,8 +1,9 @@
-"""Model files for llama.cpp: tiny generated ones for tests, and a real chat model for measurements.
+"""Model files for llama.cpp: tiny generated ones for tests; a real chat model and large random ones for measurements.
 
 llama.cpp's own converter needs PyTorch and is not in its package, so the one architecture we use is converted here.
 """
 
+import functools
 import hashlib
 import json
 import string
@@ -24,6 +25,11 @@ SMOLLM2_REVISIONS = {
     "360M": "a10cc1512eabd3dde888204e902eca88bddb4951",
 }
 
+# Width, feed-forward width and layers of Llama 3.2 1B and Llama 3.1 8B.
+RANDOM_SHAPES = {"1b": (2048, 8192, 16), "8b": (4096, 14336, 32)}
+LLAMA_VOCABULARY_SIZE = 128_256
+SPACE = "\N{LOWER ONE EIGHTH BLOCK}"
+
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -39,7 +45,7 @@ TOOL_CALL_TOKENS = ("<tool_call>", '{"name":"weather",', '"arguments":{"city":"O
 TINY_WIDTH = 64
 TINY_END_TOKEN = 2
 
-Weights = NDArray[np.float32]
+Weights = NDArray[np.floating[Any]]
 
 
 def tiny_model() -> Path:
@@ -55,6 +61,12 @@ def tool_calling_model() -> Path:
 def smollm2_model(size: str = "135M") -> Path:
     """SmolLM2-Instruct in 8 bits."""
     return _cached(f"smollm2-{size.lower()}-instruct", lambda writer: _write_smollm2(writer, size))
+
+
+def random_model(size: str, words: Sequence[str]) -> Path:
+    """Costs what a 16-bit Llama of that size costs, and writes nonsense. Each of `words` is one token after a space."""
+    vocabulary = hashlib.sha256(" ".join(words).encode()).hexdigest()[:6]
+    return _cached(f"random-{size}-{vocabulary}", lambda writer: _write_random(writer, size, words))
 
 
 def _cached(name: str, write: Callable[[gguf.GGUFWriter], None]) -> Path:
@@ -96,7 +108,7 @@ def _write_tiny(writer: gguf.GGUFWriter) -> None:
     # Byte and control tokens score zero, far under the best letter, so replies are valid text and have no end.
     output = noise(len(kinds), TINY_WIDTH)
     output[[kind != gguf.TokenType.NORMAL for kind in kinds]] = 0
-    _add_tiny_weights(writer, noise(len(kinds), TINY_WIDTH), output, lambda *shape: noise(*shape) * np.float32(0.1))
+    _add_weights(writer, noise(len(kinds), TINY_WIDTH), output, lambda *shape: noise(*shape) * np.float32(0.1))
 
 
 def _write_tool_calling(writer: gguf.GGUFWriter) -> None:
@@ -109,13 +121,44 @@ def _write_tool_calling(writer: gguf.GGUFWriter) -> None:
     output = np.zeros((size, TINY_WIDTH), np.float32)
     output[[*call, TINY_END_TOKEN], range(len(call) + 1)] = 10
     embeddings = np.eye(TINY_WIDTH, dtype=np.float32)[steps_done]
-    _add_tiny_weights(writer, embeddings, output, lambda *shape: np.zeros(shape, np.float32))
+    _add_weights(writer, embeddings, output, lambda *shape: np.zeros(shape, np.float32))
 
 
-def _add_tiny_weights(
-    writer: gguf.GGUFWriter, embeddings: Weights, output: Weights, matrix: Callable[[int, int], Weights]
+def _write_random(writer: gguf.GGUFWriter, size: str, words: Sequence[str]) -> None:
+    # The tokenizer builds a word by joining pieces, so each start of the word has to be a token too.
+    starts = sorted({SPACE + word[:end] for word in words for end in range(1, len(word) + 1)})
+    filler = [f"{SPACE}{number}" for number in range(LLAMA_VOCABULARY_SIZE - len(_tiny_vocabulary(starts)))]
+    kinds = _add_tiny_vocabulary(writer, [*starts, *filler])
+    writer.add_chat_template(CHATML)
+    random = np.random.default_rng(1)
+
+    # Layers share their matrices here, to spare memory. The file and the engine hold a copy for each.
+    @functools.cache
+    def noise(rows: int, columns: int) -> Weights:
+        weights = random.standard_normal((rows, columns), dtype=np.float32)
+        weights *= 0.02
+        return weights.astype(np.float16)
+
+    width, inner, layers = RANDOM_SHAPES[size]
+    embeddings = noise(len(kinds), width)
+    output = embeddings[::-1].copy()
+    output[[kind != gguf.TokenType.NORMAL for kind in kinds]] = 0
+    _add_weights(writer, embeddings, output, noise, inner=inner, layers=layers, heads=32, kv_heads=8)
+
+
+def _add_weights(
+    writer: gguf.GGUFWriter,
+    embeddings: Weights,
+    output: Weights,
+    matrix: Callable[[int, int], Weights],
+    *,
+    inner: int = 128,
+    layers: int = 2,
+    heads: int = 2,
+    kv_heads: int = 2,
 ) -> None:
-    width, inner, layers, heads = TINY_WIDTH, 128, 2, 2
+    """The default shape is the tiny models'."""
+    width = embeddings.shape[1]
     _add_shape(
         writer,
         {
@@ -124,7 +167,7 @@ def _add_tiny_weights(
             "num_hidden_layers": layers,
             "intermediate_size": inner,
             "num_attention_heads": heads,
-            "num_key_value_heads": heads,
+            "num_key_value_heads": kv_heads,
             "rms_norm_eps": 1e-5,
             "rope_theta": 10000,
         },
@@ -132,7 +175,8 @@ def _add_tiny_weights(
     writer.add_tensor("output.weight", output)
     writer.add_tensor("output_norm.weight", np.ones(width, np.float32))
     writer.add_tensor("token_embd.weight", embeddings)
-    shapes = dict.fromkeys(("attn_q", "attn_k", "attn_v", "attn_output"), (width, width))
+    square, narrow = (width, width), (width // heads * kv_heads, width)
+    shapes = {"attn_q": square, "attn_k": narrow, "attn_v": narrow, "attn_output": square}
     shapes |= {"ffn_gate": (inner, width), "ffn_up": (inner, width), "ffn_down": (width, inner)}
     for layer in range(layers):
         for name in ("attn_norm", "ffn_norm"):
@@ -141,13 +185,16 @@ def _add_tiny_weights(
             writer.add_tensor(f"blk.{layer}.{name}.weight", matrix(*shape))
 
 
-def _add_tiny_vocabulary(writer: gguf.GGUFWriter, phrases: Sequence[str] = ()) -> list[gguf.TokenType]:
+def _tiny_vocabulary(phrases: Sequence[str]) -> dict[str, gguf.TokenType]:
     vocabulary = {"<unk>": gguf.TokenType.UNKNOWN}
     vocabulary |= dict.fromkeys(["<|im_start|>", "<|im_end|>"], gguf.TokenType.CONTROL)
     vocabulary |= {f"<0x{byte:02X}>": gguf.TokenType.BYTE for byte in range(256)}
-    space = "\N{LOWER ONE EIGHTH BLOCK}"
-    vocabulary |= dict.fromkeys(space + string.ascii_letters, gguf.TokenType.NORMAL)
-    vocabulary |= dict.fromkeys(phrases, gguf.TokenType.NORMAL)
+    vocabulary |= dict.fromkeys(SPACE + string.ascii_letters, gguf.TokenType.NORMAL)
+    return vocabulary | dict.fromkeys(phrases, gguf.TokenType.NORMAL)
+
+
+def _add_tiny_vocabulary(writer: gguf.GGUFWriter, phrases: Sequence[str] = ()) -> list[gguf.TokenType]:
+    vocabulary = _tiny_vocabulary(phrases)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(list(vocabulary))
     writer.add_token_types(list(vocabulary.values()))
