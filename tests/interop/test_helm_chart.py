@@ -276,6 +276,18 @@ def test_the_monitor_sends_the_pods_token_and_the_scaler_reads_its_series(full):
     assert scaler["triggers"][0]["metadata"]["query"] == f"max(warmroute_wanted_replicas{{{labels}}})"
 
 
+def test_the_gateway_accepts_the_rendered_settings(kube, full, tmp_path):
+    release, _ = full
+    file = tmp_path / "gateway.yaml"
+    file.write_text(release.settings_text())
+    variables = {each["name"]: "s" * 32 for each in release.pod()["spec"]["containers"][0]["env"]}
+    env = environment(variables | kube.pod_environment())
+    checked = subprocess.run([binary(), "check", "--json", file], env=env, capture_output=True, text=True)
+    report = json.loads(checked.stdout)
+    assert report["valid"], report
+    assert [pool["name"] for pool in report["pools"]] == ["chat", "batch"]
+
+
 @pytest.mark.parametrize("has_token", [True, False])
 def test_the_pods_command_passes_its_probes_and_guards_its_metrics(kube, release, tmp_path, has_token):
     host, (port, admin_port) = kube.address(1), free_ports(2)
