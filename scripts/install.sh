@@ -77,6 +77,7 @@ need_python() {
 
 need_test_tools() {
   need_build_tools libgtest-dev libgmock-dev openssl:openssl "$@"
+  need_redis
   need_python
 }
 
@@ -106,6 +107,15 @@ need_nginx() {
   local nginx_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/nginx
   export PATH=$PATH:/usr/sbin:$nginx_folder/usr/sbin
   have nginx || unpack_package nginx "$nginx_folder" libcrypt1 libpcre2-8-0 zlib1g
+}
+
+need_redis() {
+  local redis_folder=${XDG_CACHE_HOME:-$HOME/.cache}/warmroute/redis
+  export PATH=$PATH:$redis_folder/usr/bin
+  have redis-server && have redis-cli && return 0
+  # The server is a link to a program of redis-tools, which starts nothing.
+  unpack_package redis-server "$redis_folder" redis-tools
+  ln -sf "$(command -v redis-check-rdb)" "$redis_folder/usr/bin/redis-server"
 }
 
 need_prometheus() {

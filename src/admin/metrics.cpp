@@ -115,7 +115,8 @@ void add_kv_events(MetricsPage& page, const Labels& labels, const core::FeedStat
 
 void add_replica(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
   page.gauge("warmroute_replica_up", "1 while the replica is usable.", labels, replica.usable);
-  page.gauge("warmroute_in_flight_requests", "Requests that the replica has now.", labels, replica.in_flight);
+  page.gauge("warmroute_in_flight_requests", "Requests that the replica has from this gateway.", labels,
+             replica.in_flight);
   for (const auto& [key, count] : replica.attempts) {
     page.counter("warmroute_requests_total", "Requests sent to the replica that have ended.",
                  with(with(labels, "route", key.first), "outcome", to_string(key.second)), count);
@@ -191,6 +192,20 @@ void add_router(MetricsPage& page, const runtime::ModelRouter& router) {
   add_warnings(page, labels, router.warnings());
 }
 
+void add_sharing(MetricsPage& page, const runtime::SharingStatus& sharing) {
+  page.gauge("warmroute_shared_state_up", "1 while Redis answers.", {}, sharing.connected);
+  page.gauge("warmroute_shared_state_gateways", "Gateways that take requests, this one included.", {},
+             sharing.gateways);
+  page.gauge("warmroute_shared_state_lag_seconds", "How old the last batch of another gateway was.", {},
+             to_seconds(sharing.lag));
+  for (const auto& [direction, bytes] :
+       {std::pair("sent", sharing.sent_bytes), std::pair("received", sharing.received_bytes)}) {
+    page.counter("warmroute_shared_state_bytes_total", "Batches to and from Redis.", {{"direction", direction}}, bytes);
+  }
+  page.counter("warmroute_shared_state_lost_events_total", "Events that were dropped before Redis could take them.", {},
+               sharing.lost_events);
+}
+
 void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -241,11 +256,8 @@ std::string metrics_text(const runtime::Runtime& runtime) {
                  {{"cascade", key.first}, {"verdict", std::string(key.second)}}, count);
   }
   const auto reloads = runtime.reloads();
-  add_warnings(page, {}, reloads.warnings);
-  if (const auto trouble = runtime.client_port_tls().trouble();
-      !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {
-    add_warnings(page, {}, {{"tls_files", trouble}});
-  }
+  add_warnings(page, {}, runtime.warnings());
+  if (const auto sharing = runtime.sharing()) add_sharing(page, *sharing);
   for (const auto& [outcome, count] : {std::pair("applied", reloads.applied), std::pair("refused", reloads.refused)}) {
     page.counter("warmroute_reloads_total", "Times that the settings were read again.", {{"outcome", outcome}}, count);
   }

@@ -27,6 +27,20 @@ Json response_cache_json(const std::optional<runtime::ResponseCacheStatus>& cach
           {"bytes", cache->bytes}};
 }
 
+Json shared_state_json(const std::optional<runtime::SharingStatus>& sharing) {
+  if (!sharing) return nullptr;
+  return {{"state", !sharing->connected  ? "down"
+                    : sharing->caught_up ? "up"
+                                         : "catching_up"},
+          {"gateways", sharing->gateways},
+          {"warms", sharing->warms},
+          {"lag_seconds", to_seconds(sharing->lag)},
+          {"sent_bytes", sharing->sent_bytes},
+          {"received_bytes", sharing->received_bytes},
+          {"lost_events", sharing->lost_events},
+          {"unreadable_batches", sharing->unreadable_batches}};
+}
+
 Json replica_json(const runtime::ReplicaStatus& replica) {
   std::uint64_t requests = 0;
   std::uint64_t failures = 0;
@@ -44,6 +58,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
           {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
           {"models", replica.models},
           {"in_flight", replica.in_flight},
+          {"in_flight_elsewhere", replica.in_flight_elsewhere},
           {"requests", requests},
           {"failures", failures},
           {"prompt_tokens", replica.figures.measured.prompt_tokens},
@@ -61,7 +76,7 @@ std::string status_json(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   Json pools = Json::array();
   Json warnings = Json::array();
-  for (const auto& [code, message] : runtime.reloads().warnings) {
+  for (const auto& [code, message] : runtime.warnings()) {
     warnings.push_back({{"code", code}, {"pool", nullptr}, {"replica", nullptr}, {"message", message}});
   }
   for (const auto& router : snapshot->routers) {
@@ -98,14 +113,11 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"replicas", std::move(replicas)}});
     add_figures(pools.back(), status.figures, status.peak_kv_saved_tokens, status);
   }
-  if (const auto trouble = runtime.client_port_tls().trouble();
-      !trouble.empty() && !snapshot->settings->tls.cert_file.empty()) {
-    warnings.push_back({{"code", "tls_files"}, {"pool", nullptr}, {"replica", nullptr}, {"message", trouble}});
-  }
   const Json status{{"version", version()},
                     {"ready", is_ready(runtime)},
                     {"pools", pools},
                     {"tenants", tenants_json(runtime)},
+                    {"shared_state", shared_state_json(runtime.sharing())},
                     {"warnings", warnings}};
   return to_text(status);
 }

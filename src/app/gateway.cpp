@@ -17,6 +17,7 @@
 #include "watch/keep_warm.hpp"
 #include "watch/queue_watch.hpp"
 #include "watch/replica_watch.hpp"
+#include "watch/sharing/link.hpp"
 #include "watch/tls_watch.hpp"
 
 namespace warmroute::app {
@@ -73,6 +74,12 @@ Result<> load_certificate(runtime::Runtime& runtime, const TlsSettings& tls) {
   return tls.cert_file.empty() ? Result<>() : runtime.client_port_tls().refresh(tls);
 }
 
+void follow_shared_state(std::optional<watch::Link>& link, runtime::Runtime& runtime) {
+  const config::SharedState wanted = runtime.snapshot()->settings->shared_state;
+  if (link && link->settings() != wanted) link.reset();
+  if (!link && wanted.enabled()) link.emplace(runtime);
+}
+
 void log_refusal(const Error& error) {
   std::istringstream lines(error.message);
   for (std::string line; std::getline(lines, line);) {
@@ -89,6 +96,7 @@ struct Gateway::Parts {
   std::shared_ptr<net::Shutter> admin_shutter;
   std::optional<runtime::Runtime> runtime;
   std::optional<runtime::Roster> roster;
+  std::optional<watch::Link> link;
   net::Loop control{"control"};
   std::optional<watch::Discovery> discovery;
   std::optional<proxy::Front> front;
@@ -122,6 +130,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   await_sources(parts->discovery.emplace(runtime, roster));
   restore_state(runtime);  // once the replicas are known, and before a probe can show that one has restarted
   await_probes(roster);
+  follow_shared_state(parts->link, runtime);
   parts->control.spawn(watch::keep_warm(runtime));
   parts->control.spawn(watch::watch_queues(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
@@ -167,6 +176,7 @@ Result<> Gateway::apply(config::Settings settings) {
   parts_->roster->reload(std::move(settings), std::move(*access_log));
   await_sources(*parts_->discovery);
   await_probes(*parts_->roster);
+  follow_shared_state(parts_->link, *parts_->runtime);
   return {};
 }
 

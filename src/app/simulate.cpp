@@ -24,6 +24,8 @@ struct SimulateArguments {
   std::vector<std::string> events;
   double queue_timeout_seconds = to_seconds(study.scenario.limits.queue.timeout);
   double silence_timeout_seconds = to_seconds(study.scenario.silence_timeout);
+  double sharing_delay_seconds = to_seconds(study.scenario.gateways.delay);
+  bool no_sharing = false;
   bool plain_replies = false;
   bool no_usage = false;
   bool no_engine_metrics = false;
@@ -39,7 +41,14 @@ Result<sim::Study> study_of(const SimulateArguments& arguments) {
   for (const std::string& policy : study.policies) {
     if (const auto known = check_name("policy", policy, sim::simulated_policies()); !known) return known.error();
   }
+  // The peers' formulas are given true state, which says nothing of how several copies of them would do.
+  const bool with_peers = study.scenario.gateways.count == 1;
+  const auto is_peer = [](const std::string& name) { return std::ranges::count(sim::peer_names, name) > 0; };
+  if (!with_peers && std::ranges::any_of(study.policies, is_peer)) {
+    return Error{"the peers are simulated with one gateway only; drop --gateways, or name our own policies"};
+  }
   if (study.policies.empty()) study.policies = sim::simulated_policies();
+  if (!with_peers) std::erase_if(study.policies, is_peer);
   study.goodput = !arguments.no_goodput;
   study.sizing = !arguments.no_sizing;
 
@@ -49,6 +58,8 @@ Result<sim::Study> study_of(const SimulateArguments& arguments) {
   scenario.changes = std::move(*changes);
   scenario.limits.queue.timeout = from_seconds(arguments.queue_timeout_seconds);
   scenario.silence_timeout = from_seconds(arguments.silence_timeout_seconds);
+  scenario.gateways.delay = from_seconds(arguments.sharing_delay_seconds);
+  scenario.gateways.sharing = !arguments.no_sharing;
   scenario.stream = !arguments.plain_replies;
   scenario.reply_usage = !arguments.no_usage;
   scenario.engine_metrics = !arguments.no_engine_metrics;
@@ -123,6 +134,10 @@ std::vector<Option> gateway_options(SimulateArguments& arguments) {
                     86'400),
       number_option("--silence-timeout", "Seconds that the gateway waits on a hung replica",
                     arguments.silence_timeout_seconds, 0.001, 86'400),
+      number_option("--gateways", "Gateways, over which requests are spread at random", scenario.gateways.count, 1, 64),
+      number_option("--sharing-delay", "Seconds until the others have a gateway's batch",
+                    arguments.sharing_delay_seconds, 0, 60),
+      switch_option("--no-sharing", "The gateways share no state", arguments.no_sharing),
       list_option("--event", "EVENT",
                   "add:TIME:COUNT, slow:TIME:REPLICA:FACTOR, restart:TIME:REPLICA, crash:TIME:REPLICA:SECONDS or "
                   "hang:TIME:REPLICA:SECONDS",

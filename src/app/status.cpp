@@ -119,6 +119,10 @@ void print_status(const Json& status, const HostPort& address) {
   const Json warnings = status.value("warnings", Json::array());
   fmt::print("warmroute {} at {} is {}\n", text_at(status, "/version"), to_string(address),
              status.value("ready", false) ? "ready" : "not ready");
+  if (const auto gateways = number_at(status, "/shared_state/gateways")) {
+    fmt::print("Shared state is {}, with {:.0f} gateway{}\n", text_at(status, "/shared_state/state"), *gateways,
+               *gateways == 1 ? "" : "s");
+  }
   for (const Json& pool : status.at("pools")) print_pool(pool, warnings);
   print_tenants(status.value("tenants", Json::array()));
   fmt::print("\n{}\n", warnings.empty() ? "No warnings." : "Warnings:");

@@ -57,19 +57,21 @@ Type<RedisUrl> redis_url() {
 }  // namespace
 
 Type<SharedState> shared_state() {
-  using O = Option<SharedState>;
+  using Shared = Option<SharedState>;
   return block<SharedState>(
       "the shared state",
       {
-          O("redis", &SharedState::redis, redis_url(), "The Redis or Valkey server through which gateways share")
+          Shared("redis", &SharedState::redis, redis_url(), "The Redis or Valkey server through which gateways share")
               .required()
               .with_flag(),
-          O("password_env", &SharedState::password, secret_from_variable(), "The variable that holds its password"),
-          O("password_file", &SharedState::password, secret_from_file(), "The file that holds its password"),
-          O("secret_env", &SharedState::secret, secret_from_variable(),
-            "The variable that holds the secret which keys what is stored; without one, a random key is kept in Redis"),
-          O("secret_file", &SharedState::secret, secret_from_file(), "The file that holds that secret"),
-          O("name", &SharedState::name, name(), "Gateways share with those of the same name"),
+          Shared("password_env", &SharedState::password, secret_from_variable(),
+                 "The variable that holds its password"),
+          Shared("password_file", &SharedState::password, secret_from_file(), "The file that holds its password"),
+          Shared("secret_env", &SharedState::secret, secret_from_variable(),
+                 "The variable that holds the secret which keys what is stored; without one, a random key is kept in "
+                 "Redis"),
+          Shared("secret_file", &SharedState::secret, secret_from_file(), "The file that holds that secret"),
+          Shared("name", &SharedState::name, name(), "Gateways share with those of the same name"),
       });
 }
 

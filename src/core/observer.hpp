@@ -21,6 +21,8 @@ class Observer {
  public:
   virtual ~Observer() = default;
   virtual void placed(const Decision& decision) = 0;
+  // By another gateway.
+  virtual void placed_elsewhere(const Fingerprint& /*prompt*/, Time /*now*/) {}
 };
 
 }  // namespace warmroute::core

@@ -5,12 +5,6 @@
 #include <ranges>
 
 namespace warmroute::core {
-namespace {
-
-// Whatever an engine reports, a reply takes no more of its shadow cache than this.
-constexpr double output_bytes_max = 1 << 22;
-
-}  // namespace
 
 Router::Router(std::unique_ptr<Policy> policy, const RouterLimits& limits)
     : policy_(std::move(policy)), index_(limits.index_bytes_max) {
@@ -65,6 +59,11 @@ void Router::heed_kv_feed(ReplicaId replica) {
   if (upset == KvFeed::Upset::forget) fleet_[replica].learner.forget(index_.cache(replica));
 }
 
+void Router::hear(const News& news, Time now) {
+  sharing_.hear(news, observer_, now);
+  admit_waiting(now);
+}
+
 Admission Router::submit(const Fingerprint& prompt, Time now) {
   const Ticket ticket = ++last_ticket_;
   if (ticket > 1) arrivals_.measure(1, now - last_arrival_, now);
@@ -89,6 +88,7 @@ void Router::first_token(Ticket ticket, Time now) {
   replica.load.first_token(found->second.charge, now);
   replica.health.progressed(now);
   units_.first_token(found->second.tab, now);
+  sharing_.first_token(ticket, now);
   if (units_.has_tenants()) admit_waiting(now);
 }
 
@@ -189,7 +189,7 @@ Router::Availability Router::gather_candidates(const Fingerprint& prompt, std::s
   for (const ReplicaId id : serving) {
     const Replica& replica = fleet_[id];
     if ((any_usable && !replica.health.usable(now)) || was_tried(id)) continue;
-    if (any_proven && replica.health.on_trial() && replica.load.in_flight() > 0) continue;
+    if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
     const bool full = is_full(id, /*for_retry=*/!tried.empty());
     any_full = any_full || full;
     if (!full) candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
@@ -206,7 +206,10 @@ Router::Availability Router::gather_candidates(const Fingerprint& prompt, std::s
 // quickly would always have room, and swallow the queue. Retries ignore such places, or two could wait for each other.
 bool Router::is_full(ReplicaId replica, bool for_retry) const {
   if (limits_.in_flight_max == 0) return false;
-  const std::uint32_t in_flight = fleet_[replica].load.in_flight();
+  const Load& load = fleet_[replica].load;
+  // A gateway sees its own requests end first, and would take every place again. So each is sure of its share.
+  const bool has_its_share = load.own_in_flight() >= std::max(1U, limits_.in_flight_max / sharing_.gateways());
+  const std::uint32_t in_flight = has_its_share ? load.in_flight() : load.own_in_flight();
   if (in_flight >= limits_.in_flight_max) return true;
   const auto keeps_place = [replica](const auto& entry) { return entry.second.tried.back() == replica; };
   return !for_retry && in_flight + std::ranges::count_if(requeued_, keeps_place) >= limits_.in_flight_max;
@@ -223,10 +226,13 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
                             .hinted = hints_.find(prompt.hint),
                             .requests_per_second = arrivals_.last_per_second().value_or(0),
                             .now = now,
-                            .any_speculative = fleet_.any_speculative()};
+                            .any_speculative = fleet_.any_speculative(),
+                            .unseen_work = sharing_.unseen_work(now)};
   const Choice choice = policy_->choose(situation);
   const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
-  if (observer_ != nullptr) observer_->placed({ticket, situation, reach, policy_->costs(), *choice.candidate, reason});
+  const Decision decision{ticket, situation, reach, policy_->costs(), *choice.candidate, reason};
+  if (observer_ != nullptr) observer_->placed(decision);
+  sharing_.placed(decision);
 
   const ReplicaId id = choice.candidate->id;
   const std::uint32_t held_bytes = choice.candidate->reach.held_bytes;
@@ -263,8 +269,8 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& usage, 
   const bool left_after_prefill =
       placement.charge.prefilled || (!placement.charge.stream && now >= placement.charge.ready_at);
   const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
-  const double output_bytes = usage.output_tokens.value_or(usage.output_events) * replica.learner.bytes_per_token();
-  index_.release(placement.pin, computed, static_cast<std::uint32_t>(std::min(output_bytes, output_bytes_max)), now);
+  index_.release(placement.pin, computed, replica.learner.output_bytes(usage), now);
+  sharing_.ended(placement.ticket, outcome, computed, usage, now);
   replica.load.remove(placement.charge, now);
   units_.ended(placement.tab, replica, index_.cache(replica.id).slots(), outcome, usage, now);
   judge(placement, outcome, now);

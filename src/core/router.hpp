@@ -18,6 +18,7 @@
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
 #include "core/policy/policy.hpp"
+#include "core/sharing/sharing.hpp"
 #include "core/units/model_units.hpp"
 
 namespace warmroute::core {
@@ -59,6 +60,10 @@ class Router {
 
   ModelUnits& units() { return units_; }
   [[nodiscard]] const ModelUnits& units() const { return units_; }
+
+  Sharing& sharing() { return sharing_; }
+  [[nodiscard]] const Sharing& sharing() const { return sharing_; }
+  void hear(const News& news, Time now);
 
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
@@ -140,6 +145,7 @@ class Router {
   HintTable hints_;
   WaitQueue queue_;
   ModelUnits units_;
+  Sharing sharing_{fleet_, index_, hints_, units_};
   RetryBudget retry_budget_;
   std::unordered_map<Ticket, Placement> placements_;
   std::unordered_map<Ticket, Placement> requeued_;  // what waiting tickets have been through

@@ -1,10 +1,23 @@
 #include "runtime/owners.hpp"
 
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <utility>
 
 namespace warmroute::runtime {
+namespace {
+
+constexpr std::size_t unsent_owners_max = 100'000;
+
+}  // namespace
 
 struct Owners::Generations {
+  [[nodiscard]] std::optional<Owner> find(Hash id) const {
+    for (const auto* generation : {&newer, &older}) {
+      if (const auto found = generation->find(id); found != generation->end()) return found->second;
+    }
+    return std::nullopt;
+  }
+
   boost::unordered_flat_map<Hash, Owner> newer;
   boost::unordered_flat_map<Hash, Owner> older;
 };
@@ -14,20 +27,43 @@ Owners::~Owners() = default;
 
 void Owners::note(Hash id, Owner owner, std::size_t entries_max) {
   const std::scoped_lock lock(mutex_);
-  auto& [newer, older] = *generations_;
-  if (newer.size() >= entries_max / 2 && !newer.contains(id)) {
-    older.clear();
-    older.swap(newer);
-  }
-  newer[id] = owner;
+  const OwnerNote note{.id = id, .owner = owner};
+  if (!store(note, entries_max) || !sharing_ || news_.size() >= unsent_owners_max) return;
+  news_.push_back(note);
+  has_news_.notify_one();
 }
 
 std::optional<Owner> Owners::find(Hash id) const {
   const std::scoped_lock lock(mutex_);
-  for (const auto* generation : {&generations_->newer, &generations_->older}) {
-    if (const auto found = generation->find(id); found != generation->end()) return found->second;
+  return generations_->find(id);
+}
+
+void Owners::set_sharing(bool sharing) {
+  const std::scoped_lock lock(mutex_);
+  sharing_ = sharing;
+}
+
+std::vector<OwnerNote> Owners::take_news(Duration patience) {
+  std::unique_lock lock(mutex_);
+  has_news_.wait_for(lock, patience, [this] { return !news_.empty(); });
+  return std::exchange(news_, {});
+}
+
+void Owners::hear(const OwnerNote& note, std::size_t entries_max) {
+  const std::scoped_lock lock(mutex_);
+  store(note, entries_max);
+}
+
+bool Owners::store(const OwnerNote& note, std::size_t entries_max) {
+  const auto known = generations_->find(note.id);
+  if (known && note.owner.tenant != 0 && known->tenant != note.owner.tenant) return false;
+  auto& [newer, older] = *generations_;
+  if (newer.size() >= entries_max / 2 && !newer.contains(note.id)) {
+    older.clear();
+    older.swap(newer);
   }
-  return std::nullopt;
+  newer[note.id] = note.owner;
+  return true;
 }
 
 }  // namespace warmroute::runtime

@@ -63,8 +63,6 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // Gives out room that time alone has made.
   void admit_waiting();
-  // What a tenant has had of this pool through other gateways, since the last call.
-  void add_foreign_use(Hash tenant, double weighted_tokens);
   [[nodiscard]] core::TenantUse use_of(Hash tenant) const;
 
   void observe(const Backend& backend, core::Probe probe);
@@ -88,6 +86,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] PoolStatus status() const;
   [[nodiscard]] std::vector<insight::Entry> recent_requests(std::size_t count) const;
   [[nodiscard]] std::optional<insight::Entry> find_request(std::string_view id) const;
+
+  // `update` runs under the lock.
+  void update_sharing(const std::function<void(core::Sharing&, Time)>& update);
+  std::optional<core::News> take_news();
+  void hear(const core::News& news);
 
   // Takes the lock for one small part at a time.
   [[nodiscard]] core::Beliefs export_beliefs() const;

@@ -32,11 +32,6 @@ void Pool::admit_waiting() {
   wake_waiters();
 }
 
-void Pool::add_foreign_use(Hash tenant, double weighted_tokens) {
-  const std::scoped_lock lock(mutex_);
-  router_.units().add_foreign_use(tenant, weighted_tokens, Clock::now());
-}
-
 core::TenantUse Pool::use_of(Hash tenant) const {
   const std::scoped_lock lock(mutex_);
   return router_.units().use_of(tenant, Clock::now());

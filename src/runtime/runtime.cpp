@@ -51,6 +51,25 @@ Reloads Runtime::reloads() const {
   return reloads_;
 }
 
+void Runtime::set_sharing(std::optional<SharingStatus> status) {
+  const std::scoped_lock lock(mutex_);
+  sharing_ = std::move(status);
+}
+
+std::optional<SharingStatus> Runtime::sharing() const {
+  const std::scoped_lock lock(mutex_);
+  return sharing_;
+}
+
+std::map<std::string, std::string> Runtime::warnings() const {
+  auto warnings = reloads().warnings;
+  if (auto status = sharing()) warnings.merge(status->warnings);
+  if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {
+    warnings["tls_files"] = std::move(trouble);
+  }
+  return warnings;
+}
+
 std::shared_ptr<const Snapshot> Runtime::snapshot() const {
   const std::scoped_lock lock(mutex_);
   return snapshot_;

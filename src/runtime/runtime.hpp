@@ -63,6 +63,10 @@ class Runtime {
 
   void set_reloads(Reloads reloads);
   [[nodiscard]] Reloads reloads() const;
+  void set_sharing(std::optional<SharingStatus> status);
+  [[nodiscard]] std::optional<SharingStatus> sharing() const;
+  // Of the gateway as a whole: messages by code.
+  [[nodiscard]] std::map<std::string, std::string> warnings() const;
   void set_stage(Stage stage) { stage_ = stage; }
   [[nodiscard]] Stage stage() const { return stage_; }
 
@@ -88,6 +92,7 @@ class Runtime {
   std::atomic<std::uint64_t> version_ = 0;
   std::atomic<Stage> stage_ = Stage::serving;
   Reloads reloads_;
+  std::optional<SharingStatus> sharing_;
   GatewayCounts counts_;
   Owners owners_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime

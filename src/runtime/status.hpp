@@ -25,6 +25,7 @@ struct ReplicaStatus {
   bool ejected = false;
   core::Replica::Membership membership = core::Replica::Membership::active;
   std::uint32_t in_flight = 0;
+  std::uint32_t in_flight_elsewhere = 0;  // through other gateways
   std::vector<std::string> models;
   Attempts attempts;
   insight::Figures figures;
@@ -43,6 +44,19 @@ struct ResponseCacheStatus {
   std::uint64_t misses = 0;
   std::uint64_t answers = 0;
   std::uint64_t bytes = 0;
+};
+
+struct SharingStatus {
+  bool connected = false;
+  bool caught_up = false;
+  bool warms = false;
+  std::uint32_t gateways = 1;
+  Duration lag{};  // of the last batch that was heard
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t lost_events = 0;
+  std::uint64_t unreadable_batches = 0;
+  std::map<std::string, std::string> warnings;
 };
 
 struct PoolStatus {

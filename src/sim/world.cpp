@@ -5,7 +5,6 @@
 #include <map>
 #include <queue>
 #include <string>
-#include <unordered_map>
 #include <utility>
 
 #include "base/random.hpp"
@@ -28,6 +27,7 @@ struct Arrival {
 };
 
 struct Flight {
+  std::uint32_t gateway = 0;
   std::optional<core::Ticket> ticket;  // none for a request that bypasses the router
   Backlog charge;
 };
@@ -40,15 +40,16 @@ class World final : public Oracle {
       : workload_(workload),
         pacing_(pacing),
         scenario_(scenario),
-        router_(scenario.peer ? make_peer(*scenario.peer, *this) : core::make_policy(scenario.policy, scenario.seed),
-                scenario.limits),
+        gateways_(
+            scenario.gateways, [this](std::uint32_t gateway) { return policy_for(gateway); }, scenario.limits),
         requests_(requests),
         requests_left_(requests) {
-    if (scenario.keep_warm && !scenario.peer) keep_warm_.emplace(router_);
+    if (scenario.keep_warm && !scenario.peer) keep_warm_.emplace(gateways_[0]);
     records_.reserve(count_requests(workload));
     flights_.reserve(records_.capacity());
     for (const Change& change : scenario.changes) changes_.emplace(start + change.time, change);
     for (const EngineSettings& settings : scenario.replicas) add_replica(settings);
+    gateways_.meet(now_);
     for (std::uint32_t session = 0; session < workload.sessions.size(); ++session) schedule(session, 0);
   }
 
@@ -76,6 +77,13 @@ class World final : public Oracle {
   [[nodiscard]] Backlog backlog(core::ReplicaId replica) const override { return sites_[replica].backlog; }
 
  private:
+  [[nodiscard]] std::unique_ptr<core::Policy> policy_for(std::uint32_t gateway) const {
+    return scenario_.peer ? make_peer(*scenario_.peer, *this)
+                          : core::make_policy(scenario_.policy, scenario_.seed + gateway);
+  }
+
+  core::Router& router_of(JobId request) { return gateways_[flights_[request].gateway]; }
+
   void step() {
     const auto first_poll = std::ranges::min_element(next_polls_);
     const Time poll_time = first_poll == next_polls_.end() ? never : *first_poll;
@@ -84,7 +92,8 @@ class World final : public Oracle {
     const Time deadline = deadlines_.empty() ? never : deadlines_.front();
     const Time arrival = arrivals_.empty() ? never : arrivals_.top().time;
     skip_idle_probes(std::min(change_time, arrival));
-    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, arrival});
+    const Time exchange = gateways_.next_exchange(now_);
+    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, exchange, arrival});
     if (now_ == poll_time) {
       poll(static_cast<core::ReplicaId>(first_poll - next_polls_.begin()));
     } else if (now_ == change_time) {
@@ -93,10 +102,13 @@ class World final : public Oracle {
       retry_or_fail(stranded_.extract(stranded_.begin()).mapped(), core::Outcome::broken);
     } else if (now_ == deadline) {
       deadlines_.pop();
-      router_.tick(now_);
+      for (core::Router& router : gateways_) router.tick(now_);
     } else if (now_ == next_probe_) {
       for (core::ReplicaId replica = 0; replica < sites_.size(); ++replica) probe(replica);
+      gateways_.meet(now_);
       next_probe_ += probe_interval;
+    } else if (now_ == exchange) {
+      gateways_.exchange(now_);
     } else {
       send_next();
     }
@@ -122,7 +134,8 @@ class World final : public Oracle {
   }
 
   void add_replica(EngineSettings settings) {
-    const core::ReplicaId replica = router_.add_replica(std::to_string(sites_.size()));
+    const auto replica = static_cast<core::ReplicaId>(sites_.size());
+    for (core::Router& router : gateways_) router.add_replica(std::to_string(replica));
     sites_.push_back({.engine = Engine(settings), .started = now_});
     next_polls_.push_back(never);
     probe(replica);
@@ -130,8 +143,10 @@ class World final : public Oracle {
 
   void probe(core::ReplicaId replica) {
     const bool down = sites_[replica].state == Site::State::down;
-    router_.observe(replica, down ? core::Probe::unreachable : core::Probe::passed, now_);
-    if (scenario_.engine_metrics && !down) router_.observe(replica, sites_[replica].report(), now_);
+    for (core::Router& router : gateways_) {
+      router.observe(replica, down ? core::Probe::unreachable : core::Probe::passed, now_);
+      if (scenario_.engine_metrics && !down) router.observe(replica, sites_[replica].report(), now_);
+    }
   }
 
   void apply(const Change& change) {
@@ -176,7 +191,7 @@ class World final : public Oracle {
                         .prompt_tokens = prompt_tokens_of(session, arrival.turn),
                         .output_tokens = session.turns[arrival.turn].output.tokens,
                         .sent = now_ - start});
-    flights_.emplace_back();
+    flights_.push_back({.gateway = static_cast<std::uint32_t>(spreader_.below(gateways_.size()))});
     ++in_flight_;
     std::vector<Chunk> chunks = chunks_of(request);
     if (const auto replica = direct_replica(arrival.session)) {
@@ -184,8 +199,8 @@ class World final : public Oracle {
       return;
     }
     const Fingerprint prompt = fingerprint(request, chunks);
-    if (keep_warm_) keep_warm_->note(prompt, chunks, now_);
-    const core::Admission admission = router_.submit(prompt, now_);
+    if (keep_warm_ && flights_[request].gateway == 0) keep_warm_->note(prompt, chunks, now_);
+    const core::Admission admission = router_of(request).submit(prompt, now_);
     flights_[request].ticket = admission.ticket;
     admit(request, admission, std::move(chunks));
   }
@@ -217,17 +232,19 @@ class World final : public Oracle {
     } else if (admission.refusal) {
       close(request);
     } else {
-      queued_.emplace(admission.ticket, request);
+      queued_.emplace(std::pair(flights_[request].gateway, admission.ticket), request);
       deadlines_.push(now_ + scenario_.limits.queue.timeout);
     }
   }
 
   void take_admissions() {
-    if (queued_.empty()) return;
-    for (auto batch = router_.take_admissions(); !batch.empty(); batch = router_.take_admissions()) {
-      for (const core::Admission& admission : batch) {
-        const JobId request = queued_.extract(admission.ticket).mapped();
-        admit(request, admission, chunks_of(request));
+    for (std::uint32_t gateway = 0; gateway < gateways_.size() && !queued_.empty(); ++gateway) {
+      core::Router& router = gateways_[gateway];
+      for (auto batch = router.take_admissions(); !batch.empty(); batch = router.take_admissions()) {
+        for (const core::Admission& admission : batch) {
+          const JobId request = queued_.extract({gateway, admission.ticket}).mapped();
+          admit(request, admission, chunks_of(request));
+        }
       }
     }
   }
@@ -283,7 +300,7 @@ class World final : public Oracle {
     record.cached_tokens = cached_tokens;
     const Flight& flight = flights_[request];
     set_charge(request, {.prompt_tokens = flight.charge.prompt_tokens});
-    if (flight.ticket && scenario_.stream) router_.first_token(*flight.ticket, now_);
+    if (flight.ticket && scenario_.stream) router_of(request).first_token(*flight.ticket, now_);
   }
 
   void lose(JobId request) {
@@ -298,7 +315,7 @@ class World final : public Oracle {
     set_charge(request, {});
     const auto ticket = flights_[request].ticket;
     const bool client_has_tokens = scenario_.stream && records_[request].cached_tokens;
-    const auto grant = ticket && !client_has_tokens ? router_.retry(*ticket, outcome, now_) : std::nullopt;
+    const auto grant = ticket && !client_has_tokens ? router_of(request).retry(*ticket, outcome, now_) : std::nullopt;
     if (grant) {
       admit(request, {.ticket = *ticket, .grant = grant}, chunks_of(request));
     } else {
@@ -314,7 +331,7 @@ class World final : public Oracle {
                       .cached_tokens = record.cached_tokens,
                       .output_tokens = record.output_tokens};
     if (const auto ticket = flights_[request].ticket)
-      router_.finish(*ticket, outcome, record.succeeded && scenario_.reply_usage ? usage : Usage{}, now_);
+      router_of(request).finish(*ticket, outcome, record.succeeded && scenario_.reply_usage ? usage : Usage{}, now_);
     close(request);
   }
 
@@ -330,7 +347,8 @@ class World final : public Oracle {
   const Workload& workload_;
   std::optional<Pacing> pacing_;
   const Scenario& scenario_;
-  core::Router router_;
+  Gateways gateways_;
+  Random spreader_{chain(scenario_.seed, 1)};
   std::optional<Referee> referee_;
   std::optional<KeepWarm> keep_warm_;
   Time next_warming_ = start;
@@ -350,7 +368,7 @@ class World final : public Oracle {
   std::vector<Record> records_;
   std::vector<Flight> flights_;
 
-  std::unordered_map<core::Ticket, JobId> queued_;
+  std::map<std::pair<std::uint32_t, core::Ticket>, JobId> queued_;  // by gateway and ticket
   std::size_t requests_;
   std::size_t requests_left_;
   std::size_t in_flight_ = 0;

@@ -7,6 +7,7 @@
 #include "base/policy_settings.hpp"
 #include "core/router.hpp"
 #include "sim/engine_settings.hpp"
+#include "sim/gateways.hpp"
 #include "sim/peers.hpp"
 #include "sim/slo.hpp"
 #include "sim/traffic.hpp"
@@ -31,6 +32,7 @@ struct Change {
 
 struct Scenario {
   std::vector<EngineSettings> replicas;
+  GatewayShape gateways;  // each request goes to one of them at random
   PolicySettings policy;
   std::optional<Peer> peer;  // in place of `policy`
   core::RouterLimits limits;

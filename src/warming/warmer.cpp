@@ -116,9 +116,12 @@ std::vector<Order> Warmer::plan(Time now) {
   first_planned_at_ = std::min(first_planned_at_, now);
   follow_fleet(now);
   const bool reviewed = found_ && found_->review(router_, now);
-  if (standby_ || router_.waiting() > 0) return {};
-  for (Declared& declared : declared_) plan_declared(declared, now);
-  if (found_) {
+  if (router_.waiting() > 0) return {};
+  for (Declared& declared : declared_) {
+    // No other gateway knows what was declared on this one's admin port.
+    if (!standby_ || declared.origin == Origin::admin) plan_declared(declared, now);
+  }
+  if (found_ && !standby_) {
     for (Part* part : found_->ranked()) {
       if (reviewed || (part->worth_keeping && sent_bytes_ >= part->look_at_bytes)) plan_found(*part, now);
     }

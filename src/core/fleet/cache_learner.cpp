@@ -52,6 +52,12 @@ void CacheLearner::forget(ShadowCache& cache) {
   cache.forget();
 }
 
+std::uint32_t CacheLearner::output_bytes(const Usage& usage) const {
+  constexpr double bytes_max = 1 << 22;  // whatever an engine reports
+  const double tokens = usage.output_tokens.value_or(usage.output_events);
+  return static_cast<std::uint32_t>(std::min(tokens * bytes_per_token(), bytes_max));
+}
+
 Beliefs::Cache CacheLearner::save() const {
   return {.learned_capacity_tokens = source_ == CapacitySource::learned ? capacity_tokens_ : 0,
           .bytes_per_token = bytes_per_token(),

@@ -41,6 +41,8 @@ class CacheLearner {
   // Replies to requests that were sent before the belief was last overturned say nothing new.
   [[nodiscard]] std::uint32_t era() const { return era_; }
   [[nodiscard]] double bytes_per_token() const { return seen_bytes_ / seen_tokens_; }
+  // What a reply takes of the shadow cache.
+  [[nodiscard]] std::uint32_t output_bytes(const Usage& usage) const;
   // How deep in the cache its recent prompts were found, from 0 if at the top or new, to 1 where they are evicted.
   [[nodiscard]] double crowding() const { return crowding_; }
   [[nodiscard]] double capacity_tokens() const { return capacity_tokens_; }

@@ -13,12 +13,14 @@ ReplicaId Fleet::add(std::string_view identity) {
   if (vacant == replicas_.end()) vacant = replicas_.emplace(vacant);
   const auto id = static_cast<ReplicaId>(vacant - replicas_.begin());
   *vacant = {.id = id, .key = hash_bytes(identity)};
+  by_key_[vacant->key] = id;
   regroup();
   return id;
 }
 
 void Fleet::set_membership(ReplicaId id, Replica::Membership membership) {
   replicas_[id].membership = membership;
+  if (membership == Replica::Membership::removed && find(replicas_[id].key) == id) by_key_.erase(replicas_[id].key);
   regroup();
 }
 
@@ -55,10 +57,13 @@ std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
     return in_subset_;
   }
   if (!prompt.subset.empty() && !std::ranges::binary_search(prompt.subset, prompt.pinned_to)) return {};
-  for (const Replica& replica : replicas_) {
-    if (replica.key == prompt.pinned_to && replica.membership != Replica::Membership::removed) return {&replica.id, 1};
-  }
-  return {};
+  const auto id = find(prompt.pinned_to);
+  return id ? std::span(&replicas_[*id].id, 1) : std::span<const ReplicaId>();
+}
+
+std::optional<ReplicaId> Fleet::find(Hash key) const {
+  const auto found = by_key_.find(key);
+  return found == by_key_.end() ? std::nullopt : std::optional(found->second);
 }
 
 void Fleet::regroup() {

@@ -2,9 +2,11 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/fingerprint.hpp"
@@ -23,6 +25,8 @@ struct Replica {
   Hash key = 0;  // the same on every gateway
   Membership membership = Membership::active;
   bool speculative = false;
+  // Gateways hear of each other late, and would all rush to one idle replica. So each prefers its own share.
+  bool dealt_to_us = true;
   Ticket last_ticket = 0;  // the newest request that it was given
   Health health;
   Load load;
@@ -45,6 +49,8 @@ class Fleet {
 
   Replica& operator[](ReplicaId id) { return replicas_[id]; }
   const Replica& operator[](ReplicaId id) const { return replicas_[id]; }
+  // By its key, unless it has been removed.
+  [[nodiscard]] std::optional<ReplicaId> find(Hash key) const;
   // One more than the greatest id.
   [[nodiscard]] std::size_t size() const { return replicas_.size(); }
 
@@ -66,6 +72,7 @@ class Fleet {
   std::vector<ReplicaId> active_;
   mutable std::vector<ReplicaId> in_subset_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
+  std::unordered_map<Hash, ReplicaId> by_key_;
   std::size_t model_count_ = 0;
   bool any_speculative_ = false;
 };

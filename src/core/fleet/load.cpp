@@ -18,9 +18,10 @@ constexpr Duration sharing_lifetime = 1min;
 
 }  // namespace
 
-Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now) {
+Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now, bool elsewhere) {
   const auto work = static_cast<std::uint64_t>(prefill_work(cached_bytes, prompt_bytes));
   ++in_flight_;
+  if (elsewhere) ++elsewhere_;
   if (stream && streams_prefilling_++ == 0) head_since_ = now;
   running_bytes_ += prompt_bytes;
   if (stream) {
@@ -34,6 +35,7 @@ Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, b
           .in_flight = in_flight_,
           .work = work,
           .stream = stream,
+          .elsewhere = elsewhere,
           .sent_at = now,
           .ready_at = now + from_seconds(std::min(queued_work(now) / work_per_second(), ready_seconds_max))};
 }
@@ -42,8 +44,8 @@ void Load::first_token(Charge& charge, Time now) {
   if (charge.prefilled) return;
   charge.first_token_at = now;
   charge.prefill_time = now - std::max(charge.sent_at, head_since_);
-  head_since_ = now;
-  end_prefill(charge, now);
+  head_since_ = std::max(head_since_, now);  // another gateway's first token is heard of late
+  end_prefill(charge, head_since_);
 }
 
 void Load::measure(const Charge& charge, const Usage& usage, Time now) {
@@ -99,6 +101,7 @@ double Load::queued_work(Time now) const {
 void Load::remove(Charge& charge, Time now) {
   if (!charge.prefilled) end_prefill(charge, now);
   --in_flight_;
+  if (charge.elsewhere) --elsewhere_;
   running_bytes_ -= charge.prompt_bytes;
 }
 

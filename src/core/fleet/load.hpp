@@ -18,7 +18,7 @@ constexpr double prefill_work(double cached_bytes, double prompt_bytes) {
   return (prompt_bytes - cached_bytes) * (1 + ((cached_bytes + prompt_bytes) / (2 * doubling_bytes)));
 }
 
-// The work that we have sent to one replica, and how fast it gets through it.
+// The work that we and the gateways that we share with have sent to one replica, and how fast it gets through it.
 class Load {
  public:
   // One request's part in it.
@@ -27,6 +27,7 @@ class Load {
     std::uint32_t in_flight = 0;  // on its arrival, itself included
     std::uint64_t work = 0;
     bool stream = false;
+    bool elsewhere = false;  // another gateway sent it
     bool prefilled = false;
     Time sent_at;
     Time ready_at;  // when its prefill should end
@@ -34,7 +35,7 @@ class Load {
     Duration prefill_time{};  // how long it had the head of the queue
   };
 
-  Charge add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now);
+  Charge add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now, bool elsewhere = false);
   void first_token(Charge& charge, Time now);
   // Learns the replica's speed from a request that it has served.
   void measure(const Charge& charge, const Usage& usage, Time now);
@@ -43,6 +44,7 @@ class Load {
   void read_report(const EngineReport& report, Time now);
 
   [[nodiscard]] std::uint32_t in_flight() const { return in_flight_; }
+  [[nodiscard]] std::uint32_t own_in_flight() const { return in_flight_ - elsewhere_; }
   [[nodiscard]] std::uint64_t running_bytes() const { return running_bytes_; }
   [[nodiscard]] double foreign_requests(Time now) const { return now < foreign_until_ ? foreign_running_ : 0; }
   [[nodiscard]] bool shared_with_others(Time now) const { return now < shared_until_; }
@@ -63,6 +65,7 @@ class Load {
   void end_prefill(Charge& charge, Time now);
 
   std::uint32_t in_flight_ = 0;
+  std::uint32_t elsewhere_ = 0;
   std::uint64_t running_bytes_ = 0;
   std::uint64_t stream_work_ = 0;
   // A plain reply shows no first token, so its prefill is taken to drain at the measured rate.

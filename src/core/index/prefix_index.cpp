@@ -47,9 +47,22 @@ class PrefixIndex::State {
                                   .branches = branches,
                                   .traffic_share = branches > 1 ? traffic_share(node) : 0,
                                   .first_ready_at = node.first_ready_at});
-      for (const Holding& holding : node.holdings) extend_reach(holding, node.start_bytes, step.end_bytes);
+      for (const Holding& holding : node.holdings) extend(match_.reach[holding.replica], holding, step);
     }
     return match_;
+  }
+
+  Reach match_on(std::span<const Block> blocks, ReplicaId replica) {
+    tree_.find(blocks, path_);
+    Reach reach;
+    for (const Step& step : path_) {
+      if (const Holding* holding = holding_of(*step.node, replica)) extend(reach, *holding, step);
+    }
+    return reach;
+  }
+
+  [[nodiscard]] std::uint32_t held_anywhere() const {
+    return std::ranges::max(match_.reach, {}, &Reach::held_bytes).held_bytes;
   }
 
   [[nodiscard]] Footprint footprint(ReplicaId replica) const {
@@ -86,12 +99,11 @@ class PrefixIndex::State {
     return bytes;
   }
 
-  Node* pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
+  Node* pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at, std::uint32_t held_anywhere) {
     if (blocks.empty()) return nullptr;
     if (!path_.empty() && path_.back().end_bytes < path_.back().node->end_bytes) {
       holding_count_ += path_.back().node->holdings.size();  // the split copies them
     }
-    const auto held_anywhere = std::ranges::max(match_.reach, {}, &Reach::held_bytes).held_bytes;
     Node& last = tree_.insert(blocks, path_);
     ++requests_;
     all_heat_ = (all_heat_ * cooling(1)) + 1;
@@ -154,11 +166,11 @@ class PrefixIndex::State {
   std::size_t bytes_max;
 
  private:
-  void extend_reach(const Holding& holding, std::uint32_t start_bytes, std::uint32_t end_bytes) {
-    Reach& reach = match_.reach[holding.replica];
+  void extend(Reach& reach, const Holding& holding, const Step& step) const {
+    const std::uint32_t start_bytes = step.node->start_bytes;
     if (reach.hoped_bytes != start_bytes) return;
     const ShadowCache& cache = caches[holding.replica];
-    const std::uint32_t bytes = end_bytes - start_bytes;
+    const std::uint32_t bytes = step.end_bytes - start_bytes;
     const bool pinned = holding.pins > 0;
     const bool out_of_reach = cache.slots() > 0 && pinned && holding.pins >= holding.copies;
     if (reach.held_bytes == start_bytes && !out_of_reach)
@@ -258,12 +270,21 @@ const ShadowCache& PrefixIndex::cache(ReplicaId replica) const { return state_->
 
 const Match& PrefixIndex::match(std::span<const Block> blocks) { return state_->match(blocks); }
 
+Reach PrefixIndex::match_on(std::span<const Block> blocks, ReplicaId replica) {
+  return state_->match_on(blocks, replica);
+}
+
 Footprint PrefixIndex::footprint(ReplicaId replica) const { return state_->footprint(replica); }
 
 std::uint32_t PrefixIndex::running_bytes(ReplicaId replica) const { return state_->running_bytes(replica); }
 
 PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at) {
-  return {.last = state_->pin(blocks, replica, ready_at), .replica = replica};
+  return pin(blocks, replica, ready_at, blocks.empty() ? 0 : state_->held_anywhere());
+}
+
+PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at,
+                                  std::uint32_t held_anywhere_bytes) {
+  return {.last = state_->pin(blocks, replica, ready_at, held_anywhere_bytes), .replica = replica};
 }
 
 void PrefixIndex::release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {

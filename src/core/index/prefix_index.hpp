@@ -33,12 +33,15 @@ class PrefixIndex {
   ShadowCache& cache(ReplicaId replica);
   [[nodiscard]] const ShadowCache& cache(ReplicaId replica) const;
 
-  // The next three calls refer to the prompt that was matched last, with no other change to the index in between.
+  // The calls after these two refer to the prompt that was matched last, with no other change to the index in between.
   const Match& match(std::span<const Block> blocks);
+  Reach match_on(std::span<const Block> blocks, ReplicaId replica);  // in a time that does not grow with the fleet
   [[nodiscard]] Footprint footprint(ReplicaId replica) const;
   // How much of it requests in flight there contain.
   [[nodiscard]] std::uint32_t running_bytes(ReplicaId replica) const;
   Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at);
+  // After match_on(), which does not find out how much of it any replica holds.
+  Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at, std::uint32_t held_anywhere_bytes);
 
   // Unless `computed`, only what the replica held before stays.
   void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now);

@@ -116,6 +116,7 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
 
     const double slowness = fleet_.slowness(standing);
     double waiting = (standing.queued_work * slowness) + fleet_.decode_lag(standing);
+    if (!candidate.replica->dealt_to_us) waiting += situation.unseen_work;
     if (const auto slots = candidate.cache->slots(); slots > 0) {
       waiting += fleet_.slot_wait(standing, slots) + slot_loss(situation, *candidate.cache, prompt_bytes - credit);
     }

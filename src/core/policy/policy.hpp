@@ -29,6 +29,7 @@ struct Situation {
   double requests_per_second = 0;         // the pool's, of late
   Time now;
   bool any_speculative = false;  // in the pool
+  double unseen_work = 0;        // that other gateways may have sent to any replica that is not dealt to us
 };
 
 struct Choice {

@@ -60,7 +60,7 @@ void Fullness::turned_away(Time now) { resting_until_ = now + rest; }
 Fullness::Level Fullness::level(const Load& load, Duration prefill_max, Time now) const {
   if (now < resting_until_) return Level::overfull;
   // Whatever others send it, we get a turn.
-  if (load.in_flight() == 0) return Level::room;
+  if (load.own_in_flight() == 0) return Level::room;
   // The Load's rate is too rough for plain replies: one too low would leave the replica idle.
   const double stream_seconds = (load.queued_work(now) - load.plain_backlog(now)) / load.work_per_second();
   const double prefill = (stream_seconds + plain_seconds(now)) / to_seconds(prefill_max);

@@ -17,7 +17,9 @@ constexpr double wanted_utilisation = 0.8;
 constexpr double wanted_replicas_max = 1e6;
 
 // What the reply says, and our expectation where it is silent.
-Tokens tokens_used(const Tokens& expected, const Usage& usage) {
+Tokens tokens_used(const Tokens& expected, Outcome outcome, const Usage& usage) {
+  // A client that leaves has still had the work. A failure is not the tenant's to pay.
+  if (outcome != Outcome::served && outcome != Outcome::cancelled) return {};
   const double expected_prompt = expected.uncached + expected.cached;
   const double prompt = usage.prompt_tokens ? *usage.prompt_tokens : expected_prompt;
   const double believed = expected_prompt > 0 ? prompt * expected.cached / expected_prompt : 0;
@@ -132,19 +134,14 @@ ModelUnits::Tab ModelUnits::placed(const Fingerprint& prompt, const Candidate& c
 void ModelUnits::ended(const Tab& tab, const Replica& replica, std::uint32_t slots, Outcome outcome, const Usage& usage,
                        Time now) {
   const bool served = outcome == Outcome::served;
-  // A client that leaves has still had the work. A failure is not the tenant's to pay.
-  const Tokens used = served || outcome == Outcome::cancelled ? tokens_used(tab.expected, usage) : Tokens{};
+  const Tokens used = tokens_used(tab.expected, outcome, usage);
   if (served && (usage.prompt_tokens || used.output > 0)) {
     meter_.served(tab.mark, used.output, full_batch(replica, slots, used), now);
   }
-  meter_.ended(tab.mark, now);
-  const double weighted_tokens = meter_.weights().weigh(used);
-  served_.add(weighted_tokens, now);
+  const double weighted_tokens = settle(tab, used, now);
   if (tab.tenant == 0) return;
 
   if (outcome == Outcome::busy) fullness_[replica.id].turned_away(now);
-  queue_.correct(tab.tenant, weighted_tokens - tab.charged);
-  charge(tab.tenant, weighted_tokens - tab.charged, now);
   Account* account = account_of(tab.tenant);
   if (account == nullptr) return;
   account->recent.add(weighted_tokens, now);
@@ -157,10 +154,19 @@ void ModelUnits::ended(const Tab& tab, const Replica& replica, std::uint32_t slo
       std::lerp(account->usual_output_tokens.value_or(used.output), used.output, output_memory);
 }
 
-void ModelUnits::add_foreign_use(Hash tenant, double weighted_tokens, Time now) {
-  if (account_of(tenant) == nullptr) return;
-  queue_.start(tenant, weighted_tokens);
-  charge(tenant, weighted_tokens, now);
+void ModelUnits::ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& usage, Time now) {
+  settle(tab, tokens_used(tab.expected, outcome, usage), now);
+}
+
+// Replaces the charge that was expected with the true one, which it returns.
+double ModelUnits::settle(const Tab& tab, const Tokens& used, Time now) {
+  meter_.ended(tab.mark, now);
+  const double weighted_tokens = meter_.weights().weigh(used);
+  served_.add(weighted_tokens, now);
+  if (tab.tenant == 0) return weighted_tokens;
+  queue_.correct(tab.tenant, weighted_tokens - tab.charged);
+  charge(tab.tenant, weighted_tokens - tab.charged, now);
+  return weighted_tokens;
 }
 
 TenantUse ModelUnits::use_of(Hash tenant, Time now) const {

@@ -71,9 +71,8 @@ class ModelUnits {
   void first_token(Tab& tab, Time now) { meter_.prefilled(tab.mark, tab.expected, now); }
   void ended(const Tab& tab, const Replica& replica, std::uint32_t slots, Outcome outcome, const Usage& usage,
              Time now);
-
-  // Work that the tenant has had of this pool through another gateway. It counts towards its share and its cap.
-  void add_foreign_use(Hash tenant, double weighted_tokens, Time now);
+  // Another gateway's request counts towards the pool's demand and its tenant's share and cap, and in no other figure.
+  void ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& usage, Time now);
 
   [[nodiscard]] TenantUse use_of(Hash tenant, Time now) const;
   [[nodiscard]] PoolUnits totals(const Fleet& fleet, Time now) const;
@@ -87,6 +86,7 @@ class ModelUnits {
 
   Account* account_of(Hash tenant);
   Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
+  double settle(const Tab& tab, const Tokens& used, Time now);
   void charge(Hash tenant, double weighted_tokens, Time now);
   [[nodiscard]] double full_batch(const Replica& replica, std::uint32_t slots, const Tokens& tokens) const;
 

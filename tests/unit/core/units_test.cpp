@@ -81,10 +81,15 @@ TEST(Units, UseThroughOtherGatewaysCountsTowardsShareAndCap) {
   ChargeSums charges;
   Bench bench(1, {}, two_tenants());
   bench.router.units().set_charges(&charges);
+  bench.router.sharing().start(1);
   const Ticket running = bench.start(tenants_prompt(2, 1)).ticket;
   bench.start(tenants_prompt(1, 2));
   const Ticket later = bench.start(tenants_prompt(2, 3)).ticket;
-  bench.router.units().add_foreign_use(1, 50'000, bench.now);
+  const News::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
+  const News::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
+  bench.router.hear({.gateway = 2, .sequence = 1, .events = {{1, bench.now, placed}, {1, bench.now, ended}}},
+                    bench.now);
+  EXPECT_EQ(bench.router.units().use_of(1, bench.now).requests, 0);
   bench.router.first_token(running, bench.now);
   EXPECT_EQ(bench.router.take_admissions().at(0).ticket, later);
   EXPECT_GT(charges.sums[1], 50'000);

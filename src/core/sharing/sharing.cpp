@@ -1,0 +1,146 @@
+#include "core/sharing/sharing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace warmroute::core {
+namespace {
+
+// Older news still says what the caches hold, but the engines' counters and the tenants' caps have moved on.
+constexpr Duration recent_news_age = 10s;
+constexpr double lag_memory = 0.01;
+constexpr double lag_seconds_max = 1;
+constexpr std::size_t stays_max = 1U << 20U;  // of one gateway
+
+}  // namespace
+
+void Sharing::stop(Time now) {
+  set_gateways({}, {}, now);
+  self_.reset();
+  outbox_ = {};
+}
+
+void Sharing::set_gateways(std::span<const GatewayId> serving, std::span<const GatewayId> leaving, Time now) {
+  for (auto peer = peers_.begin(); peer != peers_.end();) {
+    const bool lives = std::ranges::count(serving, peer->first) + std::ranges::count(leaving, peer->first) > 0;
+    if (!lives) end_stays(peer->second, now);
+    peer = lives ? std::next(peer) : peers_.erase(peer);
+  }
+  gateways_ = std::max<std::uint32_t>(1, serving.size());
+
+  // Replicas are dealt out in the order of their keys, which is the same everywhere.
+  std::vector<ReplicaId> replicas(fleet_.active().begin(), fleet_.active().end());
+  std::ranges::sort(replicas, {}, [this](ReplicaId id) { return fleet_[id].key; });
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    fleet_[replicas[index]].dealt_to_us = serving.empty() || serving[index % serving.size()] == self_;
+  }
+}
+
+void Sharing::placed(const Decision& decision) {
+  if (!self_) return;
+  const Fingerprint& prompt = decision.situation.prompt;
+  News::Placed placed{.replica = decision.chosen.replica->key,
+                      .prompt = {.blocks = prompt.blocks,
+                                 .size_bytes = prompt.size_bytes,
+                                 .body_bytes = prompt.body_bytes,
+                                 .token_ids = prompt.token_ids,
+                                 .stream = prompt.stream,
+                                 .hint = prompt.hint,
+                                 .tenant = prompt.tenant},
+                      .held_bytes = decision.chosen.reach.held_bytes,
+                      .held_anywhere_bytes = std::ranges::max(decision.reach, {}, &Reach::held_bytes).held_bytes};
+  outbox_.add({.ticket = decision.ticket, .at = decision.situation.now, .what = std::move(placed)});
+}
+
+void Sharing::first_token(Ticket ticket, Time now) {
+  if (self_) outbox_.add({.ticket = ticket, .at = now, .what = News::FirstToken{}});
+}
+
+void Sharing::ended(Ticket ticket, Outcome outcome, bool computed, const Usage& usage, Time now) {
+  if (!self_) return;
+  const News::Ended ended{.outcome = outcome, .computed = computed, .usage = usage};
+  outbox_.add({.ticket = ticket, .at = now, .what = ended});
+}
+
+std::optional<News> Sharing::take_news() {
+  if (!self_ || outbox_.empty()) return std::nullopt;
+  return outbox_.take(*self_);
+}
+
+void Sharing::hear(const News& news, Observer* observer, Time now) {
+  if (!self_ || news.gateway == self_) return;
+  Peer& peer = peers_[news.gateway];
+  const std::uint64_t last = std::exchange(peer.sequence, news.sequence);
+  if (news.sequence == last) return;                    // it was sent again, for want of an answer
+  if (news.sequence != last + 1) end_stays(peer, now);  // their ends may be among what was lost
+
+  for (const News::Event& event : news.events) {
+    const Time at = std::min(event.at, now);
+    const auto known = peer.stays.find(event.ticket);
+    if (const auto* placed = std::get_if<News::Placed>(&event.what)) {
+      if (known != peer.stays.end() || peer.stays.size() >= stays_max) continue;
+      auto stay = begin_stay(*placed, at, now);
+      if (!stay) continue;
+      peer.stays.emplace(event.ticket, std::move(*stay));
+      if (observer != nullptr) observer->placed_elsewhere(placed->prompt, now);
+    } else if (known == peer.stays.end()) {
+      continue;
+    } else if (const auto* ended = std::get_if<News::Ended>(&event.what)) {
+      end_stay(known->second, *ended, now);
+      peer.stays.erase(known);
+    } else {
+      Stay& stay = known->second;
+      fleet_[stay.pin.replica].load.first_token(stay.charge, at);
+      if (stay.tab) units_.first_token(*stay.tab, now);
+    }
+  }
+}
+
+std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Time at, Time now) {
+  const auto id = fleet_.find(placed.replica);
+  if (!id) return std::nullopt;
+  const Fingerprint& prompt = placed.prompt;
+  Replica& replica = fleet_[*id];
+  const Reach reach = index_.match_on(prompt.blocks, *id);
+  Prediction prediction{.prompt_bytes = prompt.size_bytes,
+                        .held_bytes = reach.held_bytes,
+                        .footprint = index_.footprint(*id),
+                        .era = replica.learner.era()};
+  Stay stay{.charge = replica.load.add(prompt.size_bytes, placed.held_bytes, prompt.stream, now, /*elsewhere=*/true)};
+  if (now - at < recent_news_age) {
+    replica.learner.note_sent(prediction, index_.cache(*id));
+    stay.tab = units_.placed(prompt, {.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica}, now);
+    lag_seconds_ = std::lerp(lag_seconds_, std::min(to_seconds(now - at), lag_seconds_max), lag_memory);
+    const Duration gap = std::min(now - std::exchange(last_arrival_, now), recent_news_age);
+    arrivals_.measure(static_cast<double>(stay.charge.work), gap, now);
+  }
+  // We may count on what was sent after it, and would then take its miss for an eviction.
+  if (reach.held_bytes <= placed.held_bytes) stay.prediction = std::move(prediction);
+  stay.pin = index_.pin(prompt.blocks, *id, stay.charge.ready_at, placed.held_anywhere_bytes);
+  hints_.note(prompt.hint, *id);
+  return stay;
+}
+
+void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time now) {
+  Replica& replica = fleet_[stay.pin.replica];
+  if (ended.outcome == Outcome::served && stay.prediction && stay.pin.last != nullptr) {
+    replica.learner.read_reply(*stay.prediction, ended.usage, index_.cache(replica.id));
+  }
+  index_.release(stay.pin, ended.computed, replica.learner.output_bytes(ended.usage), now);
+  replica.load.remove(stay.charge, now);
+  if (stay.tab) units_.ended_elsewhere(*stay.tab, ended.outcome, ended.usage, now);
+}
+
+// Most requests are served, so their prompts are taken to be cached.
+void Sharing::end_stays(Peer& peer, Time now) {
+  for (auto& entry : peer.stays) end_stay(entry.second, {.outcome = Outcome::cancelled, .computed = true}, now);
+  peer.stays.clear();
+}
+
+double Sharing::unseen_work(Time now) const {
+  if (gateways_ == 1 || now - last_arrival_ > recent_news_age) return 0;
+  const double work = arrivals_.last_per_second().value_or(0) * lag_seconds_;
+  return std::min(work, arrivals_.mean_work());
+}
+
+}  // namespace warmroute::core

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+
+#include "core/index/hint_table.hpp"
+#include "core/index/prefix_index.hpp"
+#include "core/observer.hpp"
+#include "core/sharing/outbox.hpp"
+#include "core/units/model_units.hpp"
+
+namespace warmroute::core {
+
+// Makes one pool's Routers on several gateways act as one. Each tells of its own requests, and plays the others' into
+// its index, load and model units. Health stays each gateway's own, since it depends on the path to the replica.
+class Sharing {
+ public:
+  Sharing(Fleet& fleet, PrefixIndex& index, HintTable& hints, ModelUnits& units)
+      : fleet_(fleet), index_(index), hints_(hints), units_(units) {}
+
+  void start(GatewayId self) { self_ = self; }
+  void stop(Time now);
+  // The gateways that take new requests, in an order that all agree on, and those that only finish theirs. The load of
+  // any other is dropped.
+  void set_gateways(std::span<const GatewayId> serving, std::span<const GatewayId> leaving, Time now);
+
+  // The Router tells of its own requests.
+  void placed(const Decision& decision);
+  void first_token(Ticket ticket, Time now);
+  void ended(Ticket ticket, Outcome outcome, bool computed, const Usage& usage, Time now);
+
+  [[nodiscard]] bool has_news() const { return !outbox_.empty(); }
+  std::optional<News> take_news();
+  // Afterwards, waiting requests may have room. `observer` may be null.
+  void hear(const News& news, Observer* observer, Time now);
+
+  // The prefill that the others may just have sent to a replica that looks best to us.
+  [[nodiscard]] double unseen_work(Time now) const;
+  // At least one.
+  [[nodiscard]] std::uint32_t gateways() const { return gateways_; }
+  [[nodiscard]] std::uint64_t lost_events() const { return outbox_.lost_events(); }
+
+ private:
+  // Another gateway's request.
+  struct Stay {
+    PrefixIndex::Pin pin;
+    Load::Charge charge;
+    std::optional<Prediction> prediction;  // if that gateway expected no less than we do
+    std::optional<ModelUnits::Tab> tab;    // unless it is long past
+  };
+
+  struct Peer {
+    std::uint64_t sequence = 0;
+    std::map<Ticket, Stay> stays;
+  };
+
+  std::optional<Stay> begin_stay(const News::Placed& placed, Time at, Time now);
+  void end_stay(Stay& stay, const News::Ended& ended, Time now);
+  void end_stays(Peer& peer, Time now);
+
+  Fleet& fleet_;
+  PrefixIndex& index_;
+  HintTable& hints_;
+  ModelUnits& units_;
+  std::optional<GatewayId> self_;
+  std::uint32_t gateways_ = 1;
+  Outbox outbox_;
+  std::map<GatewayId, Peer> peers_;
+  Pace arrivals_;  // elsewhere, in prefill work
+  Time last_arrival_;
+  double lag_seconds_ = 0;
+};
+
+}  // namespace warmroute::core

@@ -1,0 +1,94 @@
+// The thread of a Link that plays what Redis has kept, and then what the other gateways tell.
+
+#include <algorithm>
+
+#include "watch/sharing/batch_format.hpp"
+#include "watch/sharing/link.hpp"
+
+namespace warmroute::watch {
+namespace {
+
+constexpr Duration listening_retry_interval = 250ms;
+constexpr Duration replicas_patience = 30s;
+
+constexpr std::size_t mebibyte = std::size_t{1} << 20U;
+// Several hundred long prompts, which is more than a replica's cache holds.
+constexpr std::size_t kept_bytes_per_replica = mebibyte;
+constexpr std::size_t kept_bytes_min = 16 * mebibyte;
+constexpr std::size_t kept_bytes_max = 512 * mebibyte;
+
+std::size_t kept_bytes_of(Topic topic, const config::Settings& settings) {
+  if (topic == Topic::owners) return kept_bytes_min;
+  std::size_t replicas = 0;
+  for (const config::Pool& pool : settings.pools) replicas += pool.backends.size() * pool.ranks;
+  return std::clamp(replicas * kept_bytes_per_replica, kept_bytes_min, kept_bytes_max);
+}
+
+}  // namespace
+
+bool Link::knows_replicas() const {
+  const auto snapshot = runtime_.snapshot();
+  return std::ranges::any_of(snapshot->directory.pools(), [](const auto& pool) { return !pool->backends().empty(); });
+}
+
+void Link::listen(const std::stop_token& stop) {
+  // News of replicas that discovery has yet to find would be wasted.
+  for (const Time end = Clock::now() + replicas_patience;
+       !knows_replicas() && Clock::now() < end && !stop.stop_requested();) {
+    pause(stop, listening_retry_interval);
+  }
+  Store store(settings_, self_);
+  Positions positions{"0", "0"};
+  for (bool caught_up = false; !stop.stop_requested();) {
+    const auto ready = store.refresh();
+    const auto entries = ready ? store.read(positions, /*wait=*/caught_up) : ready.error();
+    set_trouble(listening_trouble_, entries ? Result<>() : entries.error());
+    if (!entries) {
+      pause(stop, listening_retry_interval);
+      continue;
+    }
+    take_in(*entries, store.epoch());
+    if (caught_up || entries->size() >= Store::entries_per_read_max) continue;
+    {
+      const std::scoped_lock lock(mutex_);
+      status_.caught_up = caught_up = true;
+    }
+    report();
+  }
+}
+
+void Link::take_in(const std::vector<Store::Entry>& entries, Time epoch) {
+  const auto snapshot = runtime_.snapshot();
+  const auto& pools = snapshot->directory.pools();
+  std::optional<Duration> lag;
+  const auto hear = [&](Topic topic, const std::string& bytes) {
+    if (topic == Topic::owners) {
+      const auto notes = decode_owners(bytes);
+      if (!notes) return false;
+      for (const auto& note : *notes) runtime_.owners().hear(note, snapshot->settings->limits.stored_responses_max);
+      return true;
+    }
+    const auto batch = decode_news(bytes, epoch);
+    if (!batch || batch->news.events.empty()) return false;
+    const auto pool = std::ranges::find(pools, batch->pool, [](const auto& each) { return hash_bytes(each->name()); });
+    if (pool != pools.end()) (*pool)->hear(batch->news);
+    lag = std::max(Clock::now() - batch->news.events.front().at, Duration());
+    return true;
+  };
+
+  for (const Store::Entry& entry : entries) {
+    const bool readable = entry.own || (entry.bytes && hear(entry.topic, *entry.bytes));
+    const std::scoped_lock lock(mutex_);
+    retention_.at(static_cast<std::size_t>(entry.topic))
+        .note(entry.id, entry.stored_bytes, kept_bytes_of(entry.topic, *snapshot->settings));
+    status_.received_bytes += entry.stored_bytes;
+    // What was kept from before may be old, or from before a change of the secret.
+    if (!status_.caught_up) continue;
+    status_.lag = lag.value_or(status_.lag);
+    if (readable) continue;
+    ++status_.unreadable_batches;
+    unreadable_at_ = Clock::now();
+  }
+}
+
+}  // namespace warmroute::watch
