@@ -15,16 +15,9 @@ GrpcServer::Notify Channel::notifier() {
   };
 }
 
-std::function<void()> Channel::waker() {
-  woken_ = false;
-  return [loop = &loop_, weak = weak_from_this()] {
-    loop->post([weak] {
-      if (const auto self = weak.lock()) {
-        self->woken_ = true;
-        self->change_.set();
-      }
-    });
-  };
+void Channel::on_news(std::function<void()> callback) {
+  on_news_ = std::move(callback);
+  if (on_news_ && (closed_ || incoming_)) std::exchange(on_news_, nullptr)();
 }
 
 void Channel::take(RpcEvent event) {
@@ -38,6 +31,7 @@ void Channel::take(RpcEvent event) {
     case RpcEvent::Kind::cancelled: closed_ = cancelled_ = true; break;
   }
   change_.set();
+  if (on_news_) on_news(std::exchange(on_news_, nullptr));
 }
 
 void Channel::interrupt() {
@@ -76,16 +70,6 @@ net::Task<net::Status> Channel::write(std::string message, Time deadline) {
     if (!in_time) co_return net::Fault::timed_out;
   }
   co_return net::Status();
-}
-
-net::Task<net::Status> Channel::sleep(Time deadline) {
-  for (;;) {
-    if (interrupted_) co_return net::Fault::interrupted;
-    if (closed_ || incoming_) co_return net::Fault::closed;
-    if (woken_) co_return net::Status();
-    const bool in_time = co_await changed(deadline);
-    if (!in_time) co_return net::Fault::timed_out;
-  }
 }
 
 }  // namespace warmroute::extproc

@@ -20,18 +20,17 @@ class Channel : public std::enable_shared_from_this<Channel> {
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  // What these two return may be called on any thread, and outlive the channel.
+  // What it returns may be called on any thread, and outlive the channel.
   GrpcServer::Notify notifier();
-  std::function<void()> waker();
 
   [[nodiscard]] const std::string& method() const { return rpc_.method(); }
 
   net::Task<Result<std::string, net::Fault>> read(Time deadline);
   net::Task<net::Status> write(std::string message, Time deadline);
-  // Until a waker is called. Fails as `closed` if the peer leaves or speaks.
-  net::Task<net::Status> sleep(Time deadline);
+  // Calls back once if the peer leaves or has a message to be read, at once if that is so. nullptr withdraws it.
+  void on_news(std::function<void()> callback);
 
-  // Fails reads and sleeps from now on. Last words can still be written.
+  // Fails reads from now on. Last words can still be written.
   void interrupt();
   // What the call ends with, when the channel does. Envoy lets a request go on unrouted after a clean end, so that is
   // not the default.
@@ -47,9 +46,9 @@ class Channel : public std::enable_shared_from_this<Channel> {
   net::Event change_;
   RpcStatus status_{RpcStatus::Code::aborted, "the request did not reach its end"};
   std::optional<std::string> incoming_;
+  std::function<void()> on_news_;
   bool reading_ = false;
   bool writing_ = false;
-  bool woken_ = false;
   bool closed_ = false;     // the peer will say no more
   bool cancelled_ = false;  // nor hear any
   bool interrupted_ = false;

@@ -94,7 +94,7 @@ std::optional<Number> number_in(std::string_view text) {
 
 }  // namespace
 
-bool is_full_duplex(const pb::FromEnvoy& first) {
+bool names_full_duplex(const pb::FromEnvoy& first) {
   return !first.has_modes() || (first.modes().request_body() == full_duplex_streamed &&
                                 first.modes().response_body() == full_duplex_streamed);
 }
@@ -192,14 +192,13 @@ std::string pass_trailers(Side side) {
   return message.SerializeAsString();
 }
 
-std::string immediate_reply(unsigned status, std::string_view fields, std::string_view json, std::string_view details) {
+std::string immediate_reply(unsigned status, std::string_view fields, std::string_view body) {
   pb::ToEnvoy message;
   auto& reply = *message.mutable_immediate_reply();
   reply.mutable_status()->set_code(status);
   write_difference(*reply.mutable_headers(), {}, values_of(fields));
-  set_header(*reply.mutable_headers(), "content-type", "application/json");
-  reply.set_body(std::string(json));
-  reply.set_details(std::string(details));
+  reply.set_body(std::string(body));
+  reply.set_details("warmroute");
   return message.SerializeAsString();
 }
 

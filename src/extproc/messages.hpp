@@ -16,7 +16,7 @@ namespace warmroute::extproc {
 enum class Side : std::uint8_t { request, reply };
 
 // Envoy says which body modes it uses from version 1.34. One that does not say is trusted to use this one.
-bool is_full_duplex(const pb::FromEnvoy& first);
+bool names_full_duplex(const pb::FromEnvoy& first);
 
 // As HTTP/1.1 would have it, with `:authority` as Host.
 Result<net::Head, net::Fault> head_of(const pb::Headers& headers, std::size_t bytes_max);
@@ -34,6 +34,6 @@ std::string route_request(const net::Head& given, std::string_view wanted, std::
 std::string pass_reply_head(const net::Head& given, std::string_view wanted);
 std::string pass_chunk(Side side, std::string_view data, bool last);
 std::string pass_trailers(Side side);
-std::string immediate_reply(unsigned status, std::string_view fields, std::string_view json, std::string_view details);
+std::string immediate_reply(unsigned status, std::string_view fields, std::string_view body);
 
 }  // namespace warmroute::extproc

@@ -1,155 +1,171 @@
-// How a Pick begins and ends, and how it talks to Envoy.
-
 #include "extproc/pick.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
-#include "proxy/apis/apis.hpp"
+#include "extproc/gaps.hpp"
+#include "extproc/return_trip.hpp"
+#include "proxy/control_paths.hpp"
+#include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
+#include "proxy/finish.hpp"
+#include "proxy/kv_binding.hpp"
+#include "proxy/problems.hpp"
+#include "proxy/tenants/steps.hpp"
 
 namespace warmroute::extproc {
 namespace {
 
-constexpr std::size_t chunk_bytes_max = 62'000;  // some proxies take no message over 64 KB
+constexpr Duration look_up_poll = 5ms;
 
 }  // namespace
 
-Pick::Pick(Worker& worker, Channel& channel)
-    : worker_(worker),
-      channel_(channel),
-      snapshot_(worker.runtime.snapshot()),
-      body_{.claim = net::ByteBudget::Claim(&worker.runtime.body_budget())} {
-  make_call();
+Pick::Pick(proxy::Worker& worker, Addresses& addresses, Channel& channel)
+    : addresses_(addresses), channel_(channel), envoy_(channel, worker.server_limits()), request_(worker, envoy_) {
+  request_.interrupt = [&channel] { channel.interrupt(); };
 }
 
 net::Task<> Pick::run() {
-  bool going = co_await read_head();
-  if (going && has_body_) going = co_await read_body();
-  started_at_ = Clock::now();
-  going = going && screen();
-  if (going) fingerprint();
-  going = going && admit();
+  bool going = co_await read();
+  going = going && screen() && admit();
   if (going) going = co_await find_destination();
-  if (going) going = co_await send_request();
-  if (going) going = co_await read_reply_head();
-  if (going) co_await relay();
-  co_await finish();
+  if (going) co_await forward();
+  co_await proxy::finish(request_);
 }
 
-void Pick::make_call() {
-  call_ = proxy::call_for({.request = request_, .snapshot = *snapshot_, .runtime = worker_.runtime, .tenant = tenant_});
-}
-
-// A message that cannot be parsed comes back with no part, and so is out of order wherever it arrives.
-net::Task<Pick::Received> Pick::receive(Time deadline) {
-  const auto bytes = co_await channel_.read(deadline);
-  if (!bytes) co_return bytes.error();
-  pb::FromEnvoy message;
-  if (!message.ParseFromString(*bytes)) message.Clear();
-  co_return message;
-}
-
-net::Task<bool> Pick::send(std::string message) {
-  const auto sent = co_await channel_.write(std::move(message), Clock::now() + limits().silence_timeout);
-  co_return static_cast<bool>(sent);
-}
-
-net::Task<bool> Pick::send_body(Side side, std::string_view data, bool last) {
-  for (bool more = last || !data.empty(); more;) {
-    const auto piece = data.substr(0, chunk_bytes_max);
-    data.remove_prefix(piece.size());
-    more = !data.empty();
-    const bool sent = co_await send(pass_chunk(side, piece, last && !more));
-    if (!sent) co_return false;
+net::Task<bool> Pick::read() {
+  auto status = co_await envoy_.read_head();
+  if (status && envoy_.is_full_duplex()) {
+    auto body = co_await envoy_.read_body();
+    if (body) {
+      request_.body = std::move(*body);
+    } else {
+      status = body.error();
+    }
   }
-  co_return true;
+  request_.started_at = Clock::now();
+  request_.snapshot = request_.worker.snapshot();
+  const auto tenant = proxy::authenticate(envoy_.request(), request_.bytes(), request_.settings());
+  if (tenant) request_.tenant = *tenant;
+  request_.make_call();
+  if (!status) co_return refuse_unread(status.error());
+  if (!envoy_.is_full_duplex()) co_return request_.fail(wrong_body_mode());
+  if (!envoy_.request().target.starts_with('/')) co_return request_.fail(proxy::bad_target());
+  co_return tenant || request_.fail(tenant.error());
 }
 
-bool Pick::fail(wire::Problem problem, telemetry::End end) {
-  record_.end = end;
-  problem_ = call_->explain(std::move(problem));
-  error_code_ = problem_->code;
-  return false;
+bool Pick::refuse_unread(net::Fault fault) {
+  if (settle_without_reply(request_, fault)) return false;
+  if (request_.is_cut_off) return request_.fail(proxy::shutting_down());
+  return request_.fail(proxy::unreadable_request(fault, request_.worker.server_limits()));
 }
 
-bool Pick::envoy_left() {
-  record_.end = telemetry::End::client;
-  return false;
-}
-
-bool Pick::out_of_order(std::string_view expected) {
-  channel_.set_status({RpcStatus::Code::invalid_argument,
-                       fmt::format("expected {}; the picker needs headers and trailers in mode SEND, and bodies in "
-                                   "FULL_DUPLEX_STREAMED",
-                                   expected)});
-  record_.end = telemetry::End::gateway;
-  error_code_ = "unexpected_message";
-  return false;
-}
-
-void Pick::end_lease() {
-  if (tap_) record_.usage = tap_->seen().usage();
-  if (lease_) lease_->finish(outcome_, record_.usage);
-}
-
-net::Task<> Pick::finish() {
-  body_ = {};
-  std::string message = last_words();
-  end_lease();
-  if (!error_code_.empty()) worker_.runtime.count_own_error(error_code_);
-  if (!message.empty()) {
-    const bool sent = co_await send(std::move(message));
-    if (sent) channel_.set_status({});
+// Whether the request is one for an engine.
+bool Pick::screen() {
+  if (auto answer = request_.call->answer()) {
+    if (!*answer) return request_.fail(answer->error());
+    request_.own_answer = std::move(**answer);
+    return false;
   }
-  if (snapshot_->access_log) log();
-  if (auto* recorder = worker_.runtime.recorder()) recorder->add(started_at_, std::move(prompt_), record_);
+  const auto refusal = proxy::refuse_control_path(request_.call->request(), request_.settings().allow_paths);
+  return refusal ? request_.fail(*refusal) : proxy::screen_for_tenant(request_);
 }
 
-// The gateway's own reply, if the request gets one.
-std::string Pick::last_words() {
-  std::string fields;
-  if (record_.status == 0) append_own_fields(fields);
-  if (own_answer_) {
-    record_.status = 200;
-    return immediate_reply(record_.status, fields, *own_answer_, "warmroute_answer");
-  }
-  if (!problem_) return "";
-  const auto error = call_->error_reply(*problem_, request_id_);
-  record_.status = error.status;
-  if (error.status == 429 || error.status == 503) {
-    net::append_field(fields, "retry-after", std::to_string(problem_->retry_after_seconds));
-  }
-  return immediate_reply(error.status, fields + error.fields, error.body, "warmroute_" + error_code_);
+bool Pick::admit() {
+  request_.read_prompt();
+  blocks_ = request_.prompt.blocks;
+  if (blocks_.empty() && request_.call->route().generates()) request_.worker.runtime().count_unreadable();
+  request_.record.phase = telemetry::Phase::admit;
+  if (const auto refusal = refuse_proxy_only(request_.prompt.model, request_.settings()))
+    return request_.fail(*refusal);
+  if (!proxy::within_cap(request_)) return false;
+  pool_ = choose_pool();
+  if (request_.prompt.pinned_to != 0) blocks_.clear();
+  return pool_ != nullptr && admission_.admit(*pool_);
 }
 
-// The request's id is the one that the client will see: the replica's, else its own or Envoy's, else a new one.
-void Pick::append_own_fields(std::string& lines) {
-  const std::string_view field = call_->request_id_field();
-  const auto from_replica = problem_ ? std::nullopt : reply_.fields.find(field);
-  request_id_ = from_replica.value_or(request_.fields.find("x-request-id").value_or(""));
-  if (request_id_.empty()) request_id_ = fmt::format("wr-{:016x}", worker_.random.next());
-  if (lease_) lease_->identify(request_id_);
-  if (!settings().reply_headers) return;
-  if (!from_replica) net::append_field(lines, field, request_id_);
-  if (lease_ && !lease_->waiting()) proxy::append_routing_fields(lines, *lease_->backend(), lease_->grant());
+// The first of the model's pools that has a replica in the subset.
+runtime::Pool* Pick::choose_pool() {
+  runtime::Pool* pool = admission_.choose_pool();
+  if (pool == nullptr || !envoy_.subset_hint()) return pool;
+  for (std::vector<const runtime::Pool*> passed; pool != nullptr && std::ranges::count(passed, pool) == 0;) {
+    request_.prompt.subset = addresses_.keys_at(*pool, *envoy_.subset_hint());
+    if (!request_.prompt.subset.empty()) return pool;
+    passed.push_back(pool);
+    const auto next = request_.call->choose_pool(request_.prompt, passed);
+    pool = next ? *next : nullptr;
+  }
+  request_.fail({503, "no_replica", "No replica for this request is in the subset that the proxy has asked for."});
+  return nullptr;
 }
 
-void Pick::log() {
-  record_.request_id = request_id_;
-  record_.method = request_.method;
-  record_.path = request_.path();
-  record_.error = error_code_;
-  record_.model = prompt_.model;
-  record_.duration = Clock::now() - started_at_;
-  if (tenant_ != nullptr) record_.tenant = tenant_->name;
-  if (pool_ != nullptr) record_.pool = pool_->name();
-  if (lease_ && !lease_->waiting()) {
-    const core::Grant& grant = lease_->grant();
-    record_.replica = replica_name();
-    record_.reason = to_string(grant.reason);
-    record_.expected_cached_tokens = grant.expected_cached_tokens;
+// A replica whose name has no address is passed over, as one that cannot be reached.
+net::Task<bool> Pick::find_destination() {
+  runtime::Lease& lease = *request_.lease;
+  for (;;) {
+    if (lease.waiting()) {
+      request_.watch_client();
+      if (request_.client_left) co_return false;
+      const bool granted = co_await admission_.wait_in_queue();
+      envoy_.on_hangup(nullptr);
+      if (!granted) co_return false;
+    }
+    auto address = addresses_.of(*lease.backend());
+    for (const Time end = Clock::now() + request_.limits().connect_timeout; !address && Clock::now() < end;) {
+      co_await net::sleep_for(look_up_poll);
+      address = addresses_.of(*lease.backend());
+    }
+    if (address && !address->host.empty()) {
+      destination_ = to_string(*address);
+      co_return true;
+    }
+    request_.outcome = core::Outcome::unreachable;
+    if (!lease.retry(request_.outcome) && !lease.requeue(request_.outcome)) {
+      co_return request_.fail(proxy::no_connection(lease.backend()->name, net::Fault::unresolved),
+                              telemetry::End::replica);
+    }
+    request_.outcome = core::Outcome::cancelled;
   }
-  snapshot_->access_log->write(record_);
+}
+
+net::Task<> Pick::forward() {
+  request_.record.phase = telemetry::Phase::connect;
+  request_.record.attempts = 1;
+  request_.lease->note_sent(Clock::now());
+  proxy::bind_to_tokens(request_);
+  const runtime::Backend& backend = *request_.lease->backend();
+  const proxy::Call& call = *request_.call;
+  const proxy::Forwarding forwarding{
+      .target = call.target(backend),
+      .body_bytes = request_.bytes().size(),
+      .uncompressed = request_.tenant != nullptr || admission_.hides_usage() || call.reads_reply(),
+      .without_credentials = proxy::withholds_credentials(envoy_.request(), request_.settings())};
+  const std::string head = proxy::upstream_head(call.request(), forwarding, net::Origin(backend.url), backend);
+
+  ReturnTrip trip(request_, envoy_, channel_);
+  const auto sent = co_await envoy_.send_request(head, request_.bytes(), destination_);
+  if (!sent) {
+    request_.note_client_left();
+    co_return;
+  }
+  if (request_.tenant == nullptr) request_.body = {};  // a tenant's tells which salt to hide in an error
+  const auto reply = co_await trip.await_head();
+  if (!reply) co_return;
+  follow_envoy_to(reply->served_by);
+  blocks_ = std::vector<Block>();
+  co_await trip.relay(*reply, admission_.hides_usage());
+}
+
+// Envoy may overrule us. The load and the prefix then belong to the replica that it chose, if that is the pool's.
+void Pick::follow_envoy_to(const std::string& served) {
+  if (served.empty() || served == destination_) return;
+  Fingerprint prompt = request_.prompt.without_blocks();
+  prompt.blocks = std::move(blocks_);
+  prompt.subset = addresses_.keys_at(*pool_, std::span(&served, 1));
+  if (std::ranges::binary_search(prompt.subset, request_.lease->backend()->key())) return;
+  request_.lease.reset();
+  if (prompt.subset.empty()) return;
+  auto lease = pool_->admit(prompt, {.route = request_.call->route().name, .read_at = request_.started_at});
+  if (lease && !lease->waiting()) request_.lease.emplace(std::move(*lease));
 }
 
 }  // namespace warmroute::extproc

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <boost/intrusive/list.hpp>
 #include <future>
-#include <random>
-#include <unordered_set>
 
 #include "extproc/gaps.hpp"
 #include "extproc/health.hpp"
@@ -20,16 +19,25 @@ constexpr unsigned default_threads_max = 4;
 // gRPC's own threads do about half of the work.
 unsigned default_threads() { return std::clamp(std::thread::hardware_concurrency() / 2, 1U, default_threads_max); }
 
+// An idle worker would otherwise keep the pools of old settings in memory.
+net::Task<> follow_settings(proxy::Worker& worker, bool warns) {
+  for (;;) {
+    const auto& snapshot = worker.snapshot();
+    if (warns) warn_of_gaps(*snapshot);
+    co_await net::sleep_for(gaps_interval);
+  }
+}
+
 // gRPC's threads only post to these loops. A call stays on one, as a client's connection does in the proxy.
 class GrpcPicker final : public Picker {
  public:
   GrpcPicker(runtime::Runtime& runtime, std::function<bool()> is_ready)
-      : runtime_(runtime), is_ready_(std::move(is_ready)), addresses_(runtime) {
+      : is_ready_(std::move(is_ready)), addresses_(runtime) {
     const std::uint32_t asked = runtime.snapshot()->settings->threads;
-    std::random_device device;
+    const auto prefix_breakers = std::make_shared<proxy::PrefixBreakers>();
     for (unsigned left = asked == 0 ? default_threads() : asked; left > 0; --left) {
-      const Random random(std::uniform_int_distribution<std::uint64_t>()(device));
-      threads_.push_back(std::make_unique<Thread>(Worker{runtime, addresses_, prefix_breakers_, random}));
+      Thread& thread = *threads_.emplace_back(std::make_unique<Thread>(runtime, prefix_breakers));
+      thread.loop.spawn(follow_settings(thread.worker, /*warns=*/threads_.size() == 1));
     }
   }
 
@@ -46,9 +54,7 @@ class GrpcPicker final : public Picker {
     if (!server) return server.error();
     server_ = std::move(*server);
     shutter_ = listener.shutter;
-    warn_of_gaps(*runtime_.snapshot());
     threads_.front()->loop.spawn(accept(std::move(listener)));
-    threads_.front()->loop.spawn(keep_warning());
     return {};
   }
 
@@ -67,16 +73,17 @@ class GrpcPicker final : public Picker {
 
   void cut_off() override {
     for (auto& thread : threads_) {
-      thread->loop.post([&open = thread->open] { std::ranges::for_each(open, &Channel::interrupt); });
+      thread->loop.post([&open = thread->open] { std::ranges::for_each(open, &Pick::cut_off); });
     }
   }
 
  private:
   struct Thread {
-    explicit Thread(Worker shared) : worker(std::move(shared)) {}
+    Thread(runtime::Runtime& runtime, std::shared_ptr<proxy::PrefixBreakers> prefix_breakers)
+        : worker(runtime, std::move(prefix_breakers)) {}
 
-    Worker worker;
-    std::unordered_set<Channel*> open;
+    proxy::Worker worker;
+    boost::intrusive::list<Pick, boost::intrusive::constant_time_size<false>> open;
     net::Loop loop{"picker"};
   };
 
@@ -87,19 +94,11 @@ class GrpcPicker final : public Picker {
     if (accepting_) co_await net::accept_all(std::move(listener), adopt);
   }
 
-  net::Task<> keep_warning() {
-    for (;;) {
-      co_await net::sleep_for(gaps_interval);
-      warn_of_gaps(*runtime_.snapshot());
-    }
-  }
-
   GrpcServer::Notify deal(Rpc& rpc) {
     ++open_calls_;
     Thread& thread = *threads_[dealt_++ % threads_.size()];
-    // However its task ends, a channel leaves the list and the count.
-    std::shared_ptr<Channel> channel(new Channel(rpc, thread.loop), [this, &thread](Channel* ended) {
-      thread.open.erase(ended);
+    // However its task ends, a channel leaves the count.
+    std::shared_ptr<Channel> channel(new Channel(rpc, thread.loop), [this](const Channel* ended) {
       delete ended;
       --open_calls_;
     });
@@ -110,9 +109,9 @@ class GrpcPicker final : public Picker {
 
   net::Task<> answer(Thread& thread, std::shared_ptr<Channel> dealt) {
     const auto channel = std::move(dealt);
-    thread.open.insert(channel.get());
     if (channel->method() == process_method) {
-      Pick pick(thread.worker, *channel);
+      Pick pick(thread.worker, addresses_, *channel);
+      thread.open.push_back(pick);
       co_await pick.run();
     } else if (channel->method() == health_method) {
       co_await answer_health(*channel, is_ready_);
@@ -121,10 +120,8 @@ class GrpcPicker final : public Picker {
     }
   }
 
-  runtime::Runtime& runtime_;
   std::function<bool()> is_ready_;
   Addresses addresses_;
-  proxy::PrefixBreakers prefix_breakers_;
   std::atomic<std::size_t> dealt_ = 0;
   std::atomic<std::size_t> open_calls_ = 0;
   bool accepting_ = true;  // belongs to the first loop

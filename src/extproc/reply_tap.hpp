@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,7 +19,7 @@ class ReplyTap {
 
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
-  void hide_salt(std::string_view request_body) { salt_mask_.emplace(request_body); }
+  void hide_salt(std::unique_ptr<proxy::SaltMask> mask) { salt_mask_ = std::move(mask); }
 
   std::string pass(std::string_view piece, bool last);
   // What ends a reply that cannot go on, where its format has a way.
@@ -41,7 +42,7 @@ class ReplyTap {
   proxy::EventGate gate_;
   wire::ReplyReader seen_;
   std::optional<wire::UsageFilter> usage_filter_;
-  std::optional<proxy::SaltMask> salt_mask_;
+  std::unique_ptr<proxy::SaltMask> salt_mask_;  // only for an error
 };
 
 }  // namespace warmroute::extproc
