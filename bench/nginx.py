@@ -44,15 +44,15 @@ http {{
 
 
 @contextmanager
-def nginx(port: int, backend_ports: Sequence[int], *, least_conn: bool = False) -> Iterator[Process]:
+def nginx(port: int, backend_ports: Sequence[int], *, balancing: str = "") -> Iterator[Process]:
     program = shutil.which("nginx", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
     if program is None:
         raise ProcessError("nginx is missing: ./run bench overhead installs it")
     config = _CONFIG.format(
         host=HOST,
         port=port,
-        balancing="least_conn;" if least_conn else "",
-        servers=" ".join(f"server {HOST}:{backend};" for backend in backend_ports),
+        balancing=f"{balancing};" if balancing else "",
+        servers=" ".join(f"server {HOST}:{backend} fail_timeout=1s;" for backend in backend_ports),
         temporary_paths=" ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         ),

@@ -75,7 +75,7 @@ def _warmroute(contender: Contender, fleet: processes.Emulator) -> Iterator[Serv
 @contextmanager
 def _nginx(contender: Contender, fleet: processes.Emulator) -> Iterator[Server]:
     port = free_port()
-    with nginx(port, fleet.ports, least_conn=True) as running:
+    with nginx(port, fleet.ports, balancing="least_conn") as running:
         yield Server(contender.name, port, running.popen.pid)
 
 

@@ -163,9 +163,10 @@ def gateway(
     config: str | None = None,
     env: Mapping[str, str] | None = None,
     ready: bool = True,
+    port: int | None = None,
 ) -> Iterator[Gateway]:
     """Runs `warmroute serve`. `config` is YAML text. With `ready=False` it waits only for the ports."""
-    port, admin_port = free_ports(2)
+    port, admin_port = port or free_port(), free_port()
     command = [binary(), "serve", "--listen", f"{HOST}:{port}", "--admin", f"{HOST}:{admin_port}", *flags]
     for url in backends:
         command += ["--backend", url]

@@ -133,8 +133,9 @@ void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time now) {
 
 // Most requests are served, so their prompts are taken to be cached.
 void Sharing::end_stays(Peer& peer, Time now) {
-  for (auto& entry : peer.stays) end_stay(entry.second, {.outcome = Outcome::cancelled, .computed = true}, now);
+  std::map<Ticket, Stay> in_order(std::move_iterator(peer.stays.begin()), std::move_iterator(peer.stays.end()));
   peer.stays.clear();
+  for (auto& entry : in_order) end_stay(entry.second, {.outcome = Outcome::cancelled, .computed = true}, now);
 }
 
 double Sharing::unseen_work(Time now) const {

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <span>
+#include <unordered_map>
 
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
@@ -52,7 +53,7 @@ class Sharing {
 
   struct Peer {
     std::uint64_t sequence = 0;
-    std::map<Ticket, Stay> stays;
+    std::unordered_map<Ticket, Stay> stays;
   };
 
   std::optional<Stay> begin_stay(const News::Placed& placed, Time at, Time now);

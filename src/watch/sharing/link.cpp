@@ -23,10 +23,9 @@ Link::Link(runtime::Runtime& runtime)
   follow({});
   teller_ = std::jthread([this](const std::stop_token& stop) { tell(stop); });
   listener_ = std::jthread([this](const std::stop_token& stop) { listen(stop); });
-  const bool can_catch_up = knows_replicas();
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, catch_up_patience,
-                    [&] { return !can_catch_up || status_.caught_up || !listening_trouble_.empty(); });
+                    [&] { return replicas_ == 0 || status_.caught_up || !listening_trouble_.empty(); });
 }
 
 Link::~Link() {

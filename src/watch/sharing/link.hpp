@@ -31,7 +31,6 @@ class Link {
 
   // In listening.cpp.
   void listen(const std::stop_token& stop);
-  [[nodiscard]] bool knows_replicas() const;
   void take_in(const std::vector<Store::Entry>& entries, Time epoch);
 
   // Each thread has its own.
@@ -55,6 +54,7 @@ class Link {
   std::string telling_trouble_;
   std::string listening_trouble_;
   bool logged_down_ = false;
+  std::size_t replicas_ = 0;
   Time unreadable_at_;
   std::array<Retention, 2> retention_;  // by topic
 

@@ -17,25 +17,18 @@ constexpr std::size_t kept_bytes_per_replica = mebibyte;
 constexpr std::size_t kept_bytes_min = 16 * mebibyte;
 constexpr std::size_t kept_bytes_max = 512 * mebibyte;
 
-std::size_t kept_bytes_of(Topic topic, const config::Settings& settings) {
+std::size_t kept_bytes_of(Topic topic, std::size_t replicas) {
   if (topic == Topic::owners) return kept_bytes_min;
-  std::size_t replicas = 0;
-  for (const config::Pool& pool : settings.pools) replicas += pool.backends.size() * pool.ranks;
   return std::clamp(replicas * kept_bytes_per_replica, kept_bytes_min, kept_bytes_max);
 }
 
 }  // namespace
 
-bool Link::knows_replicas() const {
-  const auto snapshot = runtime_.snapshot();
-  return std::ranges::any_of(snapshot->directory.pools(), [](const auto& pool) { return !pool->backends().empty(); });
-}
-
 void Link::listen(const std::stop_token& stop) {
   // News of replicas that discovery has yet to find would be wasted.
-  for (const Time end = Clock::now() + replicas_patience;
-       !knows_replicas() && Clock::now() < end && !stop.stop_requested();) {
-    pause(stop, listening_retry_interval);
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, stop, replicas_patience, [this] { return replicas_ > 0; });
   }
   Store store(settings_, self_);
   Positions positions{"0", "0"};
@@ -80,7 +73,7 @@ void Link::take_in(const std::vector<Store::Entry>& entries, Time epoch) {
     const bool readable = entry.own || (entry.bytes && hear(entry.topic, *entry.bytes));
     const std::scoped_lock lock(mutex_);
     retention_.at(static_cast<std::size_t>(entry.topic))
-        .note(entry.id, entry.stored_bytes, kept_bytes_of(entry.topic, *snapshot->settings));
+        .note(entry.id, entry.stored_bytes, kept_bytes_of(entry.topic, replicas_));
     status_.received_bytes += entry.stored_bytes;
     // What was kept from before may be old, or from before a change of the secret.
     if (!status_.caught_up) continue;

@@ -48,6 +48,7 @@ Result<> Link::check_in(Store& store) {
 
 void Link::follow(const Store::Members& members) {
   std::uint64_t lost_events = 0;
+  std::size_t replicas = 0;
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
     pool->update_sharing([&](core::Sharing& sharing, Time now) {
       sharing.start(self_);  // a reload may have added the pool
@@ -55,11 +56,13 @@ void Link::follow(const Store::Members& members) {
       lost_events += sharing.lost_events();
     });
     pool->warming().set_standby(!warms_);
+    replicas += pool->backends().size();
   }
   {
     const std::scoped_lock lock(mutex_);
     status_.gateways = std::max<std::uint32_t>(1, members.serving.size());
     status_.warms = warms_;
+    replicas_ = replicas;
     status_.lost_events = std::max(status_.lost_events, lost_events);
   }
   report();
