@@ -73,6 +73,9 @@ void Insight::placed(const core::Decision& decision) {
     open.placed_at = decision.situation.now;
     outlook.read = open.has_prefix || prompt.sized;
     if (open.has_prefix) open.prefixes = hidden_->what_if.play(prompt, outlook, open.placed_at);
+    for (const Prefix& prefix : open.prefixes) {
+      if (prefix.end_bytes > 0) prefixes_.expect(prefix);
+    }
   }
   if (!open.has_prefix) return;
   const double size = prompt.size_bytes;

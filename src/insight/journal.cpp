@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/prefetch.hpp"
+
 namespace warmroute::insight {
 namespace {
 
@@ -60,6 +62,15 @@ void Journal::write(const core::Decision& decision) {
   }
   entry.options.clear();
   for (const std::size_t index : order_) entry.options.push_back(option_of(decision, index));
+  fetch_ahead(decision.ticket);
+}
+
+// By its next turn an entry has left the processor's caches. Its own fields must come before what they point to.
+void Journal::fetch_ahead(core::Ticket ticket) const {
+  prefetch(&entries_[(ticket + 2) % entries_max], sizeof(Entry));
+  const Entry& next = entries_[(ticket + 1) % entries_max];
+  prefetch(next.request_id.data(), 1);
+  prefetch(next.options.data(), next.options.size() * sizeof(Option));
 }
 
 Entry* Journal::find(core::Ticket ticket) {

@@ -52,6 +52,8 @@ class Journal {
   [[nodiscard]] std::vector<Entry> latest(std::size_t count) const;
 
  private:
+  void fetch_ahead(core::Ticket ticket) const;
+
   std::vector<Entry> entries_{entries_max};  // by ticket; their memory is used again
   core::Ticket newest_ = 0;
   std::vector<std::size_t> order_;

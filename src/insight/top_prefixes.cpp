@@ -4,6 +4,8 @@
 #include <cmath>
 #include <span>
 
+#include "base/prefetch.hpp"
+
 namespace warmroute::insight {
 namespace {
 
@@ -23,9 +25,15 @@ double PrefixFigures::requests_per_second(Time now) const {
   return weight * fading(now - counted_at) / (fading_seconds * (1 - fading(std::max<Duration>(now - first_at, 1s))));
 }
 
+std::size_t TopPrefixes::first_place(const Block& prefix) const { return prefix.hash % (table_.size() / ways) * ways; }
+
+void TopPrefixes::expect(const Block& prefix) const {
+  prefetch(&table_[first_place(prefix)], ways * sizeof(PrefixFigures));
+}
+
 // A newcomer takes a place only from a prefix that has faded to less than two of its own requests.
 PrefixFigures* TopPrefixes::place_for(const Block& prefix, Time now) {
-  const auto places = std::span(table_).subspan(prefix.hash % (table_.size() / ways) * ways, ways);
+  const auto places = std::span(table_).subspan(first_place(prefix), ways);
   if (const auto known = std::ranges::find(places, prefix, &PrefixFigures::prefix); known != places.end())
     return &*known;
   const auto lightest = std::ranges::min_element(places, {}, [now](const auto& entry) { return traffic(entry, now); });

@@ -33,11 +33,14 @@ class TopPrefixes {
     std::optional<double> cached_tokens;
   };
 
+  // Has the processor fetch what `add` will need for this prefix, while the request is with its replica.
+  void expect(const Block& prefix) const;
   void add(const Use& use, Time now);
   // The heaviest first.
   [[nodiscard]] std::vector<PrefixFigures> top(std::size_t count, Time now) const;
 
  private:
+  [[nodiscard]] std::size_t first_place(const Block& prefix) const;
   PrefixFigures* place_for(const Block& prefix, Time now);
 
   std::vector<PrefixFigures> table_{1024};

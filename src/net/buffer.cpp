@@ -46,17 +46,6 @@ thread_local Pool pool;
 
 }  // namespace
 
-Buffer::Buffer(Buffer&& other) noexcept { *this = std::move(other); }
-
-Buffer& Buffer::operator=(Buffer&& other) noexcept {
-  release();
-  storage_ = std::move(other.storage_);
-  capacity_ = std::exchange(other.capacity_, 0);
-  begin_ = std::exchange(other.begin_, 0);
-  end_ = std::exchange(other.end_, 0);
-  return *this;
-}
-
 std::string_view Buffer::view() const {
   static constexpr std::array<char, padding_bytes> padding_alone{};
   return {storage_ ? storage_.get() + begin_ : padding_alone.data(), size()};
@@ -75,9 +64,8 @@ std::span<char> Buffer::prepare(std::size_t bytes) {
 
 void Buffer::append(std::string_view bytes) { commit(bytes.copy(prepare(bytes.size()).data(), bytes.size())); }
 
-void Buffer::release() {
-  if (storage_) pool.give(std::move(storage_), capacity_);
-  storage_ = nullptr;
+void Buffer::give_back() {
+  pool.give(std::move(storage_), capacity_);
   capacity_ = begin_ = end_ = 0;
 }
 

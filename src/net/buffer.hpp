@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace warmroute::net {
 
@@ -15,8 +16,15 @@ class Buffer {
   static constexpr std::size_t padding_bytes = 64;
 
   Buffer() = default;
-  Buffer(Buffer&& other) noexcept;
-  Buffer& operator=(Buffer&& other) noexcept;
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    release();
+    storage_ = std::move(other.storage_);
+    capacity_ = std::exchange(other.capacity_, 0);
+    begin_ = std::exchange(other.begin_, 0);
+    end_ = std::exchange(other.end_, 0);
+    return *this;
+  }
   ~Buffer() { release(); }
 
   [[nodiscard]] std::string_view view() const;
@@ -33,11 +41,15 @@ class Buffer {
   void truncate(std::size_t bytes) { end_ = begin_ + bytes; }
 
   // Empties the buffer and returns its storage to the pool.
-  void release();
+  void release() {
+    if (storage_) give_back();
+  }
 
   using Storage = std::unique_ptr<char[]>;  // NOLINT(modernize-avoid-c-arrays): left uninitialised on purpose
 
  private:
+  void give_back();
+
   Storage storage_;
   std::size_t capacity_ = 0;
   std::size_t begin_ = 0;

@@ -6,18 +6,29 @@
 #include <boost/beast/http/status.hpp>
 
 namespace warmroute::net {
+namespace {
+
+std::size_t line_bytes(std::string_view name, std::string_view value) {
+  return name.size() + field_separator.size() + value.size() + line_end.size();
+}
+
+void write_line(char* out, std::string_view name, std::string_view value) {
+  out += name.copy(out, name.size());
+  out += field_separator.copy(out, field_separator.size());
+  out += value.copy(out, value.size());
+  line_end.copy(out, line_end.size());
+}
+
+}  // namespace
+
 bool lists_token(std::string_view list, std::string_view token) {
   return boost::beast::http::token_list(list).exists(token);
 }
 
 void append_field(std::string& lines, std::string_view name, std::string_view value) {
   const std::size_t start = lines.size();
-  lines.resize(start + name.size() + field_separator.size() + value.size() + line_end.size());
-  char* out = lines.data() + start;
-  out += name.copy(out, name.size());
-  out += field_separator.copy(out, field_separator.size());
-  out += value.copy(out, value.size());
-  line_end.copy(out, line_end.size());
+  lines.resize(start + line_bytes(name, value));
+  write_line(lines.data() + start, name, value);
 }
 
 std::string_view reason_phrase(unsigned status) {
@@ -27,18 +38,22 @@ std::string_view reason_phrase(unsigned status) {
 }
 
 void Fields::add(std::string_view name, std::string_view value) {
-  places_.push_back({.offset = static_cast<std::uint32_t>(lines_.size()),
+  const auto start = places_.empty() ? 0 : places_.back().offset + (*this)[size() - 1].line.size();
+  if (const std::size_t end = start + line_bytes(name, value); end > lines_.size()) lines_.resize(end);
+  write_line(lines_.data() + start, name, value);
+  places_.push_back({.offset = static_cast<std::uint32_t>(start),
                      .name_size = static_cast<std::uint32_t>(name.size()),
                      .value_size = static_cast<std::uint32_t>(value.size())});
-  append_field(lines_, name, value);
+  name_sizes_.add(name);
 }
 
 void Fields::clear() {
-  lines_.clear();
+  name_sizes_ = {};
   places_.clear();
 }
 
 std::optional<std::string_view> Fields::find(std::string_view name) const {
+  if (!name_sizes_.may_have(name)) return std::nullopt;
   for (std::size_t index = 0; index < size(); ++index) {
     if (places_[index].name_size != name.size()) continue;
     if (const Field field = (*this)[index]; equals_ignoring_case(field.name, name)) return field.value;

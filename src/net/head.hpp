@@ -13,9 +13,26 @@ inline constexpr std::string_view field_separator = ": ";
 inline constexpr std::string_view line_end = "\r\n";
 
 constexpr bool equals_ignoring_case(std::string_view left, std::string_view right) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return left.size() == right.size() && std::ranges::equal(left, right, {}, lower, lower);
+  if (left.size() != right.size()) return false;
+  for (std::size_t index = 0; index < left.size(); ++index) {
+    if (left[index] == right[index]) continue;
+    const auto lower = static_cast<unsigned char>(left[index]) | 0x20U;
+    if (lower != (static_cast<unsigned char>(right[index]) | 0x20U) || lower < 'a' || lower > 'z') return false;
+  }
+  return true;
 }
+
+// A set of names by their sizes alone, which rules most other names out in one step.
+class NameSizes {
+ public:
+  constexpr void add(std::string_view name) { bits_ |= bit_of(name); }
+  [[nodiscard]] constexpr bool may_have(std::string_view name) const { return (bits_ & bit_of(name)) != 0; }
+
+ private:
+  static constexpr std::uint64_t bit_of(std::string_view name) { return std::uint64_t{1} << (name.size() % 64); }
+
+  std::uint64_t bits_ = 0;
+};
 
 // Whether a comma-separated header value has this token.
 bool lists_token(std::string_view list, std::string_view token);
@@ -31,7 +48,7 @@ class Fields {
   struct Field {
     std::string_view name;
     std::string_view value;
-    std::string_view line;  // as append_field writes it
+    std::string_view line;  // as append_field writes it; the next field's follows in memory
   };
 
   void add(std::string_view name, std::string_view value);
@@ -56,7 +73,8 @@ class Fields {
     std::uint32_t value_size;
   };
 
-  std::string lines_;
+  std::string lines_;  // only grows; the places say how much is in use
+  NameSizes name_sizes_;
   std::vector<Place> places_;
 };
 

@@ -84,7 +84,7 @@ Task<Status> MessageReader::receive(Time deadline, std::size_t bytes) {
 
 void MessageReader::park() {
   if (input_.size() > parked_bytes_max) return;
-  parked_.append(input_.view());
+  if (!input_.empty()) parked_.append(input_.view());
   input_.release();
 }
 
@@ -95,34 +95,32 @@ void MessageReader::unpark() {
 }
 
 Task<Result<Body, Fault>> MessageReader::read_whole_body(const BodyLimits& limits) {
-  Body body{.claim = ByteBudget::Claim(limits.budget)};
-  if (done()) co_return body;
   const auto length = head().content_length;
-  if (length > limits.bytes_max) co_return Fault::body_too_large;
-  auto reading = length ? read_sized_body(body, *length, limits.patience) : read_unsized_body(body, limits);
-  const auto read = co_await std::move(reading);
-  if (!read) co_return read.error();
-  co_return body;
+  return length && !done() ? read_sized_body(*length, limits) : read_unsized_body(limits);
 }
 
 // The body stays where it was received. The budget is charged for bytes that came, not for bytes promised.
-Task<Status> MessageReader::read_sized_body(Body& body, std::size_t length, Duration patience) {
+Task<Result<Body, Fault>> MessageReader::read_sized_body(std::uint64_t length, const BodyLimits& limits) {
+  if (length > limits.bytes_max) co_return Fault::body_too_large;
+  Body body{.claim = ByteBudget::Claim(limits.budget)};
   BodyDeadline deadline;
   for (unpark();;) {
-    if (!body.claim.grow_to(std::min(input_.size(), length))) co_return Fault::no_memory_for_body;
+    if (!body.claim.grow_to(std::min<std::size_t>(input_.size(), length))) co_return Fault::no_memory_for_body;
     if (input_.size() >= length) break;
-    const auto received = co_await receive(deadline.after(input_.size(), patience), length - input_.size());
-    if (!received) co_return received;
+    const auto received = co_await receive(deadline.after(input_.size(), limits.patience), length - input_.size());
+    if (!received) co_return received.error();
   }
   if (const auto progress = parser_.feed({input_.data(), length}); !progress) co_return progress.error();
   body.bytes = std::move(input_);
   input_ = {};
-  input_.append(body.bytes.view().substr(length));
+  if (body.bytes.size() > length) input_.append(body.bytes.view().substr(length));
   body.bytes.truncate(length);
-  co_return Status{};
+  co_return body;
 }
 
-Task<Status> MessageReader::read_unsized_body(Body& body, const BodyLimits& limits) {
+Task<Result<Body, Fault>> MessageReader::read_unsized_body(const BodyLimits& limits) {
+  Body body{.claim = ByteBudget::Claim(limits.budget)};
+  if (done()) co_return body;
   for (BodyDeadline deadline;;) {
     const auto piece = take_body();
     if (!piece) co_return piece.error();
@@ -130,9 +128,9 @@ Task<Status> MessageReader::read_unsized_body(Body& body, const BodyLimits& limi
     if (size > limits.bytes_max) co_return Fault::body_too_large;
     if (!body.claim.grow_to(size)) co_return Fault::no_memory_for_body;
     body.bytes.append(*piece);
-    if (done()) co_return Status{};
+    if (done()) co_return body;
     const auto received = co_await receive(deadline.after(size, limits.patience));
-    if (!received) co_return received;
+    if (!received) co_return received.error();
   }
 }
 

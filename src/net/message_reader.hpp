@@ -38,6 +38,7 @@ class MessageReader {
   // Waits for more to take.
   Task<Status> receive(Time deadline) { return receive(deadline, read_bytes_); }
 
+  // `limits` must outlive the task.
   Task<Result<Body, Fault>> read_whole_body(const BodyLimits& limits);
 
   [[nodiscard]] bool done() const { return parser_.done(); }
@@ -48,8 +49,8 @@ class MessageReader {
  private:
   Task<Status> receive(Time deadline, std::size_t bytes);
   void unpark();
-  Task<Status> read_sized_body(Body& body, std::size_t length, Duration patience);
-  Task<Status> read_unsized_body(Body& body, const BodyLimits& limits);
+  Task<Result<Body, Fault>> read_sized_body(std::uint64_t length, const BodyLimits& limits);
+  Task<Result<Body, Fault>> read_unsized_body(const BodyLimits& limits);
 
   static constexpr std::size_t read_bytes_min = std::size_t{8} << 10U;
   static constexpr std::size_t read_bytes_max = std::size_t{128} << 10U;

@@ -25,7 +25,7 @@ bool remove_sent(Pieces& pieces, std::size_t sent) {
     piece.remove_prefix(taken);
     sent -= taken;
   }
-  return std::ranges::all_of(pieces, &std::string_view::empty);
+  return std::ranges::all_of(pieces, [](std::string_view piece) { return piece.empty(); });
 }
 
 // In place of a wait for input that is already here, so that the loop's other connections still get their turn.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 namespace warmroute::proxy {
 namespace {
@@ -26,25 +27,50 @@ constexpr std::array hop_fields{"connection"sv,
                                 "transfer-encoding"sv,
                                 "upgrade"sv};
 
+constexpr net::NameSizes sizes_of(std::span<const std::string_view> names) {
+  net::NameSizes sizes;
+  for (const std::string_view name : names) sizes.add(name);
+  return sizes;
+}
+
+constexpr net::NameSizes hop_sizes = sizes_of(hop_fields);
+
 bool is_among(std::string_view name, std::span<const std::string_view> names) {
   return std::ranges::any_of(names, [name](auto other) { return net::equals_ignoring_case(name, other); });
 }
 
-void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced,
-                       std::string_view also_replaced = {}) {
-  std::string named_by_connection;
+std::string names_in_connection(const net::Fields& fields) {
+  std::string names;
+  if (!fields.find("connection")) return names;
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
     if (net::equals_ignoring_case(field.name, "connection") && !net::equals_ignoring_case(field.value, "keep-alive")) {
-      named_by_connection.append(field.value).append(",");
+      names.append(field.value).append(",");
     }
   }
+  return names;
+}
+
+void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced,
+                       std::string_view also_replaced = {}) {
+  const std::string named_by_connection = names_in_connection(fields);
+  const net::NameSizes replaced_sizes = sizes_of(replaced);
+  const auto stays_here = [&](std::string_view name) {
+    return (hop_sizes.may_have(name) && is_among(name, hop_fields)) ||
+           (replaced_sizes.may_have(name) && is_among(name, replaced)) ||
+           (!also_replaced.empty() && net::equals_ignoring_case(name, also_replaced)) ||
+           (!named_by_connection.empty() && net::lists_token(named_by_connection, name));
+  };
+  std::string_view run;  // of lines that follow each other, and so are copied together
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
-    if (is_among(field.name, hop_fields) || is_among(field.name, replaced)) continue;
-    if (!also_replaced.empty() && net::equals_ignoring_case(field.name, also_replaced)) continue;
-    if (named_by_connection.empty() || !net::lists_token(named_by_connection, field.name)) lines.append(field.line);
+    if (stays_here(field.name)) {
+      lines.append(std::exchange(run, {}));
+    } else {
+      run = {run.empty() ? field.line.data() : run.data(), run.size() + field.line.size()};
+    }
   }
+  lines.append(run);
 }
 
 }  // namespace

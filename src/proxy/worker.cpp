@@ -1,7 +1,5 @@
 #include "proxy/worker.hpp"
 
-#include <fmt/compile.h>
-
 #include <random>
 
 #include "net/loop.hpp"
@@ -48,7 +46,13 @@ net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backe
   return *upstream.origin;
 }
 
-std::string Worker::new_request_id() { return fmt::format(FMT_COMPILE("wr-{:016x}"), random_.next()); }
+std::string Worker::new_request_id() {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string id = "wr-0000000000000000";
+  auto digit = id.rbegin();
+  for (std::uint64_t rest = random_.next(); rest != 0; rest /= digits.size()) *digit++ = digits[rest % digits.size()];
+  return id;
+}
 
 net::Task<> Worker::tidy() {
   for (;;) {

@@ -84,6 +84,19 @@ bool has_finish_reason(std::string_view events) {
   return false;
 }
 
+template <class Number>
+std::optional<double> parse_all(std::string_view text) {
+  Number number = 0;
+  const auto [after, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && after == text.data() + text.size() ? std::optional<double>(number) : std::nullopt;
+}
+
+// Nearly all are whole, which is far quicker to read.
+std::optional<double> number_in(std::string_view text) {
+  const auto whole = parse_all<std::uint32_t>(text);
+  return whole ? whole : parse_all<double>(text);
+}
+
 std::optional<std::uint32_t> total(std::uint64_t sum) {
   if (sum > std::numeric_limits<std::uint32_t>::max()) return std::nullopt;
   return static_cast<std::uint32_t>(sum);
@@ -145,11 +158,9 @@ void ReplyReader::read_body(std::string_view piece) {
 
 void ReplyReader::set(ReplyCount count, std::string_view number) {
   static_assert(count_paths.size() == count_kinds);
-  double value = 0;
-  const char* const end = number.data() + number.size();
-  if (const auto [after, error] = std::from_chars(number.data(), end, value); error != std::errc{} || after != end) {
-    return;
-  }
+  const auto parsed = number_in(number);
+  if (!parsed) return;
+  double value = *parsed;
   if (count == ReplyCount::prefill_microseconds) value = std::round(value * 1000);
   if (std::isnan(value) || value < 0 || value > std::numeric_limits<std::uint32_t>::max()) return;
   const auto index = static_cast<unsigned>(count);

@@ -1,6 +1,8 @@
 #include "wire/reply_scanner.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstring>
 #include <utility>
 
 namespace warmroute::wire {
@@ -77,6 +79,15 @@ bool escapes_next(std::string_view text, bool first_is_escaped) {
   return (text.size() - 1 - last_plain) % 2 == 1;
 }
 
+constexpr std::size_t word_bytes = sizeof(std::uint64_t);
+
+// The lowest bit of the result lies in the word's first byte that equals `byte`. 0 if there is none.
+constexpr std::uint64_t first_place_of(unsigned char byte, std::uint64_t word) {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  const std::uint64_t zero_there = word ^ (ones * byte);
+  return (zero_there - ones) & ~zero_there & (ones << 7U);
+}
+
 constexpr bool matters_off_path(char c) { return c == '"' || c == ':' || c == '{' || c == '}'; }
 
 }  // namespace
@@ -84,7 +95,7 @@ constexpr bool matters_off_path(char c) { return c == '"' || c == ':' || c == '{
 [[gnu::flatten]] std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
   while (!piece.empty()) {
     if (in_string_) {
-      read_string(piece);
+      if (!read_short_string(piece)) read_string(piece);
       continue;
     }
     if (!on_known_path()) {  // hurry through embeddings and the like
@@ -122,6 +133,26 @@ std::optional<ReplyScanner::Value> ReplyScanner::read_byte(char c) {
   return value;
 }
 
+// Most strings in a reply are keys. One that is short and plain is taken in a few steps, eight bytes at a time.
+bool ReplyScanner::read_short_string(std::string_view& piece) {
+  constexpr std::size_t bytes_max = 32;
+  if (std::endian::native != std::endian::little || token_bytes_ > 0 || escaped_) return false;
+  for (std::size_t at = 0; at < bytes_max && at + word_bytes <= piece.size(); at += word_bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, piece.data() + at, word_bytes);
+    std::memcpy(token_.data() + at, &word, word_bytes);
+    const std::uint64_t found = first_place_of('"', word) | first_place_of('\\', word);
+    if (found == 0) continue;
+    const std::size_t size = at + static_cast<std::size_t>(std::countr_zero(found) / 8);
+    if (piece[size] != '"') return false;
+    token_bytes_ = static_cast<std::uint8_t>(size);
+    piece.remove_prefix(size + 1);
+    in_string_ = false;
+    return true;
+  }
+  return false;
+}
+
 void ReplyScanner::read_string(std::string_view& piece) {
   const std::string_view text = piece.substr(0, piece.find('"'));
   token_bytes_ += static_cast<std::uint8_t>(text.copy(token_.data() + token_bytes_, token_.size() - token_bytes_));
@@ -146,7 +177,8 @@ std::optional<ReplyScanner::Value> ReplyScanner::take_value(Kind kind) {
   token_is_string_ = false;
   if (!on_known_path()) return std::nullopt;
   Value value{{}, kind, text};
-  std::copy_n(path_.begin(), depth_, value.path.begin());
+  for (std::size_t level = 0; level < path_.size(); ++level)
+    value.path[level] = level < depth_ ? path_[level] : Key::none;
   return value;
 }
 

@@ -53,6 +53,7 @@ class ReplyScanner {
 
  private:
   std::optional<Value> read_byte(char c);
+  bool read_short_string(std::string_view& piece);
   void read_string(std::string_view& piece);
   void read_key();
   std::optional<Value> take_value(Kind kind);
