@@ -41,13 +41,21 @@ def busy(tokens: int, requests: int) -> Row:
     """One gateway serves prompts that share nothing, which is the most to remember. Another only hears of them."""
     with ExitStack() as stack:
         server = stack.enter_context(redis())
-        fleet = stack.enter_context(processes.emulator(FILL_REPLICAS, "--speed", 10_000, "--cache-tokens", CACHE_TOKENS))
+        fleet = stack.enter_context(
+            processes.emulator(FILL_REPLICAS, "--speed", 10_000, "--cache-tokens", CACHE_TOKENS)
+        )
         serving, hearing = (
-            stack.enter_context(processes.gateway(fleet.urls, "--threads", 1, "--redis", server.url)).wait_until_all_usable()
+            stack.enter_context(
+                processes.gateway(fleet.urls, "--threads", 1, "--redis", server.url)
+            ).wait_until_all_usable()
             for _ in range(2)
         )
         pids = [each.popen.pid for each in (serving.process, hearing.process, server.process)]
-        cpu_before, net_before, memory_before = [cpu_ns(pid) for pid in pids], redis_counts(server), resident_bytes(hearing)
+        cpu_before, net_before, memory_before = (
+            [cpu_ns(pid) for pid in pids],
+            redis_counts(server),
+            resident_bytes(hearing),
+        )
         started = time.monotonic()
         with ThreadPoolExecutor(CLIENTS) as pool:
             list(pool.map(lambda seed: ask(serving.port, words(seed, tokens)), range(requests)))
@@ -79,4 +87,6 @@ def run(quick: bool, report: Report) -> None:
     report.add_table("idle", [row])
     progress("costs: requests")
     # Enough to fill the caches four times over, which is all that the index remembers.
-    report.add_table("per_request", [busy(tokens, 16 * CACHE_TOKENS // tokens // (10 if quick else 1)) for tokens in (2000, 32_000)])
+    report.add_table(
+        "per_request", [busy(tokens, 16 * CACHE_TOKENS // tokens // (10 if quick else 1)) for tokens in (2000, 32_000)]
+    )

@@ -68,7 +68,9 @@ def set_up(gateways: int, mode: str) -> Iterator[Setup]:
         flags: list[object] = ["--backend", ",".join(fleet.urls)]
         if mode == "Envoy":
             picker_port = free_port()
-            stack.enter_context(processes.gateway([], *flags, "--endpoint-picker", f"{HOST}:{picker_port}")).wait_until_all_usable()
+            stack.enter_context(
+                processes.gateway([], *flags, "--endpoint-picker", f"{HOST}:{picker_port}")
+            ).wait_until_all_usable()
             yield Setup(stack.enter_context(envoy(picker_port)).port)
         elif mode == "no Redis":
             yield Setup(Gateways(stack, gateways, flags).port)
@@ -83,15 +85,30 @@ def measure(gateways: int, mode: str, requests: int) -> Result:
     progress(f"gateways: {gateways}, {mode}")
     with set_up(gateways, mode) as setup:
         flags = ["--workload", "agents", "--replicas", REPLICAS, "--rate", REQUESTS_PER_S, "--requests", requests]
-        command = [processes.binary(), "replay", "--url", f"http://{HOST}:{setup.port}", "--model", "emulated", "--speed", SPEED, "--json", *flags]
-        with subprocess.Popen([str(part) for part in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as replay:
+        command = [
+            processes.binary(),
+            "replay",
+            "--url",
+            f"http://{HOST}:{setup.port}",
+            "--model",
+            "emulated",
+            "--speed",
+            SPEED,
+            "--json",
+            *flags,
+        ]
+        with subprocess.Popen(
+            [str(part) for part in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as replay:
             time.sleep(WARM_UP_SHARE * requests / (REQUESTS_PER_S * SPEED))
             setup.upset()
             if replay.poll() is not None:
                 raise processes.ProcessError(f"the traffic ended before the {mode} did")
             output = json.loads(replay.communicate()[0])
     result = output["policies"][0]
-    return Result(100 * result["hit_rate"], sum(output["failures_by_cause"].values()), SPEED * result["ttft_p99_seconds"])
+    return Result(
+        100 * result["hit_rate"], sum(output["failures_by_cause"].values()), SPEED * result["ttft_p99_seconds"]
+    )
 
 
 def run(quick: bool, report: Report) -> None:
@@ -118,4 +135,6 @@ def run(quick: bool, report: Report) -> None:
         report.add_target(f"requests lost to a {mode}", results[4, mode].lost, "at most", 0)
     cost = results[4, "Redis"].hit_percent - results[4, "rolling restart"].hit_percent
     report.add_target("hit rate lost to the restart", cost, "under", 2, " points")
-    report.add_target("Envoy's distance from the proxy", abs(results[1, "Envoy"].hit_percent - one), "at most", 1, " points")
+    report.add_target(
+        "Envoy's distance from the proxy", abs(results[1, "Envoy"].hit_percent - one), "at most", 1, " points"
+    )

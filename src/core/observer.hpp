@@ -22,7 +22,7 @@ class Observer {
   virtual ~Observer() = default;
   virtual void placed(const Decision& decision) = 0;
   // By another gateway.
-  virtual void placed_elsewhere(const Fingerprint& /*prompt*/, Time /*now*/) {}
+  virtual void placed_elsewhere(const Fingerprint& prompt, Time now) = 0;
 };
 
 }  // namespace warmroute::core

@@ -84,6 +84,12 @@ void Insight::placed(const core::Decision& decision) {
   outlook.seen = std::max(outlook.seen, outlook.held_anywhere);
 }
 
+// The other gateway counts it. Here it only fills the caches that tell why our own requests miss.
+void Insight::placed_elsewhere(const Fingerprint& prompt, Time now) {
+  Outlook unused;
+  if (!prompt.blocks.empty()) hidden_->what_if.play(prompt, unused, now);
+}
+
 void Insight::first_token(core::Ticket ticket, const Account& account, Time now) {
   if (const auto open = hidden_->open.find(ticket); open != hidden_->open.end()) open->second.first_token_at = now;
   if (Entry* entry = journal_.find(ticket)) {

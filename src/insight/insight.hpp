@@ -34,6 +34,7 @@ class Insight final : public core::Observer {
   void add_replica(core::ReplicaId replica);
 
   void placed(const core::Decision& decision) override;
+  void placed_elsewhere(const Fingerprint& prompt, Time now) override;
   void first_token(core::Ticket ticket, const Account& account, Time now);
   // After the Router has been told, so that it has learned from the reply.
   std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome, const Usage& usage,

@@ -55,6 +55,7 @@ void Owners::hear(const OwnerNote& note, std::size_t entries_max) {
 }
 
 bool Owners::store(const OwnerNote& note, std::size_t entries_max) {
+  // An id never changes hands, whatever an engine can be made to reply.
   const auto known = generations_->find(note.id);
   if (known && note.owner.tenant != 0 && known->tenant != note.owner.tenant) return false;
   auto& [newer, older] = *generations_;

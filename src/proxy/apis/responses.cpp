@@ -83,9 +83,6 @@ class ResponsesCall : public Call {
   [[nodiscard]] Hash tenant() const { return context().tenant == nullptr ? 0 : context().tenant->id(); }
 
   void note(Hash id) {
-    // An id never changes hands, whatever an engine can be made to reply.
-    const auto known = tenant() == 0 ? std::nullopt : context().runtime.owners().find(id);
-    if (known && known->tenant != tenant()) return;
     context().runtime.owners().note(id, *maker_, context().snapshot.settings->limits.stored_responses_max);
   }
 
