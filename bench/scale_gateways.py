@@ -17,8 +17,8 @@ from report import Report, Row, progress
 
 REPLICAS = 8
 REQUESTS_PER_S = 9  # in the engine model's time: 80% of one gateway's goodput in the simulator
-SPEED = 10  # so a delay in sharing weighs ten times what it would with real engines
-WARM_UP_SHARE = 0.35  # replay judges the last two thirds
+SPEED = 20  # so a delay in sharing weighs twenty times what it would with real engines
+UPSET_SHARE = 0.5  # of the requests; replay judges the last two thirds
 OUTAGE_S = 4.0
 
 
@@ -62,9 +62,8 @@ def interrupt(server: Redis) -> None:
 
 
 @contextmanager
-def set_up(gateways: int, mode: str) -> Iterator[Setup]:
+def set_up(fleet: processes.Emulator, gateways: int, mode: str) -> Iterator[Setup]:
     with ExitStack() as stack:
-        fleet = stack.enter_context(processes.emulator(REPLICAS, "--speed", SPEED))
         flags: list[object] = ["--backend", ",".join(fleet.urls)]
         if mode == "Envoy":
             picker_port = free_port()
@@ -81,9 +80,13 @@ def set_up(gateways: int, mode: str) -> Iterator[Setup]:
             yield Setup(group.port, upsets.get(mode, lambda: None))
 
 
+def served(fleet: processes.Emulator) -> float:
+    return sum(fleet.metrics(replica).total("vllm:request_success_total") for replica in range(REPLICAS))
+
+
 def measure(gateways: int, mode: str, requests: int) -> Result:
     progress(f"gateways: {gateways}, {mode}")
-    with set_up(gateways, mode) as setup:
+    with processes.emulator(REPLICAS, "--speed", SPEED) as fleet, set_up(fleet, gateways, mode) as setup:
         flags = ["--workload", "agents", "--replicas", REPLICAS, "--rate", REQUESTS_PER_S, "--requests", requests]
         command = [
             processes.binary(),
@@ -100,7 +103,8 @@ def measure(gateways: int, mode: str, requests: int) -> Result:
         with subprocess.Popen(
             [str(part) for part in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         ) as replay:
-            time.sleep(WARM_UP_SHARE * requests / (REQUESTS_PER_S * SPEED))
+            while replay.poll() is None and served(fleet) < UPSET_SHARE * requests:
+                time.sleep(0.2)
             setup.upset()
             if replay.poll() is not None:
                 raise processes.ProcessError(f"the traffic ended before the {mode} did")
@@ -114,7 +118,7 @@ def measure(gateways: int, mode: str, requests: int) -> Result:
 def run(quick: bool, report: Report) -> None:
     cases = [(1, "no Redis"), (4, "Redis"), (4, "no Redis"), (8, "Redis"), (8, "no Redis")]
     cases += [(4, "rolling restart"), (4, "Redis outage"), (1, "Envoy")]
-    results = {case: measure(*case, requests=600 if quick else 2400) for case in cases}
+    results = {case: measure(*case, requests=900 if quick else 6000) for case in cases}
     one = results[1, "no Redis"].hit_percent
     rows: list[Row] = [
         {
