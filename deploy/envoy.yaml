@@ -66,6 +66,8 @@ static_resources:
           no_traffic_interval: 1s
           healthy_threshold: 1
           unhealthy_threshold: 2
+      common_lb_config:
+        update_merge_window: 0s # or workers would go on using a stopped gateway for another second
       circuit_breakers: # the defaults would refuse the 1,025th open request
         thresholds:
           - {max_requests: 100000, max_pending_requests: 100000}

@@ -46,6 +46,10 @@ net::Task<net::Status> EnvoyClient::send_body(Side side, std::string_view data, 
 net::Task<net::Status> EnvoyClient::read_head() {
   const auto first = co_await receive(Clock::now() + limits_.head_timeout);
   if (!first) co_return first.error();
+  if (first->has_response_headers()) {
+    channel_.set_status({});  // Envoy has refused the request by itself, and its answer should stand
+    co_return net::Fault::closed;
+  }
   if (!first->has_request_headers()) co_return expected("request_headers");
   auto head = head_of(first->request_headers(), limits_.head_bytes_max);
   if (!head) co_return head.error();

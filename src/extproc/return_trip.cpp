@@ -62,6 +62,11 @@ net::Task<std::optional<EnvoyClient::ReplyHead>> ReturnTrip::await_head() {
 
 // Where Envoy got no reply it makes one up, in plain text. The client gets ours, and the replica the blame.
 bool ReturnTrip::replica_has_replied(std::string_view details) {
+  if (details == "no_healthy_upstream") {
+    return request_.fail({503, "destination_ignored",
+                          "Envoy did not use the replica that was picked. Its ext_proc filter needs envoy.lb among its "
+                          "receiving_namespaces, and its cluster must read the destination from there."});
+  }
   if (!details.starts_with("upstream_reset_before_response_started")) return true;
   if (wire::contains(details, "overflow")) {
     return request_.fail({503, "overloaded", "Envoy's circuit_breakers allow no more requests. Try again shortly."});

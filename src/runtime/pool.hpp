@@ -90,7 +90,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // `update` runs under the lock.
   void update_sharing(const std::function<void(core::Sharing&, Time)>& update);
   std::optional<core::News> take_news();
-  void hear(const core::News& news);
+  // Returns the key of a replica that the news names and this pool lacks, if there is one.
+  std::optional<Hash> hear(const core::News& news);
 
   // Takes the lock for one small part at a time.
   [[nodiscard]] core::Beliefs export_beliefs() const;

@@ -17,10 +17,11 @@ std::optional<core::News> Pool::take_news() {
   return router_.sharing().take_news();
 }
 
-void Pool::hear(const core::News& news) {
+std::optional<Hash> Pool::hear(const core::News& news) {
   const std::scoped_lock lock(mutex_);
   router_.hear(news, Clock::now());
   wake_waiters();
+  return router_.sharing().take_stranger();
 }
 
 }  // namespace warmroute::runtime

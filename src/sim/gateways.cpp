@@ -9,7 +9,7 @@ Gateways::Gateways(const GatewayShape& shape, const MakePolicy& make_policy, con
     : sharing_(shape.sharing && shape.count > 1), delay_(shape.delay) {
   for (std::uint32_t gateway = 0; gateway < shape.count; ++gateway) {
     routers_.emplace_back(make_policy(gateway), limits);
-    if (sharing_) routers_.back().sharing().start(gateway);
+    if (sharing_) routers_.back().sharing().start(gateway, {});
   }
 }
 

@@ -212,6 +212,41 @@ def test_the_stream_is_bounded_in_bytes(start_emulator, start_sharing, redis):
     wait_until(lambda: int(redis.call("XLEN", PLACEMENTS)) < 175, "the stream to be cut to 16 MiB")
 
 
+def test_sharing_resumes_in_a_redis_that_is_full(start_emulator, start_sharing, redis):
+    urls = start_emulator(4, "--speed", 100).urls
+    one, other = start_sharing(urls), start_sharing(urls)
+    fill = "for i = 1, 100 do redis.call('XADD', KEYS[1], '*', 'somebody', string.rep('x', 100000)) end"
+    redis.call("EVAL", fill, 1, PLACEMENTS)
+    wait_until(lambda: all(sharing(each)["received_bytes"] >= 10_000_000 for each in (one, other)), "all to be read")
+    redis.call("CONFIG", "SET", "maxmemory", "8mb")
+    openings = open_conversations(one, range(2))
+    wait_until_heard(one, other)
+    assert_followed(other, openings)
+
+
+def test_load_elsewhere_outlasts_a_restart_of_redis(engine, start_sharing, redis, connect):
+    quick, slow = start_sharing(engine.urls), start_sharing(engine.urls)
+    engine.open_stream(connect(slow))
+    wait_until(lambda: elsewhere(quick) == 1, "the load to be shared")
+    slow.process.popen.send_signal(signal.SIGSTOP)
+    try:
+        redis.stop()
+        wait_until(lambda: sharing(quick)["state"] == "down", "the outage to show")
+        redis.start()
+        wait_until(lambda: sharing(quick)["state"] == "up", "sharing to resume")
+        assert (sharing(quick)["gateways"], elsewhere(quick)) == (1, 1)
+    finally:
+        slow.process.popen.send_signal(signal.SIGCONT)
+
+
+def test_gateways_that_spell_a_backend_differently_say_so(start_emulator, start_sharing):
+    urls = start_emulator(1, "--speed", 100).urls
+    one, other = start_sharing(urls), start_sharing([urls[0].replace("127.0.0.1", "localhost")])
+    warning = wait_until(lambda: ask(one.port, "Hello") and warning_of(other, "shared_state_mismatch"), "a warning")
+    assert "backend URLs" in warning
+    assert warning_of(one, "shared_state_mismatch") is None
+
+
 @pytest.mark.parametrize(
     ("url", "advice"),
     [("cache:6379", "redis://HOST:PORT"), ("rediss://:hunter2@cache", "TLS"), ("redis://:hunter2@cache/x", "database")],

@@ -16,7 +16,7 @@ void fuzz(std::string_view input) {
   for (auto& event : batch->news.events) {
     if (auto* placed = std::get_if<core::News::Placed>(&event.what)) placed->replica = replica.key;
   }
-  router.sharing().start(~batch->news.gateway);
+  router.sharing().start(~batch->news.gateway, now);
   router.hear(batch->news, now);
   router.sharing().stop(now);
   require(replica.load.in_flight() == 0);

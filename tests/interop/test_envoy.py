@@ -286,6 +286,21 @@ def test_boto3_signs_for_a_tenant_whose_salt_and_not_whose_key_reaches_the_engin
     assert sent.json()["cache_salt"] not in str(raised.value.response)
 
 
+def test_an_envoy_that_drops_the_destination_is_told_its_fix(mocks, start):
+    def drop(config):
+        del http_filters(config)[0]["typed_config"]["metadata_options"]["receiving_namespaces"]
+
+    reply = call(start(mocks().urls, edit=drop).port, chat_body())
+
+    assert code(reply) == (503, "destination_ignored")
+    assert "receiving_namespaces" in reply.json()["error"]["message"]
+
+
+def test_envoys_own_refusal_stands(mocks, start):
+    upgrade = [("Connection", "Upgrade"), ("Upgrade", "websocket")]
+    assert call(start(mocks().urls).port, None, "/v1/realtime", headers=upgrade).status == 403
+
+
 def test_another_body_mode_is_refused_with_its_fix(mocks, start):
     def buffer(config):
         http_filters(config)[0]["typed_config"]["processing_mode"]["request_body_mode"] = "BUFFERED"

@@ -49,6 +49,7 @@ void CacheLearner::doubt(ShadowCache& cache) {
 void CacheLearner::forget(ShadowCache& cache) {
   ++era_;
   odd_miss_depth_.reset();
+  lost_ = lost_ || cache.remembers_any();
   cache.forget();
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/engine_report.hpp"
 #include "base/fingerprint.hpp"
@@ -34,6 +35,8 @@ class CacheLearner {
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
   void doubt(ShadowCache& cache);
   void forget(ShadowCache& cache);
+  // Whether it has forgotten anything since the last call.
+  bool take_loss() { return std::exchange(lost_, false); }
 
   [[nodiscard]] Beliefs::Cache save() const;
   void restore(const Beliefs::Cache& saved, ShadowCache& cache);
@@ -72,6 +75,7 @@ class CacheLearner {
   double seen_tokens_ = 1;
   std::optional<double> odd_miss_depth_;
   std::uint32_t era_ = 0;
+  bool lost_ = false;
   EngineReport last_report_;
   Ledger ledger_;
   double sent_bytes_ = 0;

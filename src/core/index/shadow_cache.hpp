@@ -21,6 +21,7 @@ class ShadowCache {
     return above(hoped_above_, top, bytes);
   }
   [[nodiscard]] bool remembers(Stamp top) const { return top > stack_.bottom(); }
+  [[nodiscard]] bool remembers_any() const { return stack_.size_bytes() > 0; }
   [[nodiscard]] bool doubts(Stamp top) const { return top <= doubted_up_to_; }
   [[nodiscard]] std::uint64_t depth_of(Stamp top) const { return pinned_bytes_ + stack_.depth_of(top); }
 

@@ -31,11 +31,15 @@ struct News {
     bool computed = false;  // the replica got through the prompt
     Usage usage;            // only its counts
   };
+  // A replica has lost its cache. It belongs to no ticket.
+  struct Emptied {
+    Hash replica = 0;
+  };
 
   struct Event {
     Ticket ticket = 0;
     Time at;
-    std::variant<Placed, FirstToken, Ended> what;
+    std::variant<Placed, FirstToken, Ended, Emptied> what;
   };
 
   GatewayId gateway = 0;

@@ -6,13 +6,17 @@
 namespace warmroute::core {
 namespace {
 
-// Older news still says what the caches hold, but the engines' counters and the tenants' caps have moved on.
+// Older news still says what the caches hold, but the engines' counters and the tenants' shares have moved on.
 constexpr Duration recent_news_age = 10s;
 constexpr double lag_memory = 0.01;
 constexpr double lag_seconds_max = 1;
 constexpr std::size_t stays_max = 1U << 20U;  // of one gateway
 
 }  // namespace
+
+void Sharing::start(GatewayId self, Time now) {
+  if (!std::exchange(self_, self)) started_at_ = now;
+}
 
 void Sharing::stop(Time now) {
   set_gateways({}, {}, now);
@@ -32,7 +36,9 @@ void Sharing::set_gateways(std::span<const GatewayId> serving, std::span<const G
   std::vector<ReplicaId> replicas(fleet_.active().begin(), fleet_.active().end());
   std::ranges::sort(replicas, {}, [this](ReplicaId id) { return fleet_[id].key; });
   for (std::size_t index = 0; index < replicas.size(); ++index) {
-    fleet_[replicas[index]].dealt_to_us = serving.empty() || serving[index % serving.size()] == self_;
+    Replica& replica = fleet_[replicas[index]];
+    replica.dealt_to_us = serving.empty() || serving[index % serving.size()] == self_;
+    if (replica.learner.take_loss() && self_) outbox_.add({.at = now, .what = News::Emptied{replica.key}});
   }
 }
 
@@ -83,21 +89,25 @@ void Sharing::hear(const News& news, Observer* observer, Time now) {
       if (!stay) continue;
       peer.stays.emplace(event.ticket, std::move(*stay));
       if (observer != nullptr) observer->placed_elsewhere(placed->prompt, now);
+    } else if (const auto* emptied = std::get_if<News::Emptied>(&event.what)) {
+      hear_of_loss(*emptied, at);
     } else if (known == peer.stays.end()) {
       continue;
     } else if (const auto* ended = std::get_if<News::Ended>(&event.what)) {
-      end_stay(known->second, *ended, now);
+      end_stay(known->second, *ended, at, now);
       peer.stays.erase(known);
     } else {
       Stay& stay = known->second;
       fleet_[stay.pin.replica].load.first_token(stay.charge, at);
-      if (stay.tab) units_.first_token(*stay.tab, now);
+      if (stay.recent) units_.first_token(stay.tab, now);
     }
   }
 }
 
 std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Time at, Time now) {
   const auto id = fleet_.find(placed.replica);
+  const bool recent = now - at < recent_news_age;
+  if (!id && recent) stranger_ = placed.replica;
   if (!id) return std::nullopt;
   const Fingerprint& prompt = placed.prompt;
   Replica& replica = fleet_[*id];
@@ -107,9 +117,11 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
                         .footprint = index_.footprint(*id),
                         .era = replica.learner.era()};
   Stay stay{.charge = replica.load.add(prompt.size_bytes, placed.held_bytes, prompt.stream, now, /*elsewhere=*/true)};
-  if (now - at < recent_news_age) {
+  const Candidate chosen{.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica};
+  stay.tab = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
+  stay.recent = recent;
+  if (recent) {
     replica.learner.note_sent(prediction, index_.cache(*id));
-    stay.tab = units_.placed(prompt, {.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica}, now);
     lag_seconds_ = std::lerp(lag_seconds_, std::min(to_seconds(now - at), lag_seconds_max), lag_memory);
     const Duration gap = std::min(now - std::exchange(last_arrival_, now), recent_news_age);
     arrivals_.measure(static_cast<double>(stay.charge.work), gap, now);
@@ -121,21 +133,36 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
   return stay;
 }
 
-void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time now) {
+void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time at, Time now) {
   Replica& replica = fleet_[stay.pin.replica];
   if (ended.outcome == Outcome::served && stay.prediction && stay.pin.last != nullptr) {
     replica.learner.read_reply(*stay.prediction, ended.usage, index_.cache(replica.id));
   }
   index_.release(stay.pin, ended.computed, replica.learner.output_bytes(ended.usage), now);
   replica.load.remove(stay.charge, now);
-  if (stay.tab) units_.ended_elsewhere(*stay.tab, ended.outcome, ended.usage, now);
+  if (stay.recent) {
+    units_.ended_elsewhere(stay.tab, ended.outcome, ended.usage, now);
+  } else {
+    units_.ended_long_ago(stay.tab, ended.outcome, ended.usage, at);
+  }
+}
+
+// Since its start this gateway has watched the replica itself, and the other may only have lost its way there.
+void Sharing::hear_of_loss(const News::Emptied& emptied, Time at) {
+  const auto id = fleet_.find(emptied.replica);
+  if (!id || at >= started_at_) return;
+  fleet_[*id].learner.forget(index_.cache(*id));
+  fleet_[*id].learner.take_loss();  // it has been told
 }
 
 // Most requests are served, so their prompts are taken to be cached.
 void Sharing::end_stays(Peer& peer, Time now) {
   std::map<Ticket, Stay> in_order(std::move_iterator(peer.stays.begin()), std::move_iterator(peer.stays.end()));
   peer.stays.clear();
-  for (auto& entry : in_order) end_stay(entry.second, {.outcome = Outcome::cancelled, .computed = true}, now);
+  for (auto& [ticket, stay] : in_order) {
+    if (!stay.recent) stay.tab = {};  // nobody knows when it ended
+    end_stay(stay, {.outcome = Outcome::cancelled, .computed = true}, now, now);
+  }
 }
 
 double Sharing::unseen_work(Time now) const {

@@ -20,10 +20,10 @@ class Sharing {
   Sharing(Fleet& fleet, PrefixIndex& index, HintTable& hints, ModelUnits& units)
       : fleet_(fleet), index_(index), hints_(hints), units_(units) {}
 
-  void start(GatewayId self) { self_ = self; }
+  void start(GatewayId self, Time now);
   void stop(Time now);
   // The gateways that take new requests, in an order that all agree on, and those that only finish theirs. The load of
-  // any other is dropped.
+  // any other is dropped. Call it every second or so: it also tells of caches that were lost.
   void set_gateways(std::span<const GatewayId> serving, std::span<const GatewayId> leaving, Time now);
 
   // The Router tells of its own requests.
@@ -35,6 +35,9 @@ class Sharing {
   std::optional<News> take_news();
   // Afterwards, waiting requests may have room. `observer` may be null.
   void hear(const News& news, Observer* observer, Time now);
+
+  // The key of a replica that another gateway has just used, and that this pool lacks.
+  std::optional<Hash> take_stranger() { return std::exchange(stranger_, std::nullopt); }
 
   // The prefill that the others may just have sent to a replica that looks best to us.
   [[nodiscard]] double unseen_work(Time now) const;
@@ -48,7 +51,8 @@ class Sharing {
     PrefixIndex::Pin pin;
     Load::Charge charge;
     std::optional<Prediction> prediction;  // if that gateway expected no less than we do
-    std::optional<ModelUnits::Tab> tab;    // unless it is long past
+    ModelUnits::Tab tab;
+    bool recent = false;  // otherwise its tab counts only towards a cap
   };
 
   struct Peer {
@@ -57,14 +61,17 @@ class Sharing {
   };
 
   std::optional<Stay> begin_stay(const News::Placed& placed, Time at, Time now);
-  void end_stay(Stay& stay, const News::Ended& ended, Time now);
+  void end_stay(Stay& stay, const News::Ended& ended, Time at, Time now);
   void end_stays(Peer& peer, Time now);
+  void hear_of_loss(const News::Emptied& emptied, Time at);
 
   Fleet& fleet_;
   PrefixIndex& index_;
   HintTable& hints_;
   ModelUnits& units_;
   std::optional<GatewayId> self_;
+  Time started_at_;
+  std::optional<Hash> stranger_;
   std::uint32_t gateways_ = 1;
   Outbox outbox_;
   std::map<GatewayId, Peer> peers_;

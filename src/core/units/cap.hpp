@@ -23,7 +23,10 @@ class Cap {
     tokens_per_second_ = units * tokens_per_unit / to_seconds(1min);
   }
 
+  // An empty bucket can be filled with the past, in order. Once it holds the present, the past is let go.
   void charge(double weighted_tokens, Time now) {
+    if (level_ == 0) updated_at_ = now;
+    if (to_seconds(updated_at_ - now) > burst_seconds) return;
     level_ = std::max(0.0, level_at(now) + weighted_tokens);
     updated_at_ = std::max(updated_at_, now);
   }

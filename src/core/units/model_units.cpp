@@ -158,6 +158,15 @@ void ModelUnits::ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& u
   settle(tab, tokens_used(tab.expected, outcome, usage), now);
 }
 
+ModelUnits::Tab ModelUnits::placed_long_ago(const Fingerprint& prompt, const Candidate& chosen) {
+  return {.tenant = has_tenants() ? prompt.tenant : 0,
+          .expected = expect(prompt, chosen.reach.held_bytes, token_bytes_of(prompt, *chosen.replica))};
+}
+
+void ModelUnits::ended_long_ago(const Tab& tab, Outcome outcome, const Usage& usage, Time at) {
+  charge(tab.tenant, meter_.weights().weigh(tokens_used(tab.expected, outcome, usage)), at);
+}
+
 // Replaces the charge that was expected with the true one, which it returns.
 double ModelUnits::settle(const Tab& tab, const Tokens& used, Time now) {
   meter_.ended(tab.mark, now);

@@ -73,6 +73,9 @@ class ModelUnits {
              Time now);
   // Another gateway's request counts towards the pool's demand and its tenant's share and cap, and in no other figure.
   void ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& usage, Time now);
+  // One from before the last few seconds counts only towards the cap, as of its own time.
+  Tab placed_long_ago(const Fingerprint& prompt, const Candidate& chosen);
+  void ended_long_ago(const Tab& tab, Outcome outcome, const Usage& usage, Time at);
 
   [[nodiscard]] TenantUse use_of(Hash tenant, Time now) const;
   [[nodiscard]] PoolUnits totals(const Fleet& fleet, Time now) const;

@@ -12,7 +12,7 @@ namespace {
 using core::News;
 using std::chrono::microseconds;
 
-enum class EventKind : std::uint8_t { placed, first_token, ended };
+enum class EventKind : std::uint8_t { placed, first_token, ended, emptied };
 
 constexpr std::uint64_t stored_micros_max = std::uint64_t{1} << 52U;
 constexpr std::uint32_t count_max = std::numeric_limits<std::uint32_t>::max();
@@ -52,6 +52,10 @@ struct BatchWriter {
     for (const auto each : {ended.usage.prompt_tokens, ended.usage.cached_tokens, ended.usage.output_tokens})
       count(each);
     number(ended.usage.output_events);
+  }
+  void operator()(const News::Emptied& emptied) {
+    number(static_cast<std::uint64_t>(EventKind::emptied));
+    hash(emptied.replica);
   }
 };
 
@@ -138,9 +142,10 @@ std::optional<PoolNews> decode_news(std::string_view bytes, Time epoch) {
     News::Event event{.ticket = reader.number(),
                       .at = epoch + microseconds(reader.number(stored_micros_max)),
                       .what = News::FirstToken{}};
-    const auto kind = static_cast<EventKind>(reader.number(static_cast<std::uint64_t>(EventKind::ended)));
+    const auto kind = static_cast<EventKind>(reader.number(static_cast<std::uint64_t>(EventKind::emptied)));
     if (kind == EventKind::placed) event.what = reader.placed();
     if (kind == EventKind::ended) event.what = reader.ended();
+    if (kind == EventKind::emptied) event.what = News::Emptied{reader.hash()};
     batch.news.events.push_back(std::move(event));
   }
   return reader.sound ? std::optional(std::move(batch)) : std::nullopt;

@@ -66,6 +66,11 @@ void Link::report() {
         "another gateway's batches cannot be read; give all gateways the same shared_state secret, or each group its "
         "own name";
   }
+  if (strangers_.show_mismatch(Clock::now())) {
+    status_.warnings["shared_state_mismatch"] =
+        "another gateway uses a pool or a replica that this one lacks, so they cannot share what it holds; give all "
+        "gateways the same pool names and backend URLs, or each group its own shared_state.name";
+  }
   if (std::exchange(logged_down_, !status_.connected) == status_.connected) {
     if (status_.connected) {
       telemetry::log(telemetry::Level::info, "Redis at {} is back", address);

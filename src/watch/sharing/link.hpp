@@ -7,6 +7,7 @@
 #include "runtime/runtime.hpp"
 #include "watch/sharing/retention.hpp"
 #include "watch/sharing/store.hpp"
+#include "watch/sharing/strangers.hpp"
 
 namespace warmroute::watch {
 
@@ -47,6 +48,8 @@ class Link {
   Time checked_in_at_;
   Time first_since_ = never;  // among the gateways
   bool warms_ = false;
+  Store::Members members_;
+  Time troubled_at_;
 
   std::mutex mutex_;  // for what follows
   std::condition_variable_any changed_;
@@ -56,6 +59,7 @@ class Link {
   bool logged_down_ = false;
   std::size_t replicas_ = 0;
   Time unreadable_at_;
+  Strangers strangers_;
   std::array<Retention, 2> retention_;  // by topic
 
   std::jthread teller_;

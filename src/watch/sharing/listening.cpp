@@ -64,7 +64,10 @@ void Link::take_in(const std::vector<Store::Entry>& entries, Time epoch) {
     const auto batch = decode_news(bytes, epoch);
     if (!batch || batch->news.events.empty()) return false;
     const auto pool = std::ranges::find(pools, batch->pool, [](const auto& each) { return hash_bytes(each->name()); });
-    if (pool != pools.end()) (*pool)->hear(batch->news);
+    if (const auto stranger = pool == pools.end() ? batch->pool : (*pool)->hear(batch->news)) {
+      const std::scoped_lock lock(mutex_);
+      if (status_.caught_up) strangers_.note(*stranger, Clock::now());
+    }
     lag = std::max(Clock::now() - batch->news.events.front().at, Duration());
     return true;
   };

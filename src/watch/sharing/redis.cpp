@@ -21,6 +21,7 @@ constexpr int reply_depth_max = 8;
 Redis::Reply copy_of(const redisReply& reply, int depth) {  // NOLINT(misc-no-recursion): its depth is bounded
   Redis::Reply copy;
   if (reply.str != nullptr) copy.text.assign(reply.str, reply.len);
+  if (reply.type == REDIS_REPLY_INTEGER) copy.text = std::to_string(reply.integer);
   if (reply.type != REDIS_REPLY_ARRAY || depth == reply_depth_max) return copy;
   for (const redisReply* item : std::span(reply.element, reply.elements))
     copy.items.push_back(copy_of(*item, depth + 1));

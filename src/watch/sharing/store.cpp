@@ -56,6 +56,17 @@ Result<> Store::connect() {
   }
   if (url.database != 0) commands.push_back({"SELECT", std::to_string(url.database)});
   const auto replies = send(commands);
+  if (!replies) return replies.error();
+  return std::exchange(full_, false) ? make_room() : Result<>();
+}
+
+// A full Redis refuses to append, and appending is what otherwise trims the stream.
+Result<> Store::make_room() {
+  const Redis::Command count{"XLEN", key_of(Topic::placements)};
+  auto replies = send({&count, 1});
+  if (!replies) return replies.error();
+  const Redis::Command trim{"XTRIM", count[1], "MAXLEN", std::to_string(leading_number(replies->front().text) / 2)};
+  replies = send({&trim, 1});
   return replies ? Result<>() : replies.error();
 }
 
@@ -144,7 +155,9 @@ Result<std::vector<Store::Entry>> Store::read(Positions& positions, bool wait) {
 Result<std::vector<Redis::Reply>> Store::send(std::span<const Redis::Command> commands) {
   if (!redis_) return Error{"not connected"};
   auto replies = redis_->send(commands);
-  if (!replies) redis_.reset();
+  if (replies) return replies;
+  redis_.reset();
+  full_ = full_ || replies.error().message.find("with: OOM") != std::string::npos;
   return replies;
 }
 

@@ -60,6 +60,7 @@ class Store {
 
  private:
   Result<> connect();
+  Result<> make_room();
   Result<std::vector<Redis::Reply>> send(std::span<const Redis::Command> commands);
   [[nodiscard]] std::string key_of(Topic topic) const;
   [[nodiscard]] std::int64_t redis_milliseconds() const { return (Clock::now() - epoch_) / 1ms; }
@@ -73,6 +74,7 @@ class Store {
   Time epoch_;
   Time refreshed_at_;
   std::string joined_at_;
+  bool full_ = false;
 };
 
 }  // namespace warmroute::watch

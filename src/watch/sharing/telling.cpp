@@ -1,5 +1,7 @@
 // The thread of a Link that tells the other gateways, and keeps track of who they are.
 
+#include <algorithm>
+
 #include "watch/sharing/batch_format.hpp"
 #include "watch/sharing/link.hpp"
 
@@ -10,8 +12,8 @@ constexpr Duration check_in_interval = 1s;
 constexpr Duration telling_retry_interval = 250ms;
 // By then the others have given us up too.
 constexpr Duration alone_after = 5s;
-// When Redis has restarted, whoever is back first would otherwise take itself for the oldest.
-constexpr Duration promotion_delay = 1500ms;
+// When Redis has restarted, whoever is back first would otherwise take itself for the oldest, and the others for dead.
+constexpr Duration reunion_time = 1500ms;
 constexpr std::size_t owners_per_batch_max = 4096;
 
 }  // namespace
@@ -27,6 +29,7 @@ void Link::tell(const std::stop_token& stop) {
     sound = static_cast<bool>(result);
     if (sound) continue;
     first_since_ = never;
+    troubled_at_ = Clock::now();
     if (Clock::now() >= checked_in_at_ + alone_after) follow({});
     pause(stop, telling_retry_interval);
   }
@@ -36,22 +39,29 @@ void Link::tell(const std::stop_token& stop) {
 // The longest-serving gateway does the warming. While Redis is down, each keeps the role that it had.
 Result<> Link::check_in(Store& store) {
   const bool serving = runtime_.stage() == runtime::Stage::serving;
-  const auto members = store.check_in(serving ? Store::Presence::serving : Store::Presence::leaving);
+  auto members = store.check_in(serving ? Store::Presence::serving : Store::Presence::leaving);
   if (!members) return members.error();
   checked_in_at_ = Clock::now();
   const bool first = !members->serving.empty() && members->serving.front() == self_;
   first_since_ = first ? std::min(first_since_, checked_in_at_) : never;
-  warms_ = first && (warms_ || checked_in_at_ - first_since_ >= promotion_delay);
+  warms_ = first && (warms_ || checked_in_at_ - first_since_ >= reunion_time);
+  if (checked_in_at_ < troubled_at_ + reunion_time) {
+    for (const auto& earlier : {members_.serving, members_.leaving}) {
+      std::ranges::copy_if(earlier, std::back_inserter(members->leaving),
+                           [&](core::GatewayId id) { return std::ranges::count(members->leaving, id) == 0; });
+    }
+  }
   follow(*members);
   return {};
 }
 
 void Link::follow(const Store::Members& members) {
+  members_ = members;
   std::uint64_t lost_events = 0;
   std::size_t replicas = 0;
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
     pool->update_sharing([&](core::Sharing& sharing, Time now) {
-      sharing.start(self_);  // a reload may have added the pool
+      sharing.start(self_, now);  // a reload may have added the pool
       sharing.set_gateways(members.serving, members.leaving, now);
       lost_events += sharing.lost_events();
     });

@@ -9,8 +9,8 @@ namespace {
 class SharingTest : public testing::Test {
  protected:
   SharingTest() {
-    here.router.sharing().start(1);
-    there.router.sharing().start(2);
+    here.router.sharing().start(1, here.now);
+    there.router.sharing().start(2, there.now);
     meet({1, 2});
   }
 
@@ -41,6 +41,25 @@ TEST_F(SharingTest, ANextTurnFollowsItsHistoryThroughAnotherGateway) {
     EXPECT_EQ(grant.replica, home);
     EXPECT_EQ(grant.expected_cached_tokens, 2000);
   }
+}
+
+TEST_F(SharingTest, OnlyAGatewayThatStartedLaterTakesAnothersWordForALostCache) {
+  const Fingerprint prompt = prompt_of({{1, 2000}});
+  const ReplicaId home = there.serve(prompt).replica;
+  there.router.observe(home, Probe::unreachable, there.now += 1s);
+  meet({1, 2});
+  const News news = there.router.sharing().take_news().value();
+
+  Bench later(4);
+  later.now = here.now = there.now + 1s;
+  later.router.sharing().start(3, later.now);
+  for (Bench* each : {&here, &later}) each->router.hear(news, each->now);
+  EXPECT_GT(here.router.look_up(prompt.blocks).reach[home].held_bytes, 0);
+  EXPECT_EQ(later.router.look_up(prompt.blocks).reach[home].held_bytes, 0);
+
+  there.router.observe(home, Probe::unreachable, there.now += 2s);
+  meet({1, 2});
+  EXPECT_FALSE(there.router.sharing().has_news());
 }
 
 TEST_F(SharingTest, LoadElsewhereCountsUntilItEnds) {

@@ -81,7 +81,7 @@ TEST(Units, UseThroughOtherGatewaysCountsTowardsShareAndCap) {
   ChargeSums charges;
   Bench bench(1, {}, two_tenants());
   bench.router.units().set_charges(&charges);
-  bench.router.sharing().start(1);
+  bench.router.sharing().start(1, bench.now);
   const Ticket running = bench.start(tenants_prompt(2, 1)).ticket;
   bench.start(tenants_prompt(1, 2));
   const Ticket later = bench.start(tenants_prompt(2, 3)).ticket;
@@ -93,6 +93,26 @@ TEST(Units, UseThroughOtherGatewaysCountsTowardsShareAndCap) {
   bench.router.first_token(running, bench.now);
   EXPECT_EQ(bench.router.take_admissions().at(0).ticket, later);
   EXPECT_GT(charges.sums[1], 50'000);
+}
+
+TEST(Units, ANewGatewayTakesOverWhatIsLeftOfATenantsDebt) {
+  struct OneCap : Charges {
+    Cap cap;
+    void charge(Hash /*tenant*/, double weighted_tokens, Time now) override { cap.charge(weighted_tokens, now); }
+  } charges;
+  Bench bench(1, {}, two_tenants());
+  bench.now += 1h;
+  charges.cap.set_units(60'000 / tokens_per_unit, bench.now);  // a thousand tokens a second
+  bench.router.units().set_charges(&charges);
+  bench.router.sharing().start(1, bench.now);
+  const News::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
+  const News::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
+  News news{.gateway = 2, .sequence = 1};
+  for (const Time at : {bench.now - 30min, bench.now - 25s}) {
+    news.events.insert(news.events.end(), {{1, at, placed}, {1, at, ended}});
+  }
+  bench.router.hear(news, bench.now);
+  EXPECT_NEAR(to_seconds(charges.cap.wait(bench.now)), 50 - 25 - 10, 0.01);
 }
 
 TEST(Units, ACapHoldsItsRateAndTellsTheExactWait) {

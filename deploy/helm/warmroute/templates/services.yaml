@@ -44,6 +44,8 @@ metadata:
     {{- include "warmroute.labels" $ | nindent 4 }}
     app.kubernetes.io/component: picker
 spec:
+  # Behind one address, all of an Envoy's calls would share a connection and reach one pod.
+  clusterIP: None
   selector:
     {{- include "warmroute.selector" $ | nindent 4 }}
   ports:
