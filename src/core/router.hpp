@@ -19,7 +19,7 @@
 #include "core/observer.hpp"
 #include "core/policy/policy.hpp"
 #include "core/sharing/sharing.hpp"
-#include "core/units/model_units.hpp"
+#include "core/units/tenant_turns.hpp"
 
 namespace warmroute::core {
 
@@ -37,7 +37,9 @@ struct RouterLimits {
 //
 // A ticket is waiting, placed or ended, and only the router moves it. Its owner ends it exactly once, with finish or
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
-class Router {
+//
+// router.cpp has a request's way. The queue, retries and what is observed of replicas have a router_*.cpp each.
+class Router final : private Usher {
  public:
   explicit Router(std::unique_ptr<Policy> policy, const RouterLimits& limits = {});
 
@@ -114,11 +116,10 @@ class Router {
     std::vector<ReplicaId> suspects;  // answered with an error, which is their fault if another replica serves it
   };
 
-  enum class Availability : std::uint8_t { room, full, nobody };
-
   [[nodiscard]] bool is_full(ReplicaId replica, bool for_retry) const;
   Availability gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now);
   Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
+  void charge(Placement& placement, const Decision& decision, std::uint32_t estimated_bytes);
   void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
   void judge(Placement& placement, Outcome outcome, Time now);
@@ -127,14 +128,12 @@ class Router {
 
   bool enqueue(Ticket ticket, const Fingerprint& prompt, Time now);
   bool dequeue(Ticket ticket, Time now);
-  [[nodiscard]] std::span<const ReplicaId> tried_by(Ticket waiting) const;
-  // With the candidates gathered, and not all full.
-  void end_wait(Ticket ticket, const Fingerprint& prompt, Availability availability, Time now);
-  void refuse_waiting(Ticket ticket, Refusal refusal, Time now);
-  // In units/router_turns.cpp.
-  void admit_by_turns(Time now);
-  std::optional<Ticket> choose_for_turn(Hash tenant, std::vector<std::string>& full_models, Time now);
-  void displace_for(const Fingerprint& prompt, Time now);
+  Availability gather_for(Ticket waiting, Time now) override;
+  std::vector<Candidate>& candidates() override { return candidates_; }
+  [[nodiscard]] bool is_ordinary(Ticket waiting) const override;
+  [[nodiscard]] bool policy_weighs_costs() const override { return !policy_->costs().empty(); }
+  void end_wait(Ticket waiting, Availability availability, Time now) override;
+  void refuse_waiting(Ticket waiting, Refusal refusal, Time now) override;
 
   std::unique_ptr<Policy> policy_;
   Observer* observer_ = nullptr;
@@ -145,6 +144,9 @@ class Router {
   HintTable hints_;
   WaitQueue queue_;
   ModelUnits units_;
+  QueueOrder oldest_first_{queue_, fleet_};
+  TenantTurns turns_{queue_, fleet_, units_};
+  QueueOrder* order_ = &oldest_first_;
   Sharing sharing_{fleet_, index_, hints_, units_};
   RetryBudget retry_budget_;
   std::unordered_map<Ticket, Placement> placements_;

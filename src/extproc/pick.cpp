@@ -137,7 +137,7 @@ net::Task<> Pick::forward() {
   const proxy::Forwarding forwarding{
       .target = call.target(backend),
       .body_bytes = request_.bytes().size(),
-      .uncompressed = request_.tenant != nullptr || admission_.hides_usage() || call.reads_reply(),
+      .uncompressed = request_.reads_reply() || admission_.hides_usage(),
       .without_credentials = proxy::withholds_credentials(envoy_.request(), request_.settings())};
   const std::string head = proxy::upstream_head(call.request(), forwarding, net::Origin(backend.url), backend);
 

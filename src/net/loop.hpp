@@ -52,7 +52,6 @@ class Event {
 
   void set();
   void reset() { set_ = false; }
-  [[nodiscard]] bool is_set() const { return set_; }
 
   // False if the deadline came first. One task waits at a time.
   Task<bool> wait(Time deadline = never);

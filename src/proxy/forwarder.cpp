@@ -62,9 +62,7 @@ net::Task<bool> Forwarder::connect() {
 std::string Forwarder::head_for(const net::Origin& origin) const {
   const Call& call = *request_.call;
   const runtime::Backend& backend = *request_.lease->backend();
-  const bool must_read_reply = request_.tenant != nullptr || admission_.hides_usage() || call.reads_reply() ||
-                               keep_open_.may_open_stream() ||
-                               request_.record.response_cache == telemetry::Repeat::miss;
+  const bool must_read_reply = request_.reads_reply() || admission_.hides_usage() || keep_open_.may_open_stream();
   const Forwarding forwarding{
       .target = call.target(backend),
       .body_bytes = request_.bytes().size(),

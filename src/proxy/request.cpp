@@ -8,6 +8,10 @@ namespace warmroute::proxy {
 
 static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
 
+bool Request::reads_reply() const {
+  return tenant != nullptr || call->reads_reply() || record.response_cache == telemetry::Repeat::miss;
+}
+
 void Request::make_call() {
   call = call_for({.request = client.request(), .snapshot = *snapshot, .runtime = worker.runtime(), .tenant = tenant});
 }

@@ -25,6 +25,9 @@ struct Request {
   [[nodiscard]] const config::Limits& limits() const { return settings().limits; }
   [[nodiscard]] std::string_view bytes() const { return body.bytes.view(); }  // padded
 
+  // Whether more than routing depends on what the reply says, so that it must not be compressed.
+  [[nodiscard]] bool reads_reply() const;
+
   // Once the snapshot and the tenant are known.
   void make_call();
   // For a call that the gateway makes on behalf of `outer`, in place of reading one.

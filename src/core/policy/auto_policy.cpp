@@ -116,7 +116,9 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
 
     const double slowness = fleet_.slowness(standing);
     double waiting = (standing.queued_work * slowness) + fleet_.decode_lag(standing);
-    if (!candidate.replica->dealt_to_us) waiting += situation.unseen_work;
+    // A replica that would do for any cold prompt draws those of the other gateways too.
+    if (!candidate.replica->dealt_to_us)
+      waiting += std::min(situation.unseen.work, std::max(situation.unseen.mean_work, own_work));
     if (const auto slots = candidate.cache->slots(); slots > 0) {
       waiting += fleet_.slot_wait(standing, slots) + slot_loss(situation, *candidate.cache, prompt_bytes - credit);
     }

@@ -21,6 +21,12 @@ struct Candidate {
   [[nodiscard]] std::uint32_t in_flight() const { return replica->load.in_flight(); }
 };
 
+// The prefill that other gateways have placed, and of which we have yet to hear.
+struct Unseen {
+  double work = 0;
+  double mean_work = 0;  // of one request
+};
+
 struct Situation {
   const Fingerprint& prompt;
   std::span<const Stretch> stretches;
@@ -29,7 +35,7 @@ struct Situation {
   double requests_per_second = 0;         // the pool's, of late
   Time now;
   bool any_speculative = false;  // in the pool
-  double unseen_work = 0;        // that other gateways may have sent to any replica that is not dealt to us
+  Unseen unseen;
 };
 
 struct Choice {

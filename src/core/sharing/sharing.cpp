@@ -165,10 +165,15 @@ void Sharing::end_stays(Peer& peer, Time now) {
   }
 }
 
-double Sharing::unseen_work(Time now) const {
-  if (gateways_ == 1 || now - last_arrival_ > recent_news_age) return 0;
-  const double work = arrivals_.last_per_second().value_or(0) * lag_seconds_;
-  return std::min(work, arrivals_.mean_work());
+// A gateway sees its own requests end first, and would take every place again. So each is sure of its share.
+std::uint32_t Sharing::counted_against(std::uint32_t in_flight_max, const Load& load) const {
+  const bool has_its_share = load.own_in_flight() >= std::max(1U, in_flight_max / gateways_);
+  return has_its_share ? load.in_flight() : load.own_in_flight();
+}
+
+Unseen Sharing::unseen(Time now) const {
+  if (gateways_ == 1 || now - last_arrival_ > recent_news_age) return {};
+  return {.work = arrivals_.last_per_second().value_or(0) * lag_seconds_, .mean_work = arrivals_.mean_work()};
 }
 
 }  // namespace warmroute::core

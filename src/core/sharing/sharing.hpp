@@ -39,10 +39,9 @@ class Sharing {
   // The key of a replica that another gateway has just used, and that this pool lacks.
   std::optional<Hash> take_stranger() { return std::exchange(stranger_, std::nullopt); }
 
-  // The prefill that the others may just have sent to a replica that looks best to us.
-  [[nodiscard]] double unseen_work(Time now) const;
-  // At least one.
-  [[nodiscard]] std::uint32_t gateways() const { return gateways_; }
+  [[nodiscard]] Unseen unseen(Time now) const;
+  // The requests on a replica that count against a limit for all gateways.
+  [[nodiscard]] std::uint32_t counted_against(std::uint32_t in_flight_max, const Load& load) const;
   [[nodiscard]] std::uint64_t lost_events() const { return outbox_.lost_events(); }
 
  private:

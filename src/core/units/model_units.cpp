@@ -88,7 +88,7 @@ bool ModelUnits::narrow(Hash tenant, std::vector<Candidate>& candidates, Time no
 void ModelUnits::queued(Ticket ticket, const Fingerprint& prompt, std::span<const Reach> reach, const Fleet& fleet,
                         Time now) {
   const auto serving = fleet.serving(prompt);
-  const auto held = [reach](ReplicaId id) { return id < reach.size() ? reach[id].held_bytes : 0; };
+  const auto held = [reach](ReplicaId id) { return reach[id].held_bytes; };
   const ReplicaId best = std::ranges::max(serving, {}, held);
   FairQueue::Waiter waiter{
       .weighted_tokens = meter_.weights().weigh(expect(prompt, held(best), token_bytes_of(prompt, fleet[best]))),

@@ -60,7 +60,7 @@ class ModelUnits {
   // False if all are full. Otherwise leaves those that may have the request.
   bool narrow(Hash tenant, std::vector<Candidate>& candidates, Time now) const;
 
-  // `reach` is by replica, and may be empty.
+  // `reach` is by replica.
   void queued(Ticket ticket, const Fingerprint& prompt, std::span<const Reach> reach, const Fleet& fleet, Time now);
   void left_queue(Ticket ticket, const Fingerprint& prompt, Time now);
   // For want of room, at once or after a wait.

@@ -1,0 +1,62 @@
+// How requests enter and leave the Router's queue. Its QueueOrder says whose turn it is.
+
+#include "core/router.hpp"
+
+namespace warmroute::core {
+
+void Router::tick(Time now) {
+  admit_waiting(now);
+  while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
+    const Ticket ticket = queue_.entries().begin()->first;
+    const bool kept_a_place = requeued_.contains(ticket);
+    refuse_waiting(ticket, Refusal::queue_timeout, now);
+    if (kept_a_place) admit_waiting(now);
+  }
+}
+
+void Router::admit_waiting(Time now) {
+  if (waiting() > 0) order_->admit_waiting(*this, now);
+}
+
+bool Router::enqueue(Ticket ticket, const Fingerprint& prompt, Time now) {
+  if (!queue_.push(ticket, prompt, limits_.queue, now)) return false;
+  units_.queued(ticket, prompt, look_up(prompt.blocks).reach, fleet_, now);
+  return true;
+}
+
+bool Router::dequeue(Ticket ticket, Time now) {
+  const auto found = queue_.entries().find(ticket);
+  if (found == queue_.entries().end()) return false;
+  units_.left_queue(ticket, found->second.prompt, now);
+  return queue_.erase(ticket);
+}
+
+Availability Router::gather_for(Ticket waiting, Time now) {
+  const auto earlier = requeued_.find(waiting);
+  const auto tried = earlier == requeued_.end() ? std::span<const ReplicaId>() : earlier->second.tried;
+  return gather_candidates(queue_.entries().at(waiting).prompt, tried, now);
+}
+
+bool Router::is_ordinary(Ticket waiting) const {
+  return !requeued_.contains(waiting) && !queue_.entries().at(waiting).prompt.is_confined();
+}
+
+void Router::end_wait(Ticket waiting, Availability availability, Time now) {
+  if (availability == Availability::nobody) {
+    refuse_waiting(waiting, Refusal::no_replica, now);
+    return;
+  }
+  const Fingerprint& prompt = queue_.entries().at(waiting).prompt;
+  placements_.insert(requeued_.extract(waiting));
+  admissions_.push_back({.ticket = waiting, .grant = dispatch(waiting, prompt, placements_[waiting], now)});
+  dequeue(waiting, now);
+}
+
+void Router::refuse_waiting(Ticket waiting, Refusal refusal, Time now) {
+  if (refusal != Refusal::no_replica) units_.refused(queue_.entries().at(waiting).prompt, now);
+  admissions_.push_back({.ticket = waiting, .refusal = refusal});
+  requeued_.erase(waiting);
+  dequeue(waiting, now);
+}
+
+}  // namespace warmroute::core

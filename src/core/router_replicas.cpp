@@ -1,0 +1,53 @@
+// What the Router is told of its replicas, apart from their replies.
+
+#include "core/router.hpp"
+
+namespace warmroute::core {
+
+ReplicaId Router::add_replica(std::string_view identity) {
+  const ReplicaId id = fleet_.add(identity);
+  index_.reserve_replicas(fleet_.size());
+  units_.add_replica(id);
+  fleet_[id].learner.start(index_.cache(id));
+  index_.cache(id).reset_peak();
+  return id;
+}
+
+void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
+  fleet_.set_membership(replica, membership);
+  if (membership != Replica::Membership::removed) return;
+  fleet_[replica].learner.forget(index_.cache(replica));
+  kv_feeds_.stop(replica);
+}
+
+void Router::observe(ReplicaId replica, Probe probe, Time now) {
+  fleet_[replica].health.probed(probe, now);
+  if (probe == Probe::passed) fleet_.note_up(replica);
+  if (probe == Probe::unreachable) fleet_[replica].learner.forget(index_.cache(replica));
+  admit_waiting(now);
+}
+
+void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
+  Load& load = fleet_[replica].load;
+  load.read_report(report, now);
+  fleet_[replica].adapters.read_report(report);
+  fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
+  units_.observe(fleet_[replica], report, now);
+}
+
+void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
+  fleet_.set_models(replica, std::move(models), std::move(aliases));
+}
+
+void Router::heed_kv_feed(ReplicaId replica) {
+  const auto upset = kv_feeds_.find(replica)->take_upset();
+  if (upset == KvFeed::Upset::doubt) fleet_[replica].learner.doubt(index_.cache(replica));
+  if (upset == KvFeed::Upset::forget) fleet_[replica].learner.forget(index_.cache(replica));
+}
+
+void Router::hear(const News& news, Time now) {
+  sharing_.hear(news, observer_, now);
+  admit_waiting(now);
+}
+
+}  // namespace warmroute::core
