@@ -32,10 +32,14 @@ SharedPrefixes WhatIf::play(const Fingerprint& prompt, Outlook& outlook, Time no
     for (const core::ReplicaId id : replicas) fleet_bytes_ += router_.index().cache(id).capacity_bytes();
   }
   index_.reserve_replicas(router_.fleet().size() + 1);
-  const SharedPrefixes prefixes = shared_prefixes(prompt, index_.match(prompt.blocks));
+  const core::Match& match = index_.match(prompt.blocks);
+  const SharedPrefixes prefixes = shared_prefixes(prompt, match);
   read_pooled(prompt.size_bytes, outlook);
-  store(prompt, pooled, pooled_scale * fleet_bytes_, now);
-  play_at_random(prompt, outlook, now);
+  fit(pooled, pooled_scale * fleet_bytes_);
+  const auto drawn = draw_at_random(prompt, match, outlook, now);
+  const std::array caches{pooled, drawn.value_or(pooled)};
+  const auto output_bytes = static_cast<std::uint32_t>(std::min(output_bytes_, output_bytes_max));
+  index_.store(prompt.blocks, std::span(caches).first(drawn ? 2 : 1), output_bytes, now);
   return prefixes;
 }
 
@@ -51,7 +55,8 @@ void WhatIf::read_pooled(double prompt_bytes, Outlook& outlook) const {
   }
 }
 
-void WhatIf::play_at_random(const Fingerprint& prompt, Outlook& outlook, Time now) {
+std::optional<core::ReplicaId> WhatIf::draw_at_random(const Fingerprint& prompt, const core::Match& match,
+                                                      Outlook& outlook, Time now) {
   // Random routing passes over replicas that are down, unless all are.
   const auto serving = router_.fleet().serving(prompt);
   candidates_.assign(serving.begin(), serving.end());
@@ -59,20 +64,19 @@ void WhatIf::play_at_random(const Fingerprint& prompt, Outlook& outlook, Time no
   if (candidates_.empty()) candidates_.assign(serving.begin(), serving.end());
   const std::size_t sampled = std::min(candidates_.size(), sampled_replicas_max);
   const std::size_t drawn = random_.below(candidates_.size());
-  if (drawn >= sampled) return;
+  if (drawn >= sampled) return std::nullopt;
   const core::ReplicaId replica = candidates_[drawn];
   const double weight = static_cast<double>(candidates_.size()) / static_cast<double>(sampled);
-  outlook.under_random = weight * index_.match(prompt.blocks).reach[replica + 1].held_bytes / prompt.size_bytes;
-  store(prompt, replica + 1, router_.index().cache(replica).capacity_bytes(), now);
+  outlook.under_random = weight * match.reach[replica + 1].held_bytes / prompt.size_bytes;
+  fit(replica + 1, router_.index().cache(replica).capacity_bytes());
+  return replica + 1;
 }
 
-void WhatIf::store(const Fingerprint& prompt, core::ReplicaId cache, std::uint64_t capacity_bytes, Time now) {
+void WhatIf::fit(core::ReplicaId cache, std::uint64_t capacity_bytes) {
   const std::uint64_t old_bytes = index_.cache(cache).capacity_bytes();
   // Every reply moves a capacity a little, and resizing is not free.
   if (std::max(old_bytes, capacity_bytes) - std::min(old_bytes, capacity_bytes) > capacity_bytes / 100)
     index_.cache(cache).resize(capacity_bytes, /*exact=*/true);
-  const auto output_bytes = static_cast<std::uint32_t>(std::min(output_bytes_, output_bytes_max));
-  index_.release(index_.pin(prompt.blocks, cache, now), /*computed=*/true, output_bytes, now);
 }
 
 }  // namespace warmroute::insight

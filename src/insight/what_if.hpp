@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "base/random.hpp"
@@ -28,8 +29,10 @@ class WhatIf {
 
  private:
   void read_pooled(double prompt_bytes, Outlook& outlook) const;
-  void play_at_random(const Fingerprint& prompt, Outlook& outlook, Time now);
-  void store(const Fingerprint& prompt, core::ReplicaId cache, std::uint64_t capacity_bytes, Time now);
+  // The stand-in of the replica that random routing would choose, if that is among the sampled ones.
+  std::optional<core::ReplicaId> draw_at_random(const Fingerprint& prompt, const core::Match& match, Outlook& outlook,
+                                                Time now);
+  void fit(core::ReplicaId cache, std::uint64_t capacity_bytes);
 
   const core::Router& router_;
   Random random_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/prefetch.hpp"
 #include "core/index/prefix_tree.hpp"
 
 namespace warmroute::core {
@@ -35,6 +36,7 @@ class PrefixIndex::State {
   explicit State(std::size_t budget_bytes) : bytes_max(budget_bytes) {}
 
   const Match& match(std::span<const Block> blocks) {
+    expect_sweep();
     tree_.find(blocks, path_);
     match_.stretches.clear();
     match_.reach.assign(caches.size(), {});
@@ -101,11 +103,7 @@ class PrefixIndex::State {
 
   Node* pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at, std::uint32_t held_anywhere) {
     if (blocks.empty()) return nullptr;
-    if (!path_.empty() && path_.back().end_bytes < path_.back().node->end_bytes) {
-      holding_count_ += path_.back().node->holdings.size();  // the split copies them
-    }
-    Node& last = tree_.insert(blocks, path_);
-    ++requests_;
+    Node& last = insert(blocks);
     all_heat_ = (all_heat_ * cooling(1)) + 1;
     for (Node* node = &last; node != nullptr; node = node->parent) {
       if (node->is_linked()) unlink(*node);
@@ -118,6 +116,22 @@ class PrefixIndex::State {
     sweep();
     evict();
     return &last;
+  }
+
+  void store(std::span<const Block> blocks, std::span<const ReplicaId> replicas, std::uint32_t output_bytes, Time now) {
+    for (Node* node = &insert(blocks); node != nullptr; node = node->parent, output_bytes = 0) {
+      if (node->is_linked()) unlink(*node);
+      idle_.push_back(*node);
+      const std::uint64_t bytes = node->size_bytes();
+      for (const ReplicaId replica : replicas) {
+        Holding& holding = ensure_holding(*node, replica);
+        caches[replica].withdraw(holding.top, bytes + std::exchange(holding.output_bytes, output_bytes));
+        holding.top = caches[replica].store(bytes + output_bytes, now);
+      }
+    }
+    for (const ReplicaId replica : replicas) caches[replica].settle();
+    sweep();
+    evict();
   }
 
   void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {
@@ -178,12 +192,22 @@ class PrefixIndex::State {
     reach.hoped_bytes += pinned ? bytes : cache.hoped_bytes(holding.top, bytes);
   }
 
-  void pin_holding(Node& node, ReplicaId replica) {
-    Holding* holding = holding_of(node, replica);
-    if (holding == nullptr) {
-      holding = &node.holdings.emplace_back(Holding{.replica = replica});
-      ++holding_count_;
+  Node& insert(std::span<const Block> blocks) {
+    if (!path_.empty() && path_.back().end_bytes < path_.back().node->end_bytes) {
+      holding_count_ += path_.back().node->holdings.size();  // the split copies them
     }
+    ++requests_;
+    return tree_.insert(blocks, path_);
+  }
+
+  Holding& ensure_holding(Node& node, ReplicaId replica) {
+    if (Holding* holding = holding_of(node, replica)) return *holding;
+    ++holding_count_;
+    return node.holdings.emplace_back(Holding{.replica = replica});
+  }
+
+  void pin_holding(Node& node, ReplicaId replica) {
+    Holding* holding = &ensure_holding(node, replica);
     ShadowCache& cache = caches[replica];
     if (++holding->pins > holding->copies && holding->copies < std::min(cache.slots(), copies_max)) ++holding->copies;
     if (holding->pins > 1) {
@@ -219,6 +243,15 @@ class PrefixIndex::State {
     unlink(leaf);
     holding_count_ -= leaf.holdings.size();
     tree_.erase(leaf);
+  }
+
+  // What the next sweep frees has lain untouched for long. Each call also fetches a node for the calls after it.
+  [[gnu::always_inline]] void expect_sweep() const {
+    if (idle_.size() < 2) return;
+    const Node& oldest = idle_.front();
+    prefetch(oldest.blocks.data(), 1);
+    prefetch(oldest.parent, oldest.parent == nullptr ? 0 : sizeof(Node));
+    prefetch(&*std::next(idle_.begin()), sizeof(Node));
   }
 
   // Drops what every replica has forgotten. That is nearly always the oldest. When an idle replica's memories stand in
@@ -285,6 +318,11 @@ PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId repli
 PrefixIndex::Pin PrefixIndex::pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at,
                                   std::uint32_t held_anywhere_bytes) {
   return {.last = state_->pin(blocks, replica, ready_at, held_anywhere_bytes), .replica = replica};
+}
+
+void PrefixIndex::store(std::span<const Block> blocks, std::span<const ReplicaId> replicas, std::uint32_t output_bytes,
+                        Time now) {
+  if (!blocks.empty()) state_->store(blocks, replicas, output_bytes, now);
 }
 
 void PrefixIndex::release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "base/prefetch.hpp"
+
 namespace warmroute::core {
 namespace {
 
 // Two chains that part never meet again, so the place is found by bisection.
-std::size_t shared_blocks(std::span<const Block> left, std::span<const Block> right) {
+std::size_t shared_blocks(std::span<const Block> left, const Node& node) {
+  const std::span<const Block> right = node.blocks;
   const auto size = std::min(left.size(), right.size());
-  if (left[size - 1] == right[size - 1]) return size;
+  if (left[size - 1] == Block{node.last_hash, node.end_bytes} && size == right.size()) return size;
   const auto shared = [&](const Block& block) {
     return block == right[static_cast<std::size_t>(&block - left.data())];
   };
@@ -22,9 +25,11 @@ void PrefixTree::find(std::span<const Block> blocks, std::vector<Step>& path) co
   for (const Node* parent = nullptr; !blocks.empty();) {
     const Table& table = tables_.at(blocks.front().hash % table_count);
     const auto found = table.find(blocks.front().hash);
-    if (found == table.end() || found->second->parent != parent) return;
+    if (found == table.end()) return;
     Node& node = *found->second;
-    const auto shared = shared_blocks(blocks, node.blocks);
+    prefetch(&node, sizeof node);
+    if (node.parent != parent) return;
+    const auto shared = shared_blocks(blocks, node);
     if (shared == 0) return;
     path.push_back(
         {.node = &node, .blocks = static_cast<std::uint32_t>(shared), .end_bytes = blocks[shared - 1].end_bytes});
@@ -72,6 +77,7 @@ std::vector<Block> PrefixTree::blocks_to(const Node& last) {
 Node& PrefixTree::add(std::unique_ptr<Node> node) {
   // Should two hashes collide, the later node is kept under a key by which no prompt will find it.
   node->key = node->blocks.front().hash;
+  node->last_hash = node->blocks.back().hash;
   while (table_for(*node).contains(node->key)) node->key = scramble(node->key + 1);
   Table& table = table_for(*node);
   const Hash key = node->key;

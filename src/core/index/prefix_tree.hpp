@@ -30,6 +30,7 @@ struct Node : boost::intrusive::list_base_hook<> {
   Hash key = 0;
   Node* parent = nullptr;
   std::vector<Block> blocks;
+  Hash last_hash = 0;  // most prompts pass all its blocks, and this spares fetching them
   std::uint32_t start_bytes = 0;
   std::uint32_t end_bytes = 0;
   std::uint32_t children = 0;
@@ -37,7 +38,7 @@ struct Node : boost::intrusive::list_base_hook<> {
   Time first_ready_at;          // when the first copy's prefill should end
   double heat = 0;              // recent requests through here, as of request number heated_at
   std::uint64_t heated_at = 0;
-  boost::container::small_vector<Holding, 1> holdings;
+  boost::container::small_vector<Holding, 2> holdings;
 
   [[nodiscard]] std::uint32_t size_bytes() const { return end_bytes - start_bytes; }
 };
