@@ -18,6 +18,7 @@ if(WARMROUTE_GRPC)
 endif()
 
 warmroute_add_folders(src)
+include(cmake/install.cmake)
 
 if(WARMROUTE_TESTS)
   enable_testing()

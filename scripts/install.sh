@@ -53,6 +53,8 @@ need_build_tools() {
     prometheus-cpp-dev libssl-dev libjs-chart.js libhiredis-dev libgrpc++-dev libprotobuf-dev protobuf-compiler:protoc "$@"
 }
 
+need_package_tools() { need_build_tools dpkg-dev:dpkg-shlibdeps patchelf:patchelf "$@"; }
+
 need_clang() { need_build_tools clang-22:clang++-22 libclang-rt-22-dev; }
 
 # Leaves the virtual environment first on PATH, and the shared test code importable.

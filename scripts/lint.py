@@ -7,6 +7,7 @@ from pathlib import Path
 import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
+SHELL_FIRST_LINES = (b"#!/usr/bin/env bash", b"#!/bin/sh")
 
 
 def repository_files() -> list[Path]:
@@ -16,7 +17,7 @@ def repository_files() -> list[Path]:
 
 
 def is_shell_script(path: Path) -> bool:
-    return path.suffix == ".sh" or (not path.suffix and path.read_bytes().startswith(b"#!/usr/bin/env bash"))
+    return path.suffix == ".sh" or (not path.suffix and path.read_bytes().startswith(SHELL_FIRST_LINES))
 
 
 def passes(*command: str | Path) -> bool:

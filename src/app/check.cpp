@@ -11,7 +11,6 @@
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
 #include "config/conflicts.hpp"
-#include "config/reference.hpp"
 #include "config/replicas.hpp"
 
 namespace warmroute::app {
@@ -22,7 +21,6 @@ using Json = nlohmann::ordered_json;
 struct CheckArguments {
   config::Sources sources;
   bool json = false;
-  bool reference = false;
   bool probe = false;
 };
 
@@ -88,10 +86,6 @@ void print_verdict_json(const Result<config::Settings>& settings, const std::vec
 }
 
 int check(const CheckArguments& arguments) {
-  if (arguments.reference) {
-    fmt::print("{}", config::reference_table());
-    return exit_success;
-  }
   const auto settings = load_settings(arguments.sources);
   auto warnings = config::warnings(arguments.sources);
   if (settings) std::ranges::move(isolation_warnings(*settings, arguments.probe), std::back_inserter(warnings));
@@ -116,7 +110,6 @@ Command check_command() {
   options.front().name = "FILE,--config";
   options.push_back(switch_option("--json", "Report as JSON", arguments->json));
   options.push_back(switch_option("--probe", "Ask the backends whether they can isolate tenants", arguments->probe));
-  options.push_back(switch_option("--reference", "Print a table of every setting instead", arguments->reference));
   return {.name = "check",
           .summary = "Validate settings as serve would read them, without starting anything",
           .example = "warmroute check gateway.yaml",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -9,6 +10,9 @@
 #include "base/result.hpp"
 
 namespace warmroute::app {
+
+inline constexpr const char* program_summary =
+    "Routes LLM requests to the replica that has their prompt's prefix cached.";
 
 inline constexpr int exit_success = 0;
 inline constexpr int exit_failure = 1;
@@ -20,7 +24,12 @@ struct Option {
   std::string help;
   std::string default_text;
   bool repeatable = false;
+  std::vector<std::string> choices;  // for shell completion
   std::function<Result<>(const std::string& value)> store;
+
+  // Empty if it is only positional.
+  [[nodiscard]] std::string flag() const { return name.substr(std::min(name.find("--"), name.size())); }
+  [[nodiscard]] bool is_positional() const { return !name.starts_with("--"); }
 };
 
 // A subcommand. Its options write to their destinations before `run` is called, so `run` should own those:

@@ -62,11 +62,19 @@ int fail_usage(const std::string& message, const CLI::App& parser) {
   return fail(exit_usage, {fmt::format("{}\nSee \"warmroute {}--help\".", message, command)});
 }
 
+std::string version_text() {
+  const auto word = [](bool present) { return present ? "yes" : "no"; };
+  const Features features = built_in();
+  return fmt::format("warmroute {}\nKV events (ZeroMQ): {}\nshared state (Redis): {}\nendpoint picker (gRPC): {}",
+                     version(), word(features.zeromq), word(features.redis), word(features.grpc));
+}
+
 }  // namespace
 
 int run_command_line(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
-  CLI::App program("Routes LLM requests to the replica that has their prompt's prefix cached.", "warmroute");
-  program.set_version_flag("--version", fmt::format("warmroute {}", version()), "Print the version and exit");
+  CLI::App program(program_summary, "warmroute");
+  program.footer("Example:\n  warmroute demo\n  warmroute serve --backend http://gpu1:8000 --backend http://gpu2:8000");
+  program.set_version_flag("--version", version_text(), "Print the version and the features built in");
   program.require_subcommand(0, 1);
   program.allow_extras();  // reported below, with a suggestion
   for (const auto& command : commands) add_command(program, command);

@@ -4,7 +4,7 @@
 
 namespace warmroute::app {
 
-// Each is defined in the file of its name, and listed in main.cpp.
+// Each is defined in the file of its name.
 Command serve_command();
 Command check_command();
 Command status_command();
@@ -15,5 +15,11 @@ Command demo_command();
 Command emulate_command();
 Command simulate_command();
 Command analyze_command();
+Command describe_command();
+
+inline std::vector<Command> all_commands() {
+  return {serve_command(),   check_command(),    status_command(), explain_command(), drain_command(),   demo_command(),
+          emulate_command(), simulate_command(), replay_command(), analyze_command(), describe_command()};
+}
 
 }  // namespace warmroute::app

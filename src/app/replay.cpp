@@ -161,7 +161,7 @@ Command replay_command() {
                   arguments->model),
       text_option("--api-key-env", "NAME", "The environment variable that holds the API key",
                   arguments->api_key_variable),
-      text_option("--api", "NAME", "chat or completions", arguments->api),
+      with_choices(text_option("--api", "NAME", "chat or completions", arguments->api), {"chat", "completions"}),
       number_option("--speed", "Divides every pause of the schedule", arguments->speed, 0.5, 1e6),
       number_option("--timeout", "Seconds of silence after which a request fails", arguments->timeout_seconds, 0.001,
                     86'400),

@@ -19,6 +19,7 @@ Option to_option(const config::Shape& setting, config::Sources& sources) {
     return option;
   }
   option.default_text = setting.default_text;
+  option.choices = setting.choices;
   option.repeatable = setting.kind == config::Shape::Kind::list;
   return option;
 }

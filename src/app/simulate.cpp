@@ -121,9 +121,10 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
 std::vector<Option> gateway_options(SimulateArguments& arguments) {
   sim::Scenario& scenario = arguments.study.scenario;
   return {
-      list_option("--policy", "NAME",
-                  fmt::format("One of {}; all by default", fmt::join(sim::simulated_policies(), ", ")),
-                  arguments.study.policies),
+      with_choices(list_option("--policy", "NAME",
+                               fmt::format("One of {}; all by default", fmt::join(sim::simulated_policies(), ", ")),
+                               arguments.study.policies),
+                   sim::simulated_policies()),
       number_option("--prefix-length", "Characters that prefix-hash hashes", scenario.policy.prefix_length, 1,
                     1U << 24U),
       number_option("--concurrency-threshold", "Requests in flight at which prefix-hash spills",

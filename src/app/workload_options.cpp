@@ -67,6 +67,11 @@ Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replica
 
 }  // namespace
 
+Option with_choices(Option option, std::vector<std::string> choices) {
+  option.choices = std::move(choices);
+  return option;
+}
+
 Option without_default(Option option) {
   option.default_text.clear();
   return option;
@@ -80,9 +85,11 @@ Result<> check_name(std::string_view noun, const std::string& name, const std::v
 
 std::vector<Option> workload_options(WorkloadArguments& arguments) {
   return {
-      text_option("--workload", "NAME",
-                  fmt::format("One of {}; {} by default", fmt::join(builtin_names(), ", "), default_workload),
-                  arguments.workload),
+      with_choices(
+          text_option("--workload", "NAME",
+                      fmt::format("One of {}; {} by default", fmt::join(builtin_names(), ", "), default_workload),
+                      arguments.workload),
+          builtin_names()),
       text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload", arguments.trace),
       without_default(number_option("--rate", "Requests a second; a trace has its own", arguments.rate, 0.001, 1e6)),
       without_default(

@@ -23,6 +23,7 @@ std::vector<Option> workload_options(WorkloadArguments& arguments);
 
 // A number that is not shown with a default, because leaving it out means something else.
 Option without_default(Option option);
+Option with_choices(Option option, std::vector<std::string> choices);
 
 // An error that lists the `known` names, unless `name` is one of them.
 Result<> check_name(std::string_view noun, const std::string& name, const std::vector<std::string>& known);

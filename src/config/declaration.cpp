@@ -7,8 +7,8 @@
 #include "config/types.hpp"
 #include "config/warm_prefix.hpp"
 
-// To add an option, give it a member with its default in settings.hpp and a line here. Then renew the table in
-// docs/settings.md from `warmroute check --reference`.
+// To add an option, give it a member with its default in settings.hpp and a line here. Then run
+// scripts/describe.sh, which renews the reference and the JSON Schema.
 
 namespace warmroute::config {
 namespace {

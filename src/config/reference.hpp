@@ -4,7 +4,10 @@
 
 namespace warmroute::config {
 
-// A Markdown table of every option.
-std::string reference_table();
+// Every setting, as a page of Markdown.
+std::string reference_page();
+
+// For editors. It knows each value's shape, but not the rules between values.
+std::string json_schema();
 
 }  // namespace warmroute::config

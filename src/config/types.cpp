@@ -51,7 +51,8 @@ Result<std::uint64_t> parse_amount(std::string_view text, std::span<const Unit> 
 }
 
 std::string show_amount(std::uint64_t amount, std::span<const Unit> units) {
-  const auto unit = std::ranges::find_if(units, [&](const Unit& each) { return amount % each.size == 0; });
+  const auto unit = std::ranges::find_if(
+      units, [&](const Unit& each) { return amount == 0 ? each.size <= 1000 : amount % each.size == 0; });
   return fmt::format("{}{}", amount / unit->size, unit->suffix);
 }
 
@@ -162,13 +163,14 @@ Type<double> log_probability() {
 
 Type<Duration> duration(Duration min, Duration max) {
   return amount<Duration, std::chrono::milliseconds>(
-      {.expected = "a whole number of ms, s, m or h", .value_name = "DURATION"}, millisecond_units,
-      {.min = static_cast<std::uint64_t>(min / 1ms), .max = static_cast<std::uint64_t>(max / 1ms)});
+      {.expected = "a whole number of ms, s, m or h", .value_name = "DURATION", .pattern = "^[0-9]+(ms|s|m|h)$"},
+      millisecond_units, {.min = static_cast<std::uint64_t>(min / 1ms), .max = static_cast<std::uint64_t>(max / 1ms)});
 }
 
 Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes) {
-  return amount<std::uint64_t>({.expected = "a whole number of B, KiB, MiB or GiB", .value_name = "SIZE"}, byte_units,
-                               {.min = min_bytes, .max = max_bytes});
+  return amount<std::uint64_t>(
+      {.expected = "a whole number of B, KiB, MiB or GiB", .value_name = "SIZE", .pattern = "^[0-9]+(B|KiB|MiB|GiB)$"},
+      byte_units, {.min = min_bytes, .max = max_bytes});
 }
 
 Type<HostPort> host_port() {

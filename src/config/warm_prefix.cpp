@@ -51,7 +51,7 @@ bool has_prompt(const RequestJson& request) {
 }  // namespace
 
 Type<std::string> warm_prefix() {
-  const Shape shape{.expected = "a request"};
+  const Shape shape{.kind = Shape::Kind::request, .expected = "a request"};
   return {.shape = shape, .read = [shape](const Node& node, std::string& body, const Reading& reading) {
             const RequestJson request = json_of(node);
             if (!has_prompt(request)) {

@@ -28,9 +28,20 @@ def warmroute(tmp_path):
     return run
 
 
-def test_the_reference_table_is_current(warmroute):
-    table = warmroute("check", "--reference").stdout
-    assert PAGE.split("## Reference\n\n")[1] == table, "paste in the output of `warmroute check --reference`"
+@pytest.mark.parametrize(
+    ("what", "path"), [("settings", "docs/settings-reference.md"), ("schema", "deploy/settings.schema.json")]
+)
+def test_generated_files_are_current(warmroute, what, path):
+    assert (processes.ROOT / path).read_text() == warmroute("describe", what).stdout, "run scripts/describe.sh"
+
+
+def test_every_command_has_an_example_whose_flags_exist(warmroute):
+    commands = re.findall(r"^  (\w+) {3,}", warmroute().stdout, re.MULTILINE)
+    assert {"serve", "describe"} <= set(commands)
+    for command in commands:
+        options, example = warmroute(command, "--help").stdout.split("Example:")
+        assert f"warmroute {command}" in example
+        assert set(re.findall(r"--[\w-]+", example)) <= set(re.findall(r"--[\w-]+", options))
 
 
 @pytest.mark.parametrize("flags", [[], ["--json"]])
@@ -83,6 +94,7 @@ def test_a_misspelt_variable_only_warns(warmroute):
         (["check", "gateway.yaml", "--threads", "1", "--threads", "2"], "--threads"),
         (["check", "--backend", "gpu1:8000"], "--backend #1: a URL starts with http://"),
         (["check"], "there are no backends"),
+        (["describe", "powershell"], "one of settings, schema, man"),
     ],
 )
 def test_wrong_usage_is_explained(warmroute, arguments, message):
@@ -95,7 +107,7 @@ def test_wrong_usage_is_explained(warmroute, arguments, message):
     ("arguments", "pattern"),
     [
         ([], r"Commands:.*check"),
-        (["--version"], r"^warmroute \d+\.\d+\.\d+\n$"),
+        (["--version"], r"^warmroute \d+\.\d+\.\d+\n.*ZeroMQ\): yes.*Redis\): yes.*gRPC\): yes\n$"),
         (["check", "--help"], r"127\.0\.0\.1:8080.*WARMROUTE_LISTEN.*Example:"),
     ],
 )

@@ -5,10 +5,9 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
-from harness.cache import locked_cache_folder
+from harness import conda
 
 LLAMA_CPP_BUILD = 9222
 
@@ -24,13 +23,13 @@ def server_binary() -> Path:
         if found := shutil.which(given):
             return Path(found)
         raise LlamaMissingError(f"LLAMA_SERVER is {given!r}, which is no program: give the path of llama-server")
-    with locked_cache_folder(f"llama.cpp-{LLAMA_CPP_BUILD}") as folder:
-        prefix, finished = folder / "env", folder / "installed"
-        binary = prefix / "bin" / "llama-server"
-        if not (finished.exists() and binary.exists()):
-            _install(prefix)
-            finished.touch()
-    return binary
+    try:
+        folder = conda.installed(
+            f"llama.cpp-{LLAMA_CPP_BUILD}", [f"llama.cpp={LLAMA_CPP_BUILD}=cpu*"], ["llama-server"]
+        )
+    except conda.CondaError as error:
+        raise LlamaMissingError(f"{error}. Or set LLAMA_SERVER to your own llama-server") from error
+    return folder / "llama-server"
 
 
 def server_version() -> str:
@@ -50,18 +49,3 @@ def server_gpus() -> list[str]:
             f"`{server_binary()} --list-devices` shows no GPU: set LLAMA_SERVER to a llama-server built for yours"
         )
     return devices
-
-
-def _install(prefix: Path) -> None:
-    installer = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
-    if installer is None:
-        raise LlamaMissingError(
-            "llama.cpp is needed, and neither micromamba, mamba nor conda is on PATH to install it. Either install "
-            "micromamba (a single file; see https://mamba.readthedocs.io), or set LLAMA_SERVER to your own llama-server"
-        )
-    print(f"==> installing llama.cpp {LLAMA_CPP_BUILD} from conda-forge into {prefix} (1 GB)", file=sys.stderr)
-    shutil.rmtree(prefix, ignore_errors=True)
-    command = [installer, "create", "--yes", "--quiet", "--prefix", str(prefix), "--override-channels"]
-    command += ["--channel", "conda-forge", f"llama.cpp={LLAMA_CPP_BUILD}=cpu*"]
-    if subprocess.run(command, stdout=2).returncode != 0:
-        raise LlamaMissingError("installing llama.cpp failed; try again, or set LLAMA_SERVER to your own llama-server")

@@ -154,7 +154,7 @@ def selects(selector, resource):
 def test_lint_passes_and_the_version_is_the_gateways(kube):
     linted = kube.run("helm", "lint", "--strict", CHART, "--values=-", stdin=json.dumps(everything("engines")))
     assert linted.returncode == 0 and not linted.stderr, linted.stdout + linted.stderr
-    version = subprocess.run([binary(), "--version"], capture_output=True, text=True, check=True).stdout.split()[-1]
+    version = subprocess.run([binary(), "--version"], capture_output=True, text=True, check=True).stdout.split()[1]
     assert f'appVersion: "{version}"' in (CHART / "Chart.yaml").read_text()
 
 

@@ -1,5 +1,5 @@
 image:
-  # Required: no image is published. Yours must have `warmroute` on its PATH.
+  # Required: no image is published. Build the repository's Dockerfile, and push the result.
   repository: ""
   tag: ""  # the chart's appVersion unless given
   pullPolicy: IfNotPresent
