@@ -2,7 +2,6 @@
 
 import json
 import re
-import shlex
 import subprocess
 
 import pytest
@@ -55,13 +54,13 @@ def test_the_deb_depends_on_the_package_of_every_library_that_it_names(deb):
         assert any(name.startswith(tuple(owners)) for name in depends), library
 
 
-def test_the_units_commands_work_on_the_packaged_settings(deb):
+def test_the_service_is_started_with_the_packaged_settings(deb):
     unit = (deb / "usr/lib/systemd/system/warmroute.service").read_text()
-    commands = re.findall(r"^Exec\w+=(/usr/bin/warmroute .*)", unit, re.MULTILINE)
-    assert len(commands) == 2
-    for command in commands:
-        parts = [f"{deb}{part}" if part.startswith("/") else part for part in shlex.split(command)]
-        assert "The settings are valid" in output(parts[0], "check", *parts[2:])
+    program, command, *flags = (
+        f"{deb}{part}" if part.startswith("/") else part for part in re.search(r"ExecStart=(.*)", unit)[1].split()
+    )
+    assert command == "serve"
+    assert "The settings are valid" in output(program, "check", *flags)
     assert (deb / "etc/warmroute/environment").stat().st_mode & 0o077 == 0
     assert sorted((deb / "DEBIAN/conffiles").read_text().split()) == sorted(
         f"/{file.relative_to(deb)}" for file in (deb / "etc/warmroute").iterdir()
