@@ -26,7 +26,7 @@ add_notices() {
 install_into() {
   cmake --install "$build" --prefix "$1" --strip >/dev/null
   # These are compiled in, not linked.
-  add_notices "$1/share/doc/warmroute/notices" libjs-chart.js libcli11-dev nlohmann-json3-dev cppzmq-dev \
+  add_notices "$1/share/doc/warmroute/notices" libjs-chart.js libcli11-dev nlohmann-json3-dev cppzmq-dev libxxhash-dev \
     "$(package_of /usr/include/boost/version.hpp)"
 }
 

@@ -78,7 +78,7 @@ need_python() {
 }
 
 need_test_tools() {
-  need_build_tools libgtest-dev libgmock-dev openssl:openssl "$@"
+  need_build_tools libgtest-dev libgmock-dev openssl:openssl curl:curl "$@"
   need_redis
   need_python
 }

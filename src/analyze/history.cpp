@@ -2,18 +2,34 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <utility>
 
 namespace warmroute::analyze {
 namespace {
 
-enum class Covers : std::uint8_t { phrase, set, prefix };
+enum class Covers : std::uint8_t { phrase, set, prefix, run };
+
+constexpr std::size_t phrases_per_run = 4;
+constexpr std::size_t runs_max = 32;
 
 struct Key {
   Hash hash = 0;
   std::uint32_t end = 0;
   Covers covers = Covers::phrase;
 };
+
+// A list of short rules has no telling phrase, but a few of its lines in a row are as telling as one.
+void add_runs(const Prompt& prompt, std::vector<Key>& keys) {
+  for (std::size_t first = 0; first < runs_max && first + phrases_per_run <= prompt.phrases.size(); ++first) {
+    const auto run = std::span(prompt.phrases).subspan(first, phrases_per_run);
+    if (std::ranges::any_of(run, &Phrase::telling) || run.back().end - run.front().start < Phrase::telling_bytes_min)
+      continue;
+    Hash hash = scramble(prompt.scope + 1);
+    for (const Phrase& phrase : run) hash = chain(hash, phrase.hash);
+    keys.push_back({hash, run.back().end, Covers::run});
+  }
+}
 
 std::vector<Key> keys_of(const Prompt& prompt) {
   std::vector<Key> keys;
@@ -32,6 +48,7 @@ std::vector<Key> keys_of(const Prompt& prompt) {
       keys.push_back({prefix, phrase.end, Covers::prefix});
     }
   }
+  add_runs(prompt, keys);
   return keys;
 }
 
@@ -64,6 +81,7 @@ History::Matches History::match(const Prompt& prompt) {
   std::uint32_t same_set = 0;
   std::uint32_t first_echo = 0;
   std::uint32_t last_echo = 0;
+  std::uint32_t same_run = 0;
   const std::vector<Key> keys = keys_of(prompt);
   for (const Key& key : keys) __builtin_prefetch(&slot(key.hash));  // nearly every slot is a cache miss
   for (const Key& key : keys) {
@@ -75,12 +93,14 @@ History::Matches History::match(const Prompt& prompt) {
       first_echo = last_echo = 0;
     } else if (key.covers == Covers::set) {
       same_set = number;
+    } else if (key.covers == Covers::run) {
+      same_run = number;
     } else {
       last_echo = number;
       if (first_echo == 0) first_echo = number;
     }
   }
-  for (const std::uint32_t number : {same_prefix, same_set, last_echo, first_echo}) {
+  for (const std::uint32_t number : {same_prefix, same_set, last_echo, first_echo == 0 ? same_run : first_echo}) {
     const Prompt* const found = find(number);
     const bool usable = found != nullptr && found->scope == prompt.scope;
     if (usable && std::ranges::count(matches.similar, found) == 0) matches.similar.push_back(found);

@@ -14,9 +14,10 @@ using prompt::Node;
 
 constexpr auto option_keys = prompt::join(prompt::scope_keys, prompt::template_keys);
 constexpr std::array definition_keys{"tools", "functions", "documents"};
-constexpr auto wanted_keys = prompt::join(prompt::keys("url", "body", "params", "tools", "functions", "documents",
-                                                       "system", "instructions", "messages", "input", "prompt"),
-                                          option_keys);
+constexpr auto wanted_keys =
+    prompt::join(prompt::keys("url", "body", "params", "tools", "functions", "documents", "system", "instructions",
+                              "messages", "input", "prompt", "hash_ids"),
+                 option_keys);
 
 // Past this many, the last section takes the rest.
 constexpr std::size_t sections_max = std::size_t{1} << 16U;
@@ -153,6 +154,10 @@ Result<Prompt> read_members(const Body& body) {
 
 Result<Prompt> read_prompt(prompt::JsonTree& tree, std::string_view body) {
   if (!tree.parse(body, wanted_keys)) return Error{"not a JSON object; write one whole request on each line"};
+  if (!tree["hash_ids"].empty()) {
+    return Error{
+        "a recording or a trace, which holds no text; log the requests' bodies, or give this to simulate --trace"};
+  }
   if (tree["url"].text.ends_with("/embeddings")) return Error{"an embeddings request, which reuses no prefix"};
   for (const char* key : {"body", "params"}) {
     const Node& inner = tree[key];

@@ -11,9 +11,6 @@
 
 namespace warmroute::app {
 
-inline constexpr const char* program_summary =
-    "Routes LLM requests to the replica that has their prompt's prefix cached.";
-
 inline constexpr int exit_success = 0;
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;  // a wrong command line or wrong settings

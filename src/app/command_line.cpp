@@ -46,6 +46,9 @@ std::string explain_unexpected(const std::string& argument, const CLI::App& pars
   } else if (parser.get_parent() == nullptr) {
     noun = "unknown command";
     for (const auto* command : parser.get_subcommands({})) known.push_back(command->get_name());
+  } else if (parser.get_name() == "serve") {
+    return fmt::format("{} {}; give engines with --backend URL, or settings with --config FILE", noun,
+                       config::quote(argument));
   }
   const auto meant = config::closest(argument.substr(0, argument.find('=')), known);
   return fmt::format("{} {}{}", noun, config::quote(argument), config::did_you_mean(meant));
@@ -72,7 +75,7 @@ std::string version_text() {
 }  // namespace
 
 int run_command_line(const std::vector<Command>& commands, const std::vector<std::string>& arguments) {
-  CLI::App program(program_summary, "warmroute");
+  CLI::App program("Routes LLM requests to the replica that has their prompt's prefix cached.", "warmroute");
   program.footer("Example:\n  warmroute demo\n  warmroute serve --backend http://gpu1:8000 --backend http://gpu2:8000");
   program.set_version_flag("--version", version_text(), "Print the version and the features built in");
   program.require_subcommand(0, 1);
@@ -80,7 +83,12 @@ int run_command_line(const std::vector<Command>& commands, const std::vector<std
   for (const auto& command : commands) add_command(program, command);
 
   try {
-    program.parse(std::vector(arguments.rbegin(), arguments.rend()));
+    std::vector reversed(arguments.rbegin(), arguments.rend());
+    if (!reversed.empty() && reversed.back() == "help") {
+      reversed.pop_back();
+      reversed.insert(reversed.begin(), "--help");
+    }
+    program.parse(std::move(reversed));
   } catch (const CLI::Success& help_or_version) {
     return program.exit(help_or_version);
   } catch (const CLI::ParseError& error) {

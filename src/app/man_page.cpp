@@ -7,7 +7,8 @@
 namespace warmroute::app {
 namespace {
 
-constexpr std::string_view man_head = R"(.nh
+constexpr std::string_view man_head = R"(.nr HY 0
+.nh
 .ad l
 .SH NAME
 warmroute \- prefix-aware gateway for self-hosted LLMs

@@ -55,7 +55,8 @@ std::string seconds_at(const Json& json, const std::string& pointer) {
 
 std::string misses_text(const Json& json) {
   std::vector<std::string> parts;
-  for (const auto& [cause, tokens] : value_at(json, "/measured/missed_tokens").items()) {
+  const std::string pointer = "/measured/missed_tokens";
+  for (const auto& [cause, tokens] : value_at(json, pointer).items()) {
     parts.push_back(fmt::format("{} {}", count_at(tokens, ""), printable(cause)));
   }
   return parts.empty() ? "-" : fmt::format("{}", fmt::join(parts, ", "));

@@ -49,7 +49,7 @@ Result<Input> load_builtin(const WorkloadArguments& arguments, std::size_t repli
 }
 
 Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replicas, Length length) {
-  auto trace = sim::read_trace(arguments.trace);
+  auto trace = sim::read_trace(arguments.trace == "-" ? "/dev/stdin" : arguments.trace);
   if (!trace) return trace.error();
   Input input{.name = arguments.trace, .requests_per_second = sim::recorded_rate(*trace), .slo = {.ttft = 5s}};
   const bool as_recorded = input.requests_per_second && arguments.rate == 0;
@@ -90,7 +90,8 @@ std::vector<Option> workload_options(WorkloadArguments& arguments) {
                       fmt::format("One of {}; {} by default", fmt::join(builtin_names(), ", "), default_workload),
                       arguments.workload),
           builtin_names()),
-      text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload", arguments.trace),
+      text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload; - for standard input",
+                  arguments.trace),
       without_default(number_option("--rate", "Requests a second; a trace has its own", arguments.rate, 0.001, 1e6)),
       without_default(
           number_option("--requests", "How many to send, warm-up included", arguments.requests, 1, 10'000'000)),

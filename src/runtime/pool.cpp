@@ -40,6 +40,7 @@ void Pool::first_token(const Lease& lease) {
 }
 
 bool Pool::retry(Lease& lease, core::Outcome outcome) {
+  if (outcome == core::Outcome::unreachable) warn_unreachable(*lease.backend_);
   const std::scoped_lock lock(mutex_);
   const auto grant = router_.retry(lease.ticket_, outcome, Clock::now());
   if (!grant) return false;
@@ -50,7 +51,18 @@ bool Pool::retry(Lease& lease, core::Outcome outcome) {
   return true;
 }
 
+// The next probe may be seconds away, and may find the replica back.
+void Pool::warn_unreachable(const Backend& backend) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!is_current(backend) || !router_.fleet()[backend.id].health.usable(Clock::now())) return;
+  }
+  set_warning(backend, "connect_failed",
+              "a request could not connect to it, so it counts as down until a probe passes");
+}
+
 void Pool::finish(const Lease& lease, core::Outcome outcome, const Usage& usage) {
+  if (outcome == core::Outcome::unreachable) warn_unreachable(*lease.backend_);
   std::optional<insight::Warning> warning;
   {
     const std::scoped_lock lock(mutex_);
@@ -70,6 +82,7 @@ void Pool::observe(const Backend& backend, core::Probe probe) {
     router_.observe(backend.id, probe, Clock::now());
     wake_waiters();
   }
+  set_warning(backend, "connect_failed", "");
   log_ejection(backend);
 }
 

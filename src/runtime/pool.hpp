@@ -132,6 +132,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void add_units(PoolStatus& status, Time now) const;
   bool requeue(Lease& lease, core::Outcome outcome);
   bool give_up_if_hung(const Lease& lease);
+  void warn_unreachable(const Backend& backend);
   void log_ejection(const Backend& backend);
   void want(const config::Pool& settings, const config::Backend& engine, const FoundBackend* found,
             std::vector<Wanted>& wanted);

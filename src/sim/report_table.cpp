@@ -79,6 +79,10 @@ Table tabulate(const Report& report) {
     rows.front().emplace_back("goodput");
     notes.emplace_back("goodput: the highest rate with 90% of requests in the SLO");
   }
+  if (any([](const PolicyResult& result) { return result.goodput && result.goodput->unbounded; })) {
+    notes.emplace_back(
+        "too few requests: these replicas meet the SLO even if all arrive at once; use more traffic or fewer replicas");
+  }
   if (any([](const PolicyResult& result) { return result.sizing.has_value(); })) {
     rows.front().emplace_back("replicas");
     notes.emplace_back("replicas: the fewest that keep 90% of requests in the SLO at this load");

@@ -86,6 +86,8 @@ TraceEntry read_hashes(object line) {
     } else if (id.is_int64()) {
       entry.blocks.push_back({.id = static_cast<std::uint64_t>(id.get_int64().value_unsafe())});
     } else if (id.is_double()) {  // 7.0, as data frames write it
+      if (id.get_double().value_unsafe() > tokens_max)
+        refuse("hash_ids", "written without a decimal point, which rounds long ids", id);
       entry.blocks.push_back({.id = to_count(id, "hash_ids", 0)});
     } else {
       refuse("hash_ids", "whole numbers", id);
@@ -159,6 +161,10 @@ std::uint32_t output_limit(object body) {
 
 TraceFormat format_of(object line) {
   if (member(line, recording_key)) return TraceFormat::recording;
+  if (member(line, "block_bytes")) {
+    throw Damage(fmt::format(R"(this recording lacks its first line; put {{"{}":{}}} before it)", recording_key,
+                             recording_version));
+  }
   if (member(line, "messages") || member(line, "prompt") || member(line, "body")) return TraceFormat::bodies;
   if (member(line, "hash_ids") || member(line, "input_length")) return TraceFormat::mooncake;
   throw Damage(R"(unknown format: expected "hash_ids" (a Mooncake trace), "messages", "prompt" or "body" )"
@@ -190,8 +196,6 @@ class TraceParser::State {
     const auto error = json_.parse(text.data(), text.size(), false).get(line);
     if (error == simdjson::SUCCESS) return line;
     if (error == simdjson::UTF8_ERROR) throw Damage("the text is not UTF-8; save the file as UTF-8");
-    if (text.starts_with('[')) throw Damage("this is a JSON array; write one object on each line, as jq -c '.[]' does");
-    if (text.find("}\r{") != std::string_view::npos) throw Damage("lines end in CR alone; save them with LF or CRLF");
     throw Damage(fmt::format("not a complete JSON object; each line must hold exactly one ({})",
                              simdjson::error_message(error)));
   }

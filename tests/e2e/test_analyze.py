@@ -119,6 +119,13 @@ def test_values_on_neighbouring_lines_are_told_apart():
     assert [len(value) for value in report["findings"][0]["values"]] == [36, 36]
 
 
+def test_a_timestamp_before_a_list_of_short_rules_is_found():
+    rules = "".join(f"\n- Be kind on day {day}" for day in range(100))
+    report = analyze(chat_body(message("system", timed(n) + rules), message("user", f"Why {n}?")) for n in range(20))
+
+    assert found(report) == [("timestamp", SYSTEM, 14)]
+
+
 def test_a_low_hit_rate_without_a_finding_says_what_was_not_looked_for():
     varied = [prose(number, 8) for number in range(20)]
 
@@ -235,6 +242,9 @@ def test_what_is_no_log_gets_an_error_that_names_the_cause(tmp_path):
         (["-"], b"", 1, "is empty"),
         (["-"], gzip.compress(lines([chat_body()])), 1, "gunzip"),
         (["-"], json.dumps(chat_body(), indent=2).encode(), 1, "one whole request on each line"),
+        (["-"], json.dumps([chat_body()]).encode(), 1, "JSON array"),
+        (["-"], lines([chat_body()] * 2).replace(b"\n", b"\r"), 1, "CR alone"),
+        (["-"], b'{"timestamp": 0, "hash_ids": [1]}', 1, "holds no text"),
     ]:
         done = run(*arguments, stdin=stdin)
         assert (done.returncode, done.stdout) == (code, b"")

@@ -1,7 +1,9 @@
 """Pools that follow a DNS name. The gateway gets a hosts file of its own, and asks no name server."""
 
 import json
+import os
 import shlex
+import subprocess
 
 import pytest
 
@@ -39,6 +41,9 @@ def set_addresses(tmp_path):
 
 @pytest.fixture
 def start(start_gateway, start_engine, set_addresses, tmp_path, monkeypatch):
+    allowed = subprocess.run(["unshare", "--map-root-user", "--mount", "true"]).returncode == 0
+    if not allowed and "ALL_TESTS" not in os.environ:
+        pytest.skip("this system allows no user namespaces, as in a chroot or a container")
     (tmp_path / "nsswitch.conf").write_text("hosts: files\n")
     mounts = [f"mount --bind {shlex.quote(str(tmp_path / name))} /etc/{name}" for name in ("hosts", "nsswitch.conf")]
     inside = " && ".join([*mounts, f'exec {shlex.quote(str(binary()))} "$@"'])

@@ -94,6 +94,7 @@ def test_a_misspelt_variable_only_warns(warmroute):
         (["check", "gateway.yaml", "--threads", "1", "--threads", "2"], "--threads"),
         (["check", "--backend", "gpu1:8000"], "--backend #1: a URL starts with http://"),
         (["check"], "there are no backends"),
+        (["serve", "gateway.yaml"], "settings with --config FILE"),
         (["describe", "powershell"], "one of settings, schema, man"),
     ],
 )
@@ -108,6 +109,7 @@ def test_wrong_usage_is_explained(warmroute, arguments, message):
     [
         ([], r"Commands:.*check"),
         (["--version"], r"^warmroute \d+\.\d+\.\d+\n.*ZeroMQ\): yes.*Redis\): yes.*gRPC\): yes\n$"),
+        (["help", "drain"], r"Usage: warmroute drain"),
         (["check", "--help"], r"127\.0\.0\.1:8080.*WARMROUTE_LISTEN.*Example:"),
     ],
 )

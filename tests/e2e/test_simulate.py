@@ -11,9 +11,11 @@ SMALL = ("--replicas=3", "--requests=900")
 ONE_RUN = ("--no-goodput", "--no-sizing")
 
 
-def run(*flags):
+def run(*flags, stdin=""):
     command = [binary(), "simulate", *flags]
-    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=100, check=False)
+    return subprocess.run(
+        command, input=stdin, capture_output=True, text=True, env=environment(), timeout=100, check=False
+    )
 
 
 def results(*flags):
@@ -57,6 +59,22 @@ def test_a_trace_runs_as_recorded(tmp_path):
     result = results(f"--trace={trace}", "--replicas=1", "--policy=auto", *ONE_RUN)["auto"]
     assert (result["requests"], result["hit_rate"]) == (10, pytest.approx(0.45))
     assert result["requests_per_second"] == pytest.approx(0.5)
+
+
+def test_a_recording_comes_through_a_pipe_and_needs_its_first_line():
+    line = '{"timestamp": 0, "input_length": 64, "output_length": 4, "hash_ids": [7], "block_bytes": [256]}\n'
+    flags = ("--trace", "-", "--policy=auto", *ONE_RUN)
+    assert "lacks its first line" in run(*flags, stdin=line).stderr
+    assert run(*flags, stdin='{"warmroute_trace":1}\n' + line).returncode == 0
+
+
+@pytest.mark.needs_speed
+def test_gateways_that_hear_each_other_late_do_not_herd():
+    def mean_wait(*flags):
+        fleet = ("--workload=aws", "--replicas=64", "--requests=9000", "--rate=150", "--policy=auto")
+        return results(*fleet, *ONE_RUN, *flags)["auto"]["ttft_mean_seconds"]
+
+    assert mean_wait("--gateways=8", "--sharing-delay=0.3") < 1.12 * mean_wait()
 
 
 def test_new_replicas_get_requests():

@@ -8,6 +8,7 @@ import signal
 import ssl
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import asdict
 
@@ -132,7 +133,7 @@ def test_pipelined_requests_in_one_record_are_all_answered(start, start_mocks, c
 )
 def test_a_failed_handshake_sends_nothing_and_names_its_cause(start, secure_engine, ca, stranger, case, cause):
     hosts = {"other address": "DNS:localhost", "other name": f"IP:{HOST},DNS:gpu1"}.get(case, tls.LOOPBACK_NAMES)
-    identity = (stranger if case == "other CA" else ca).issue("engine", hosts, -1 if case == "expired" else 2)
+    identity = (stranger if case == "other CA" else ca).issue("engine", hosts, 0 if case == "expired" else 2)
     engine = secure_engine(tls.server_context(identity, ca.file if case == "wants a certificate" else None))
     url = engine.url.replace(HOST, "localhost") if case == "other name" else engine.url
     gateway = start(url, None if case == "system CAs" else {"ca_file": ca.file}, ready=False)
@@ -291,8 +292,9 @@ def test_reloads_turn_tls_on_and_off_under_open_streams(start_gateway, engine, c
     assert dial(gateway).call(path="/v1/models").status == 200
 
     reload(tls={**own, "client_ca_file": ca.file})
-    with pytest.raises((ssl.SSLError, ConnectionError)):
-        dial(gateway).call(path="/v1/models")
+    # Python 3.13 leaves this error in OpenSSL's queue for the thread, and would report it on the open stream too.
+    with pytest.raises((ssl.SSLError, ConnectionError)), ThreadPoolExecutor(1) as other_thread:
+        other_thread.submit(lambda: dial(gateway).call(path="/v1/models")).result()
 
     reload()
     assert call(gateway.port, path="/v1/models").status == 200

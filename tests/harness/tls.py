@@ -28,7 +28,7 @@ class Authority:
         self.file = self._own.cert_file
 
     def issue(self, name: str, hosts: str = LOOPBACK_NAMES, days: int = 2) -> Identity:
-        """Negative `days` give a certificate that has expired."""
+        """With no `days`, the certificate has expired."""
         request = self._request(name, "-addext", f"subjectAltName={hosts}")
         signed = f"{request.cert_file}.signed"
         signer = ("-CA", self.file, "-CAkey", self._own.key_file, "-copy_extensions", "copy")

@@ -42,7 +42,8 @@ class PrefixIndex {
   Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at);
   // After match_on(), which does not find out how much of it any replica holds.
   Pin pin(std::span<const Block> blocks, ReplicaId replica, Time ready_at, std::uint32_t held_anywhere_bytes);
-  // For caches in which nothing is ever pinned: as a pin and a release in each, for the work of one.
+  // Only for an index in which nothing is ever pinned. Each of these caches then holds it, as after a pin and a
+  // release.
   void store(std::span<const Block> blocks, std::span<const ReplicaId> replicas, std::uint32_t output_bytes, Time now);
 
   // Unless `computed`, only what the replica held before stays.

@@ -41,6 +41,24 @@ TEST_F(Index, AReplicaHoldsOnlyWhatWasSentThere) {
   EXPECT_EQ(held_tokens(prompt_of({{2, 500}})), 0);
 }
 
+TEST_F(Index, StoringInSeveralCachesIsAsAPinAndAReleaseInEach) {
+  PrefixIndex at_once(1U << 30U);
+  at_once.reserve_replicas(2);
+  for (PrefixIndex* each : {&index, &at_once}) each->cache(0).resize(20'000 * bytes);
+  at_once.cache(1).resize(1U << 30U);
+  Random random(1);
+  for (std::uint64_t turn = 0; turn < 500; ++turn) {
+    const auto prompt = prompt_of({{1 + random.below(40), 640}, {100 + random.below(3), 320}});
+    for (const ReplicaId id : {0, 1}) {
+      EXPECT_EQ(at_once.match(prompt.blocks).reach[id].held_bytes / bytes, held_tokens(prompt, id)) << turn;
+    }
+    at_once.match(prompt.blocks);
+    at_once.store(prompt.blocks, std::array<ReplicaId, 2>{0, 1}, 0, {});
+    for (const ReplicaId id : {0, 1}) store(prompt, id);
+  }
+  for (const ReplicaId id : {0, 1}) EXPECT_EQ(at_once.cache(id).used_bytes(), index.cache(id).used_bytes());
+}
+
 TEST_F(Index, APromptCountsFromItsDispatch) {
   const auto prompt = prompt_of({{1, 1000}});
   const auto running = pin(prompt);
