@@ -56,7 +56,7 @@ class MockKubernetes:
 
     def put_pod(self, name: str, port: int, uid: str | None = None, **conditions: bool) -> None:
         """In a slice of its own, since mock engines differ by port."""
-        self.put(name, [endpoint(name, uid=uid, **conditions)], port)
+        self.put(name, [endpoint(name, HOST, uid, **conditions)], port)
 
     def delete(self, name: str) -> None:
         with self._lock:

@@ -25,6 +25,7 @@ std::uint64_t leading_number(std::string_view text, int base = 10) {
 // Members are WHEN:ID, so that their names sort by age.
 Store::Members members_in(const Redis::Reply& reply) {
   std::vector<std::string_view> names;
+  names.reserve(reply.items.size());
   for (const auto& item : reply.items) names.emplace_back(item.text);
   std::ranges::sort(names);
   Store::Members members;
