@@ -107,7 +107,7 @@ int check(const CheckArguments& arguments) {
 Command check_command() {
   auto arguments = std::make_shared<CheckArguments>();
   auto options = settings_options(arguments->sources);
-  options.front().name = "FILE,--config";
+  options.front().name = "SETTINGS,--config";
   options.push_back(switch_option("--json", "Report as JSON", arguments->json));
   options.push_back(switch_option("--probe", "Ask the backends whether they can isolate tenants", arguments->probe));
   return {.name = "check",

@@ -16,7 +16,7 @@ inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;  // a wrong command line or wrong settings
 
 struct Option {
-  std::string name;        // "--replicas", "FILE" for a positional argument, or "FILE,--config" for either
+  std::string name;        // "--replicas", "LOG" for a positional argument, or "SETTINGS,--config" for either
   std::string value_name;  // "N"; empty for a switch, which takes no value
   std::string help;
   std::string default_text;

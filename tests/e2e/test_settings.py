@@ -110,6 +110,7 @@ def test_wrong_usage_is_explained(warmroute, arguments, message):
         ([], r"Commands:.*check"),
         (["--version"], r"^warmroute \d+\.\d+\.\d+\n.*ZeroMQ\): yes.*Redis\): yes.*gRPC\): yes\n$"),
         (["help", "drain"], r"Usage: warmroute drain"),
+        (["check", "--help"], r"\n  SETTINGS FILE .*\n  --config FILE "),
         (["check", "--help"], r"127\.0\.0\.1:8080.*WARMROUTE_LISTEN.*Example:"),
     ],
 )
