@@ -35,6 +35,7 @@ def test_beliefs_survive_a_restart_that_reorders_the_replicas(start_emulator, st
     new = start_gateway(urls[::-1], "--state-file", state)
 
     assert_warm_at([f"default-{4 - int(home[-1])}" for home in homes], new)
+    new.process.stop()  # a save under way has a draft beside the file
     assert state.stat().st_mode & 0o777 == 0o600
     assert PROMPTS[0][:20].encode() not in state.read_bytes()
     assert list(state.parent.iterdir()) == [state]
