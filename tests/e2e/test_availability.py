@@ -100,5 +100,7 @@ def test_a_restart_during_a_failed_scrape_is_noticed(stack, start_gateway, conne
     engine.report(None)
     assert is_warm()
     engine.report(2000)
+    # By the next scrape the gateway has acted. Polling would not do: a request under way then warms the cache again.
+    engine.report(2000)
 
-    wait_until(lambda: not is_warm(), "the cache to be forgotten")
+    assert not is_warm()

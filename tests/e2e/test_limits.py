@@ -50,6 +50,7 @@ def test_a_stalled_stream_fails_visibly(engine, start_limited, connect, key, fai
 
     assert f"limits.{key}".encode() in client.read_until_broken()
     assert exchange.closed.wait(PATIENCE_S)
+    gateway.wait_until_idle()
     assert gateway.replicas()["default-1"]["failures"] == failures
 
 
@@ -81,6 +82,7 @@ def test_a_client_that_does_not_read_is_dropped_without_blame(engine, start_limi
             exchange.send_chunk(events)
 
     assert exchange.closed.wait(PATIENCE_S)
+    wait_until(lambda: gateway.metrics().total("warmroute_requests_total"), "the request to be counted")
     assert gateway.metrics().total("warmroute_requests_total", outcome="cancelled") == 1
 
 
