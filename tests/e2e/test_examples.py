@@ -48,7 +48,7 @@ def check(text, folder):
     )
 
 
-@pytest.mark.parametrize("text", examples())
+@pytest.mark.parametrize("text", list(examples()))
 def test_an_example_is_valid(text, tmp_path):
     result = check(text, tmp_path)
     assert result.returncode == 0, result.stderr
