@@ -18,6 +18,7 @@ net::Task<> tell_problem(Request& request) {
   const ErrorReply reply = request.call->error_reply(problem, request.id);
   request.record.status = reply.status;
   fields += reply.fields;
+  if (problem.forbids_retry) net::append_field(fields, "x-should-retry", "false");
   if (reply.status == 429 || reply.status == 503) {
     net::append_field(fields, "retry-after", std::to_string(problem.retry_after_seconds));
   }

@@ -8,6 +8,17 @@ namespace warmroute::proxy {
 
 static_assert(net::Buffer::padding_bytes >= prompt::padding_bytes);
 
+namespace {
+
+// The prompt has been hashed already, and a body's other members lie at its ends.
+Hash identity_of(const Fingerprint& prompt, std::string_view body) {
+  const std::size_t end_bytes = std::min<std::size_t>(body.size(), 240);
+  const Hash ends = chain(hash_bytes(body.substr(0, end_bytes)), hash_bytes(body.substr(body.size() - end_bytes)));
+  return chain(chain(ends, body.size()), prompt.blocks.empty() ? 0 : prompt.blocks.back().hash);
+}
+
+}  // namespace
+
 bool Request::reads_reply() const {
   return tenant != nullptr || call->reads_reply() || record.response_cache == telemetry::Repeat::miss;
 }
@@ -19,6 +30,7 @@ void Request::make_call() {
 void Request::derive_from(const Request& outer, net::Body its_body) {
   snapshot = outer.snapshot;
   tenant = outer.tenant;
+  identity = outer.identity;
   started_at = outer.started_at;
   body = std::move(its_body);
   make_call();
@@ -26,6 +38,7 @@ void Request::derive_from(const Request& outer, net::Body its_body) {
 
 void Request::read_prompt() {
   prompt = call->fingerprint(worker.reader(), bytes());
+  if (identity == 0) identity = identity_of(prompt, bytes());
   if (tenant != nullptr) assign(prompt, call->route().api, *tenant);
   prompt.body_bytes = static_cast<std::uint32_t>(bytes().size());
 }

@@ -57,7 +57,8 @@ struct Request {
   net::Body body;
   std::unique_ptr<Call> call;
   Fingerprint prompt;
-  std::string id;  // the lease points into it
+  Hash identity = 0;  // the same when a client sends it again, and whichever model it is given to
+  std::string id;     // the lease points into it
   std::optional<runtime::Lease> lease;
   std::string labels;  // more lines for append_own_fields
 

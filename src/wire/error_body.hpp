@@ -14,6 +14,7 @@ struct Problem {
   unsigned replica_status = 0;
   std::string replica_body{};
   std::int64_t retry_after_seconds = 1;  // with 429 and 503
+  bool forbids_retry = false;
 };
 
 // {"error":{"message":...,"type":...,"param":null,"code":...}}, with the type that goes with the status.
