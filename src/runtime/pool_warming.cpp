@@ -9,8 +9,10 @@
 namespace warmroute::runtime {
 namespace {
 
-// For each tick, which bounds both the memory and the control thread's time. What is turned away is asked for again.
+// Also about as much as one tick reads, which bounds the control thread's time.
 constexpr std::size_t sample_bytes_max = std::size_t{1} << 20U;
+// What is turned away is asked for again.
+constexpr std::size_t all_samples_bytes_max = 16 * sample_bytes_max;
 
 }  // namespace
 
@@ -55,13 +57,27 @@ void PoolWarming::suspect_restart(core::ReplicaId replica) {
   warmer_.suspect_restart(replica);
 }
 
-void PoolWarming::offer(prompt::Api api, std::string_view body, Block end) {
+void PoolWarming::offer(prompt::Api api, std::string_view body, Block end, core::Ticket ticket) {
   if (!warming::can_warm(api) || body.size() > sample_bytes_max) return;
   Sample sample{.api = api, .body = std::string(body), .end = end};
   const std::scoped_lock lock(mutex_);
-  if (sample_bytes_ + body.size() > sample_bytes_max) return;
-  sample_bytes_ += body.size();
-  samples_.push_back(std::move(sample));
+  if (sample_bytes_ + body.size() > all_samples_bytes_max) return;
+  if (ticket == 0) {
+    sample_bytes_ += body.size();
+    return samples_.push_back(std::move(sample));
+  }
+  if (offered_.emplace(ticket, std::move(sample)).second) sample_bytes_ += body.size();
+}
+
+void PoolWarming::settle(core::Ticket ticket, bool served) {
+  const std::scoped_lock lock(mutex_);
+  const auto offered = offered_.extract(ticket);
+  if (offered.empty()) return;
+  if (served) {
+    samples_.push_back(std::move(offered.mapped()));
+  } else {
+    sample_bytes_ -= offered.mapped().body.size();
+  }
 }
 
 bool PoolWarming::in_use() const {
@@ -71,8 +87,11 @@ bool PoolWarming::in_use() const {
 
 std::vector<warming::Order> PoolWarming::plan() {
   std::unique_lock lock(mutex_);
-  sample_bytes_ = 0;
-  for (const Sample& sample : std::exchange(samples_, {})) {
+  for (std::size_t read_bytes = 0; read_bytes < sample_bytes_max && !samples_.empty();) {
+    const Sample sample = std::move(samples_.front());
+    samples_.pop_front();
+    sample_bytes_ -= sample.body.size();
+    read_bytes += sample.body.size();
     lock.unlock();
     auto request = warming::found_request(sample.api, sample.body, sample.end);
     lock.lock();

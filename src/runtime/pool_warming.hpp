@@ -1,6 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -30,7 +32,9 @@ class PoolWarming {
   // With the lock held, just before the Router gets a real request.
   std::optional<Block> note(const Fingerprint& prompt, Time now) { return warmer_.note(prompt, now); }
   // Copies the body of a request for which note() gave `end`.
-  void offer(prompt::Api api, std::string_view body, Block end);
+  void offer(prompt::Api api, std::string_view body, Block end, core::Ticket ticket = 0);
+  // That request has ended. Only the text of one that was served is ever sent again.
+  void settle(core::Ticket ticket, bool served);
 
   [[nodiscard]] bool in_use() const;
   // Also reads the bodies on offer, so it is not for a worker thread.
@@ -52,8 +56,9 @@ class PoolWarming {
   insight::Insight& insight_;
   std::function<void()> on_room_;
   warming::Warmer warmer_;
-  std::vector<Sample> samples_;
-  std::size_t sample_bytes_ = 0;
+  std::map<core::Ticket, Sample> offered_;  // of requests that have not ended
+  std::deque<Sample> samples_;
+  std::size_t sample_bytes_ = 0;  // of both
 };
 
 }  // namespace warmroute::runtime

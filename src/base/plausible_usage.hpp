@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/usage.hpp"
+
+namespace warmroute {
+
+// Leaves out the counts that no engine could have reached for a prompt of this size in this time, so that those who
+// read them fall back on their own estimates. Templates, media and stored history add tokens that the size lacks.
+inline Usage plausible(Usage usage, std::uint32_t prompt_bytes, Duration elapsed) {
+  constexpr double tokens_at_once_max = 65'536;
+  constexpr double unseen_prompt_tokens_max = 2'097'152;
+  constexpr double prefill_tokens_per_second_max = 200'000;
+  constexpr double output_tokens_per_second_max = 20'000;
+  constexpr Duration clock_error_max = 10s;
+
+  const double seconds = std::max(to_seconds(elapsed), 0.0);
+  const std::uint32_t prompt = usage.prompt_tokens.value_or(usage.cached_tokens.value_or(0));
+  const std::uint32_t computed = prompt - std::min(prompt, usage.cached_tokens.value_or(0));
+  if (prompt > prompt_bytes + unseen_prompt_tokens_max ||
+      computed > prompt_bytes + tokens_at_once_max + (seconds * prefill_tokens_per_second_max)) {
+    usage.prompt_tokens = usage.cached_tokens = std::nullopt;
+  }
+  if (usage.prompt_tokens) usage.cached_tokens = std::min(usage.cached_tokens, usage.prompt_tokens);
+
+  const double output_max = tokens_at_once_max + (seconds * output_tokens_per_second_max);
+  if (usage.output_tokens > output_max) usage.output_tokens = std::nullopt;
+  if (usage.output_events > output_max) usage.output_events = 0;
+  if (usage.prefill_time > elapsed + clock_error_max) usage.prefill_time = std::nullopt;
+  return usage;
+}
+
+}  // namespace warmroute
