@@ -1,0 +1,42 @@
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "runtime/directory.hpp"
+#include "wire/error_body.hpp"
+
+namespace warmroute::proxy {
+
+// The pools that a request must not reach for want of a key. For most requests there are none.
+struct ClosedPools {
+  using Choice = Result<runtime::Pool*, wire::Problem>;
+
+  [[nodiscard]] bool has(const runtime::Pool* pool) const { return std::ranges::count(pools, pool) > 0; }
+
+  // Whether only closed pools list the model.
+  [[nodiscard]] bool hide(std::string_view model, const runtime::Directory& directory) const {
+    const auto shows = [&](const auto& pool) { return !has(pool.get()) && directory.lists(*pool, model); };
+    const auto hides = [&](const runtime::Pool* pool) { return directory.lists(*pool, model); };
+    return std::ranges::any_of(pools, hides) && std::ranges::none_of(directory.pools(), shows);
+  }
+
+  // `choice` if it is open. Otherwise what `choose_except` gives without the closed pools, or the refusal.
+  [[nodiscard]] Choice avoid(Choice choice, std::span<const runtime::Pool* const> except,
+                             const auto& choose_except) const {
+    if (pools.empty() || (choice && !has(*choice))) return choice;
+    // The gateway's errors about names list the closed pools' names too.
+    if (!choice) return choice.error().code.starts_with("stored_response") ? choice : Choice(refusal);
+    auto passed = pools;
+    passed.insert(passed.end(), except.begin(), except.end());
+    const Choice other = choose_except(passed);
+    return other && !has(*other) ? other : Choice(refusal);
+  }
+
+  std::vector<const runtime::Pool*> pools;
+  wire::Problem refusal;
+};
+
+}  // namespace warmroute::proxy
