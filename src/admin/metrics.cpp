@@ -8,6 +8,7 @@
 #include "admin/admin.hpp"
 #include "admin/tenant_use.hpp"
 #include "runtime/model_routers.hpp"
+#include "telemetry/log.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -261,6 +262,8 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   for (const auto& [outcome, count] : {std::pair("applied", reloads.applied), std::pair("refused", reloads.refused)}) {
     page.counter("warmroute_reloads_total", "Times that the settings were read again.", {{"outcome", outcome}}, count);
   }
+  page.counter("warmroute_log_dropped_total", "Lines dropped because the log could not keep up.", {},
+               telemetry::dropped_log_lines());
   if (snapshot->access_log) {
     page.counter("warmroute_access_log_dropped_total", "Lines dropped because the access log could not keep up.", {},
                  snapshot->access_log->dropped_lines());

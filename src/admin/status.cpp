@@ -6,6 +6,7 @@
 #include "admin/kv_events.hpp"
 #include "base/version.hpp"
 #include "runtime/model_routers.hpp"
+#include "telemetry/log.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -39,6 +40,12 @@ Json shared_state_json(const std::optional<runtime::SharingStatus>& sharing) {
           {"received_bytes", sharing->received_bytes},
           {"lost_events", sharing->lost_events},
           {"unreadable_batches", sharing->unreadable_batches}};
+}
+
+Json dropped_lines_json(const telemetry::AccessLog* access_log, const telemetry::Recorder* recorder) {
+  return {{"log", telemetry::dropped_log_lines()},
+          {"access_log", access_log == nullptr ? Json() : Json(access_log->dropped_lines())},
+          {"record", recorder == nullptr ? Json() : Json(recorder->dropped_lines())}};
 }
 
 Json replica_json(const runtime::ReplicaStatus& replica) {
@@ -118,6 +125,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                     {"pools", pools},
                     {"tenants", tenants_json(runtime)},
                     {"shared_state", shared_state_json(runtime.sharing())},
+                    {"dropped_lines", dropped_lines_json(snapshot->access_log.get(), runtime.recorder())},
                     {"warnings", warnings}};
   return to_text(status);
 }

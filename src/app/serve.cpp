@@ -27,9 +27,11 @@ int serve(const config::Sources& sources) {
   if (!settings) return fail(exit_usage, settings.error());
   raise_descriptor_limit();
   std::ignore = std::signal(SIGPIPE, SIG_IGN);  // a log's reader may go away
+  std::ignore = std::signal(SIGXFSZ, SIG_IGN);  // a write past the file size limit then merely fails
 
   StopSignal signals;
   signals.add(SIGHUP);
+  telemetry::start_log(static_cast<telemetry::Level>(settings->log_level));
   Takeover takeover;
   auto ports = takeover.acquire_ports(*settings);
   if (!ports) return fail(exit_failure, ports.error());

@@ -123,6 +123,10 @@ void print_status(const Json& status, const HostPort& address) {
     fmt::print("Shared state is {}, with {:.0f} gateway{}\n", text_at(status, "/shared_state/state"), *gateways,
                *gateways == 1 ? "" : "s");
   }
+  for (const char* log : {"log", "access_log", "record"}) {
+    const double lines = number_at(status, fmt::format("/dropped_lines/{}", log)).value_or(0);
+    if (lines > 0) fmt::print("Lines dropped from {}: {:.0f}\n", log, lines);
+  }
   for (const Json& pool : status.at("pools")) print_pool(pool, warnings);
   print_tenants(status.value("tenants", Json::array()));
   fmt::print("\n{}\n", warnings.empty() ? "No warnings." : "Warnings:");

@@ -1,19 +1,21 @@
 #include "telemetry/access_log.hpp"
 
-#include <spdlog/async.h>
+#include <fcntl.h>
+#include <spdlog/logger.h>
 #include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/basic_file_sink.h>
-#include <spdlog/sinks/dist_sink.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <unistd.h>
 
 #include <filesystem>
+#include <future>
+#include <thread>
 
+#include "telemetry/outlet.hpp"
 #include "wire/json_text.hpp"
 
 namespace warmroute::telemetry {
 namespace {
 
-constexpr std::size_t waiting_lines_max = 8192;
+constexpr Duration opening_patience = 2s;
 constexpr std::size_t text_bytes_max = 256;
 
 void add_text(std::string& line, std::string_view key, std::string_view value) {
@@ -30,46 +32,58 @@ void add_milliseconds(std::string& line, std::string_view key, std::optional<Dur
   if (value) fmt::format_to(std::back_inserter(line), ",\"{}\":{:.3f}", key, to_seconds(*value) * 1000);
 }
 
-Result<spdlog::sink_ptr> open_sink(const std::string& path) {
-  try {
-    spdlog::sink_ptr sink = std::make_shared<spdlog::sinks::stdout_sink_mt>();
-    if (path != "-") sink = std::make_shared<spdlog::sinks::basic_file_sink_mt>(path);
-    sink->set_formatter(std::make_unique<spdlog::pattern_formatter>(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ"%v})",
-                                                                    spdlog::pattern_time_type::utc));
-    return sink;
-  } catch (const spdlog::spdlog_ex& error) {
-    return Error{fmt::format("access_log: {}; name a file that can be written, or \"-\"", error.what())};
-  }
+using OpenFile = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+Result<OpenFile> open_file(const std::filesystem::path& path) {
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  // Opened for reading too, a pipe needs no reader yet.
+  OpenFile file(std::fopen(path.c_str(), std::filesystem::is_fifo(path, ignored) ? "r+e" : "ae"), std::fclose);
+  if (!file) return Error{std::generic_category().message(errno)};
+  return file;
+}
+
+// A stalled file system holds up even an open.
+Result<int> descriptor_of(const std::string& path) {
+  if (path == "-") return ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  std::packaged_task<Result<OpenFile>()> opening([path] { return open_file(path); });
+  auto opened = opening.get_future();
+  std::thread(std::move(opening)).detach();
+  if (opened.wait_for(opening_patience) != std::future_status::ready) return Error{"opening it takes too long"};
+  const auto file = opened.get();
+  if (!file) return file.error();
+  const int descriptor = ::fcntl(fileno(file->get()), F_DUPFD_CLOEXEC, 0);
+  if (descriptor < 0) return Error{std::generic_category().message(errno)};
+  return descriptor;
 }
 
 }  // namespace
 
 struct AccessLog::Writer {
   std::string path;
-  std::shared_ptr<spdlog::sinks::dist_sink_mt> outlet = std::make_shared<spdlog::sinks::dist_sink_mt>();
-  std::shared_ptr<spdlog::details::thread_pool> thread;
-  std::shared_ptr<spdlog::async_logger> logger;
+  bool is_pipe = false;
+  std::shared_ptr<Outlet> outlet = std::make_shared<Outlet>("the access log");
+  spdlog::logger logger{"access", outlet};
 };
 
 Result<std::shared_ptr<AccessLog>> AccessLog::open(const std::string& path) {
   auto writer = std::make_unique<Writer>();
-  writer->thread = std::make_shared<spdlog::details::thread_pool>(waiting_lines_max, 1);
-  writer->logger = std::make_shared<spdlog::async_logger>("access", writer->outlet, writer->thread,
-                                                          spdlog::async_overflow_policy::overrun_oldest);
-  writer->logger->flush_on(spdlog::level::info);
+  writer->logger.set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ"%v})", spdlog::pattern_time_type::utc);
   auto log = std::make_shared<AccessLog>(std::move(writer));
   if (const auto opened = log->reopen(path); !opened) return opened.error();
   return log;
 }
 
 Result<> AccessLog::reopen(const std::string& path) {
-  // A pipe is never rotated, and opening or changing one may wait for its reader.
-  std::error_code ignored;
-  if (path == writer_->path && (path == "-" || std::filesystem::is_fifo(path, ignored))) return {};
-  const auto sink = open_sink(path);
-  if (!sink) return sink.error();
-  writer_->outlet->set_sinks({*sink});
+  if (path == writer_->path && writer_->is_pipe) return {};  // it is never rotated
+  const auto descriptor = descriptor_of(path);
+  if (!descriptor) {
+    return Error{
+        fmt::format("access_log: {}: {}; name a file that can be written, or \"-\"", path, descriptor.error().message)};
+  }
+  writer_->is_pipe = path == "-" || ::lseek(*descriptor, 0, SEEK_CUR) < 0;
   writer_->path = path;
+  writer_->outlet->write_to(*descriptor);
   return {};
 }
 
@@ -98,9 +112,9 @@ void AccessLog::write(const RequestRecord& record) const {
   add_count(line, "prompt_tokens", record.usage.prompt_tokens);
   add_count(line, "cached_tokens", record.usage.cached_tokens);
   add_count(line, "output_tokens", record.usage.output_tokens);
-  writer_->logger->log(spdlog::level::info, spdlog::string_view_t(line));
+  writer_->logger.log(spdlog::level::info, spdlog::string_view_t(line));
 }
 
-std::size_t AccessLog::dropped_lines() const { return writer_->thread->overrun_counter(); }
+std::size_t AccessLog::dropped_lines() const { return writer_->outlet->dropped_lines(); }
 
 }  // namespace warmroute::telemetry

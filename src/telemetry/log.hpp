@@ -10,7 +10,9 @@ namespace warmroute::telemetry {
 
 enum class Level : std::uint8_t { debug, info, warning, error };
 
+// From now on no line waits for its reader.
 void start_log(Level lowest);
+std::uint64_t dropped_log_lines();
 
 // Control characters are escaped, so that no text from outside can forge a line.
 void log_line(Level level, std::string_view line);

@@ -1,12 +1,8 @@
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
+#include <future>
 #include <memory>
-#include <mutex>
 #include <string>
-#include <thread>
-#include <vector>
 
 #include "base/fingerprint.hpp"
 #include "base/result.hpp"
@@ -29,33 +25,20 @@ class Recorder {
   Recorder(std::unique_ptr<RecordingFile> file, std::size_t queued_bytes_max);
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  ~Recorder();  // writes what is queued
+  ~Recorder();  // waits two seconds at most for what is queued
 
   // Leaves out a request without a readable prompt, and one that was refused as wrong.
   void add(Time arrived, Fingerprint prompt, const RequestRecord& record);
 
-  [[nodiscard]] std::uint64_t dropped_lines() const { return dropped_; }
+  [[nodiscard]] std::uint64_t dropped_lines() const;
 
  private:
-  struct Item {
-    Duration arrived{};
-    Fingerprint prompt;
-    Usage usage;
-  };
+  struct Queue;
 
-  void write_until_stopped();
-
-  std::unique_ptr<RecordingFile> file_;
   std::size_t queued_bytes_max_;
   Time started_ = Clock::now();
-  std::atomic<std::uint64_t> dropped_ = 0;
-
-  std::mutex mutex_;
-  std::condition_variable stop_asked_;
-  std::vector<Item> queue_;
-  std::size_t queued_bytes_ = 0;
-  bool stopping_ = false;
-  std::thread thread_;
+  std::shared_ptr<Queue> queue_;  // shared with the thread, which may be stuck for good
+  std::future<void> written_;
 };
 
 }  // namespace warmroute::telemetry
