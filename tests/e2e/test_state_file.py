@@ -1,5 +1,7 @@
 """Beliefs survive a restart, and a bad state file costs nothing else."""
 
+import fcntl
+
 import pytest
 
 from harness.chat import ask, chat_body, words
@@ -82,6 +84,7 @@ def test_a_damaged_file_is_reported_and_passed_over(engine, start_gateway, state
 
     gateway = start_gateway(engine.urls, "--state-file", state)
 
+    gateway.process.wait_for(lambda: "passing over" in gateway.process.log(), "the warning")
     assert cause in next(line for line in gateway.process.log().splitlines() if "passing over" in line).split(": ")[-1]
     assert state.with_suffix(".ignored").read_bytes() == damaged
 
@@ -91,3 +94,15 @@ def test_a_file_that_cannot_be_written_is_reported_at_the_start(engine, start_ga
 
     gateway.process.wait_for(lambda: "cannot write" in gateway.process.log(), "the warning")
     assert gateway.is_ready()
+
+
+def test_drafts_that_dead_processes_left_are_removed(engine, start_gateway, state):
+    dead, alive, other = (state.with_suffix(end) for end in (".draft-aB3dE9", ".draft-Zz0000", ".backup"))
+    for file in (dead, alive, other):
+        file.touch()
+
+    with alive.open() as being_written:
+        fcntl.flock(being_written, fcntl.LOCK_EX)
+        start_gateway(engine.urls, "--state-file", state).process.stop()
+
+    assert set(state.parent.iterdir()) == {state, alive, other}
