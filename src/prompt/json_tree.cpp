@@ -53,6 +53,15 @@ class JsonTree::Parser {
     return read_object(object, read_value, /*plain_keys=*/false);
   }
 
+  void visit_items(std::string_view array, const auto& visit) {
+    begin(array);
+    for (bool more = take('['); more && !at_end(); more = take(',')) {
+      const char* const first = at_;
+      if (!skip_value()) return;
+      visit(std::string_view(first, at_));
+    }
+  }
+
   [[nodiscard]] const Node& member(std::string_view key) const {
     for (const std::size_t index : members_) {
       if (nodes_[index].key == key) return nodes_[index];
@@ -65,7 +74,7 @@ class JsonTree::Parser {
   }
 
  private:
-  bool read_object(std::string_view body, const auto& read_value, bool plain_keys = true) {
+  void begin(std::string_view body) {
     nodes_.clear();
     members_.clear();
     if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
@@ -73,6 +82,10 @@ class JsonTree::Parser {
     end_ = at_ + body.size();
     body_bytes_ = body.size();
     respelt_bytes_ = 0;
+  }
+
+  bool read_object(std::string_view body, const auto& read_value, bool plain_keys = true) {
+    begin(body);
 
     if (!take('{')) return false;
     if (take('}')) return at_end();
@@ -247,6 +260,10 @@ bool JsonTree::locate(std::string_view object, std::span<const std::string_view>
 bool JsonTree::visit_members(std::string_view object,
                              const std::function<bool(std::string_view key, std::string_view value)>& visit) {
   return parser_->visit_members(object, visit);
+}
+
+void JsonTree::visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit) {
+  parser_->visit_items(array, visit);
 }
 
 const Node& JsonTree::operator[](std::string_view key) const { return parser_->member(key); }

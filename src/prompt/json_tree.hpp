@@ -77,6 +77,9 @@ class JsonTree {
   bool visit_members(std::string_view object,
                      const std::function<bool(std::string_view key, std::string_view value)>& visit);
 
+  // Gives each item of an array as it is written, up to the first fault. It ends the last parse.
+  void visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit);
+
   // Valid while the body is, until the next parse or trim.
   const Node& operator[](std::string_view key) const;
 

@@ -1,24 +1,36 @@
 #include "warming/request_text.hpp"
 
 #include <algorithm>
-#include <array>
+#include <map>
 #include <nlohmann/json.hpp>
-#include <ranges>
+#include <vector>
+
+#include "prompt/message.hpp"
 
 namespace warmroute::warming {
 namespace {
 
-using Json = nlohmann::ordered_json;  // templates write tools in the order given
 using prompt::Api;
+using prompt::JsonTree;
 
-constexpr int depth_max = 64;
+// A body's members, as they are written. Clients' JSON is cut and joined as text, which takes linear time.
+using Members = std::map<std::string, std::string, std::less<>>;
 
-// They shape the answer or name the caller, and leave the prompt's tokens alone.
+// Of a declared request. They shape the answer or name the caller, and leave the prompt's tokens alone.
 constexpr std::array dropped_keys{
     "stream",   "stream_options",    "n",      "best_of",         "min_tokens", "n_predict",
     "logprobs", "top_logprobs",      "echo",   "prompt_logprobs", "request_id", "max_completion_tokens",
     "rid",      "background",        "store",  "response_format", "user",       "prompt_cache_key",
     "metadata", "safety_identifier", "suffix", "prediction",      "id_slot",    "kv_transfer_params"};
+
+// All that is kept of a client's request: what the engine makes the prompt's tokens from.
+constexpr auto shaping_keys =
+    prompt::join(prompt::scope_keys, prompt::template_keys,
+                 prompt::keys("messages", "prompt", "input", "system", "instructions", "tools", "functions",
+                              "documents", "tool_choice", "function_call", "parallel_tool_calls", "reasoning",
+                              "reasoning_format", "thinking", "output_config", "media_io_kwargs", "truncation",
+                              "truncation_side", "anthropic_version", "task", "images_config", "video_config",
+                              "max_dynamic_patch", "min_dynamic_patch", "use_audio_in_video", "doc_split_options"));
 
 struct Dialect {
   std::string_view path;
@@ -35,108 +47,177 @@ Dialect dialect_of(Api api) {
   }
 }
 
-// Copying and writing JSON recurse, so deep nesting is refused.
-Json parsed(std::string_view body) {
-  bool too_deep = false;
-  const auto watch_depth = [&too_deep](int depth, Json::parse_event_t, const Json&) {
-    too_deep = too_deep || depth > depth_max;
-    return !too_deep;
-  };
-  Json json = Json::parse(body, watch_depth, /*allow_exceptions=*/false);
-  return too_deep ? Json() : json;
+class Padded {
+ public:
+  explicit Padded(std::string text) : bytes_(std::move(text)) { bytes_.append(prompt::padding_bytes, ' '); }
+  [[nodiscard]] std::string_view view() const { return {bytes_.data(), bytes_.size() - prompt::padding_bytes}; }
+
+ private:
+  std::string bytes_;
+};
+
+// Empty unless the body is an object.
+Members members_of(std::string_view body, const auto& is_kept) {
+  const Padded padded{std::string(body)};
+  Members members;
+  const bool read = JsonTree().visit_members(padded.view(), [&](std::string_view key, std::string_view value) {
+    if (is_kept(key)) members[std::string(key)] = value;
+    return true;
+  });
+  return read ? members : Members();
 }
 
-Fingerprint read_json(Api api, const Json& json) {
-  const std::string text = json.dump() + std::string(prompt::padding_bytes, ' ');
-  return prompt::Reader().read(api, std::string_view(text).substr(0, text.size() - prompt::padding_bytes));
+std::string body_of(const Members& members) {
+  std::string body = "{";
+  for (const auto& [key, value] : members) {
+    body.append(body.size() == 1 ? "\"" : ",\"").append(key).append("\":").append(value);
+  }
+  return body + '}';
+}
+
+Fingerprint read_members(Api api, const Members& members) {
+  return prompt::Reader().read(api, Padded(body_of(members)).view());
+}
+
+// Here and below, `value` lies in padded text. Empty if there is none.
+std::string_view last_item(std::string_view value) {
+  std::string_view last;
+  JsonTree().visit_items(value, [&last](std::string_view item) { last = item; });
+  return last;
+}
+
+std::string_view member_of(std::string_view value, std::string_view key) {
+  std::array<std::string_view, 1> found;
+  return JsonTree().locate(value, prompt::keys(key), found) ? found[0] : std::string_view();
 }
 
 // Templates want a user to have spoken last, and with that turn in place the text before it is rendered as usual.
-void end_with_user(Json& turns) {
-  if (!turns.is_array()) return;
-  if (!turns.empty() && turns.back().contains("role") && turns.back()["role"] == "user") return;
-  turns.push_back({{"role", "user"}, {"content", "."}});
+void end_with_user(std::string& turns) {
+  if (!turns.starts_with('[')) return;
+  const Padded padded(turns);
+  const std::string_view last = last_item(padded.view());
+  if (member_of(last, "role") == R"("user")") return;
+  turns.pop_back();
+  turns.append(last.empty() ? "" : ",").append(R"({"role":"user","content":"."}])");
 }
 
-SharedRequest request_of(Api api, Json json, std::vector<Block> prefix) {
+SharedRequest request_of(Api api, Members members, std::vector<Block> prefix) {
   const Dialect dialect = dialect_of(api);
-  for (const char* key : dropped_keys) json.erase(key);
-  json[dialect.limit_key] = 1;
-  if (api == Api::responses) json["store"] = false;
-  if (api != Api::completions) end_with_user(json[dialect.prompt_key]);
-  Request request{
-      .path = dialect.path, .body = json.dump(), .prompt = read_json(api, json), .prefix = std::move(prefix)};
+  members[dialect.limit_key] = "1";
+  if (api == Api::responses) members["store"] = "false";
+  if (api != Api::completions) end_with_user(members[dialect.prompt_key]);
+  Request request{.path = dialect.path,
+                  .body = body_of(members),
+                  .prompt = read_members(api, members),
+                  .prefix = std::move(prefix)};
   if (std::ranges::count(request.prompt.blocks, request.prefix.back()) == 0) return nullptr;
   return std::make_shared<const Request>(std::move(request));
 }
 
-// Shortens a list or a text to the least that `enough` accepts.
-void shorten(Json& value, const auto& enough) {
-  if (!value.is_array() && !value.is_string()) return;
-  const Json whole = value;
-  const auto cut_to = [&](std::size_t size) {
-    if (whole.is_array()) {
-      value = Json::array_t(whole.begin(), whole.begin() + static_cast<std::ptrdiff_t>(size));
-      return;
+// Whether the rest of a JSON string begins with the later part of a character.
+bool continues_character(std::string_view rest) {
+  const bool low_surrogate = rest.size() > 3 && (rest.starts_with("\\ud") || rest.starts_with("\\uD")) &&
+                             std::string_view("cdefCDEF").find(rest[3]) != std::string_view::npos;
+  return low_surrogate || (static_cast<unsigned char>(rest[0]) & 0xC0U) == 0x80U;
+}
+
+// The offsets behind each item of a list, or each character of a text.
+std::vector<std::size_t> ends_within(std::string_view value) {
+  std::vector<std::size_t> ends;
+  JsonTree().visit_items(value, [&](std::string_view item) { ends.push_back(item.end() - value.begin()); });
+  if (!value.starts_with('"')) return ends;
+  for (std::size_t at = 1; at + 1 < value.size();) {
+    const std::size_t escape_bytes = value[at + 1] == 'u' ? 6 : 2;
+    at += value[at] == '\\' ? escape_bytes : 1;
+    if (at < value.size() && !continues_character(value.substr(at))) ends.push_back(at);
+  }
+  return ends;
+}
+
+// Cuts a prompt to the least that `enough` accepts: first its list, then the list or text in which that ends, and so
+// on.
+std::string shortened(std::string whole, const auto& enough) {
+  constexpr int levels_max = 8;  // a message, its parts, a tool's result and its parts, and a text
+  const Padded padded(std::move(whole));
+  std::string before;
+  std::string after;
+  std::string_view value = padded.view();
+  for (int level = 0; level < levels_max; ++level) {
+    std::string_view inner = member_of(value, "content");
+    if (inner.empty()) inner = member_of(value, "text");
+    if (!inner.empty()) {
+      before.append(value.begin(), inner.begin());
+      after.insert(after.begin(), inner.end(), value.end());
+      value = inner;
+      continue;
     }
-    const auto& text = whole.get_ref<const std::string&>();
-    while (size < text.size() && (static_cast<unsigned char>(text[size]) & 0xC0U) == 0x80U) ++size;
-    value = text.substr(0, size);
+    const auto ends = ends_within(value);
+    if (ends.empty()) break;
+    const auto cut_to = [&](std::size_t end) { return std::string(value.substr(0, end)) + value.back(); };
+    const auto is_short = [&](std::size_t end) { return !enough(before + cut_to(end) + after); };
+    const auto least = std::partition_point(ends.begin(), ends.end() - 1, is_short);
+    if (value.starts_with('"')) return before.append(cut_to(*least)).append(after);
+    const std::size_t start = value.find_first_not_of(", \t\r\n", least == ends.begin() ? 1 : *(least - 1));
+    before.append(value.substr(0, start));
+    after.insert(0, "]");
+    value = value.substr(start, *least - start);
+  }
+  return before.append(value).append(after);
+}
+
+// Those who copy and write a declared request recurse, so deep nesting is refused.
+bool is_shallow_json(std::string_view body) {
+  using Json = nlohmann::json;
+  constexpr int depth_max = 64;
+  bool too_deep = false;
+  const auto watch_depth = [&too_deep](int depth, Json::parse_event_t, const Json&) {
+    too_deep = too_deep || depth > depth_max;
+    return depth == 0;  // with a callback, building a list of objects takes quadratic time
   };
-  std::size_t too_few = 0;
-  std::size_t size = whole.is_array() ? whole.size() : whole.get_ref<const std::string&>().size();
-  while (size > too_few + 1) {
-    const std::size_t middle = too_few + ((size - too_few) / 2);
-    cut_to(middle);
-    (enough() ? size : too_few) = middle;
-  }
-  cut_to(size);
+  return Json::parse(body, watch_depth, /*allow_exceptions=*/false).is_object() && !too_deep;
 }
 
-// The list or text in which a value ends.
-Json* last_within(Json& value) {
-  if (value.is_array()) return value.empty() ? nullptr : &value.back();
-  for (const char* key : {"content", "text"}) {
-    if (value.contains(key)) return &value[key];
-  }
-  return nullptr;
+Api declared_api(const Members& members) {
+  if (members.contains("system")) return Api::messages;
+  if (members.contains("input") || members.contains("instructions")) return Api::responses;
+  return members.contains("prompt") ? Api::completions : Api::chat;
 }
 
-Api declared_api(const Json& json) {
-  if (json.contains("system")) return Api::messages;
-  if (json.contains("input") || json.contains("instructions")) return Api::responses;
-  return json.contains("prompt") ? Api::completions : Api::chat;
+bool lacks_turns(const std::string& turns) {
+  return turns.find_first_not_of("[]{} \t\r\n") == std::string::npos || turns == "null";
 }
 
 }  // namespace
 
 Result<SharedRequest> declared_request(std::string_view body) {
-  Json json = parsed(body);
-  if (!json.is_object()) return Error{"a prefix must be written as a request: a JSON object in UTF-8"};
-  const Api api = declared_api(json);
+  if (!is_shallow_json(body)) return Error{"a prefix must be written as a request: a JSON object in UTF-8"};
+  Members members = members_of(body, [](std::string_view key) { return std::ranges::count(dropped_keys, key) == 0; });
+  const Api api = declared_api(members);
   // A system text alone is no request, so it gets a turn, whose one block is no part of the prefix.
-  const char* prompt_key = dialect_of(api).prompt_key;
-  const bool lacks_turns = json[prompt_key].empty();
-  if (lacks_turns) end_with_user(json[prompt_key] = Json::array());
-  Fingerprint prompt = read_json(api, json);
-  if (lacks_turns && !prompt.blocks.empty()) prompt.blocks.pop_back();
-  auto request = prompt.blocks.empty() ? nullptr : request_of(api, std::move(json), std::move(prompt.blocks));
+  std::string& turns = members[dialect_of(api).prompt_key];
+  const bool gets_turn = lacks_turns(turns);
+  if (gets_turn) end_with_user(turns = "[]");
+  Fingerprint prompt = read_members(api, members);
+  if (gets_turn && !prompt.blocks.empty()) prompt.blocks.pop_back();
+  auto request = prompt.blocks.empty() ? nullptr : request_of(api, std::move(members), std::move(prompt.blocks));
   if (!request) return Error{"a prefix needs a prompt: a list of messages, or a prompt, system or instructions text"};
   return request;
 }
 
 SharedRequest found_request(Api api, std::string_view body, Block end) {
-  Json json = parsed(body);
-  const char* prompt_key = dialect_of(api).prompt_key;
-  if (!json.is_object() || !json.contains(prompt_key)) return nullptr;
-  std::vector<Block> prefix = read_json(api, json).blocks;
+  Members members = members_of(body, [](std::string_view key) { return std::ranges::count(shaping_keys, key) > 0; });
+  const auto turns = members.find(dialect_of(api).prompt_key);
+  if (turns == members.end()) return nullptr;
+  std::vector<Block> prefix = read_members(api, members).blocks;
   const auto last = std::ranges::find(prefix, end);
   if (last == prefix.end()) return nullptr;
   prefix.erase(last + 1, prefix.end());
-
-  const auto enough = [&] { return std::ranges::count(read_json(api, json).blocks, end) > 0; };
-  for (Json* part = &json[prompt_key]; part != nullptr; part = last_within(*part)) shorten(*part, enough);
-  return request_of(api, std::move(json), std::move(prefix));
+  const auto enough = [&](std::string cut) {
+    turns->second = std::move(cut);
+    return std::ranges::count(read_members(api, members).blocks, end) > 0;
+  };
+  turns->second = shortened(turns->second, enough);
+  return request_of(api, std::move(members), std::move(prefix));
 }
 
 }  // namespace warmroute::warming

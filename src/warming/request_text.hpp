@@ -17,7 +17,7 @@ constexpr bool can_warm(prompt::Api api) {
 // The body's whole prompt is the prefix. No error quotes it.
 Result<SharedRequest> declared_request(std::string_view body);
 
-// Cuts a real request soon after the block `end`, so that its own question is not kept. Null if that cannot be done.
+// Cuts a real request soon after the block `end`, and keeps only what shapes its prompt. Null if that cannot be done.
 SharedRequest found_request(prompt::Api api, std::string_view body, Block end);
 
 }  // namespace warmroute::warming

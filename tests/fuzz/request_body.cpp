@@ -5,6 +5,7 @@
 #include "prompt/reader.hpp"
 #include "prompt/usage_option.hpp"
 #include "target.hpp"
+#include "warming/request_text.hpp"
 
 using namespace warmroute;
 
@@ -33,7 +34,13 @@ void fuzz(std::string_view input) {
     }
     require(reader.read(api, {backslashes.data(), input.size()}).blocks == fingerprint.blocks);
     reader.head_hash(api, body, 7);
+    if (fingerprint.blocks.empty() || !warming::can_warm(api)) continue;
+    const Block end = fingerprint.blocks[fingerprint.blocks.size() / 2];
+    const auto found = warming::found_request(api, input, end);
+    require(!found || found->prefix.back() == end);
   }
+  const auto declared = warming::declared_request(input);
+  require(!declared || !(*declared)->prefix.empty());
 
   for (const auto& splice : {prompt::splice_to_remove_billing_block(body), prompt::splice_to_set(body, "model", "1")}) {
     require(!splice || splice->offset + splice->replaced_bytes <= body.size());

@@ -51,6 +51,31 @@ TEST(FoundRequest, KeepsTheSharedPartAndNotTheQuestion) {
   }
 }
 
+TEST(FoundRequest, KeepsOnlyWhatShapesThePrompt) {
+  std::string bias;
+  for (int token = 0; token < 30'000; ++token) bias += '"' + std::to_string(token) + "\":1,";
+  const std::string tools = R"([{"type":"function","function":{"z":1,"a":2}}])";
+  const std::string head = R"({"logit_bias":{)" + bias + R"("x":1},"session_params":{"id":"s"},"tools":)" + tools +
+                           R"(,"messages":[{"role":"user","content":")" + rules();
+  const std::string body = head + R"(one"}]})";
+
+  const SharedRequest request = found_request(Api::chat, body, last_shared(Api::chat, body, head + R"(two"}]})"));
+
+  ASSERT_NE(request, nullptr);
+  EXPECT_THAT(request->body, testing::AllOf(HasSubstr(tools), Not(HasSubstr("logit_bias")), Not(HasSubstr("session"))));
+}
+
+TEST(FoundRequest, IsCutBetweenCharacters) {
+  std::string text;
+  for (int count = 0; count < 300; ++count) text += "\\ud83d\\ude00\u20ac\\\\u";
+  const std::string body = R"({"prompt":")" + text + R"("})";
+  for (const Block& end : blocks_in(Api::completions, body)) {
+    const SharedRequest request = found_request(Api::completions, body, end);
+    ASSERT_NE(request, nullptr);
+    EXPECT_TRUE(declared_request(request->body)) << request->body;  // which takes only strict JSON
+  }
+}
+
 TEST(FoundRequest, IsNullForABodyWithoutThatPrefix) {
   EXPECT_EQ(found_request(Api::completions, R"({"prompt":"hello"})", {.hash = 1, .end_bytes = 5}), nullptr);
   EXPECT_EQ(found_request(Api::chat, "[", {}), nullptr);
