@@ -103,12 +103,18 @@ std::optional<Break> find_shuffled_text(const Fork& fork) {
 // Our messages are the earlier prompt's last ones, and go on with the reply to them.
 std::optional<Break> find_trimmed_history(const Fork& fork) {
   const std::size_t start = fork.ours.sections[fork.ours.section_at(fork.at)].start;
+  // Where messages repeat, every place looks right almost to its end.
+  constexpr std::size_t readings_max = 32;
+  std::size_t read_bytes = 0;
   for (const Section& kept : std::span(fork.theirs.sections).subspan(fork.theirs.section_at(fork.their_at) + 1)) {
     const std::size_t end = start + (fork.theirs.text.size() - kept.start);
     if (end <= fork.at || end >= fork.ours.text.size()) continue;
     const Section& next = fork.ours.sections[fork.ours.section_at(end)];
     if (next.start != end || next.source != Source::assistant) continue;
-    if (fork.ours.between(start, end) != fork.theirs.between(kept.start, fork.theirs.text.size())) continue;
+    if (read_bytes > readings_max * fork.ours.text.size()) break;
+    const std::size_t equal = equal_bytes({fork.ours, fork.theirs, start, kept.start});
+    read_bytes += equal;
+    if (equal < end - start) continue;
     return Break{.fault = Fault::trimmed_history,
                  .start = start,
                  .end = start,

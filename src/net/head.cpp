@@ -2,6 +2,7 @@
 
 #include <ostream>  // Boost 1.81's string_view.hpp uses it without including it
 
+#include <boost/beast/core/string.hpp>
 #include <boost/beast/http/rfc7230.hpp>
 #include <boost/beast/http/status.hpp>
 
@@ -23,6 +24,16 @@ void write_line(char* out, std::string_view name, std::string_view value) {
 
 bool lists_token(std::string_view list, std::string_view token) {
   return boost::beast::http::token_list(list).exists(token);
+}
+
+TokenSet::TokenSet(std::string_view list) {
+  if (list.empty()) return;
+  for (const auto token : boost::beast::http::token_list(list)) sorted_.emplace_back(token);
+  std::ranges::sort(sorted_, boost::beast::iless());
+}
+
+bool TokenSet::has(std::string_view token) const {
+  return std::ranges::binary_search(sorted_, token, boost::beast::iless());
 }
 
 void append_field(std::string& lines, std::string_view name, std::string_view value) {

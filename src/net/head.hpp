@@ -37,6 +37,16 @@ class NameSizes {
 // Whether a comma-separated header value has this token.
 bool lists_token(std::string_view list, std::string_view token);
 
+// The tokens of a comma-separated header value, for many look-ups. It refers to that value.
+class TokenSet {
+ public:
+  explicit TokenSet(std::string_view list);
+  [[nodiscard]] bool has(std::string_view token) const;
+
+ private:
+  std::vector<std::string_view> sorted_;
+};
+
 // Appends "name: value\r\n". The caller vouches that neither holds a line break.
 void append_field(std::string& lines, std::string_view name, std::string_view value);
 

@@ -44,22 +44,22 @@ std::string names_in_connection(const net::Fields& fields) {
   if (!fields.find("connection")) return names;
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
-    if (net::equals_ignoring_case(field.name, "connection") && !net::equals_ignoring_case(field.value, "keep-alive")) {
-      names.append(field.value).append(",");
-    }
+    if (!net::equals_ignoring_case(field.name, "connection")) continue;
+    if (!is_among(field.value, std::array{"keep-alive"sv, "close"sv})) names.append(field.value).append(",");
   }
   return names;
 }
 
 void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<const std::string_view> replaced,
                        std::string_view also_replaced = {}) {
-  const std::string named_by_connection = names_in_connection(fields);
+  const std::string connection = names_in_connection(fields);
+  const net::TokenSet named_by_connection(connection);
   const net::NameSizes replaced_sizes = sizes_of(replaced);
   const auto stays_here = [&](std::string_view name) {
     return (hop_sizes.may_have(name) && is_among(name, hop_fields)) ||
            (replaced_sizes.may_have(name) && is_among(name, replaced)) ||
            (!also_replaced.empty() && net::equals_ignoring_case(name, also_replaced)) ||
-           (!named_by_connection.empty() && net::lists_token(named_by_connection, name));
+           (!connection.empty() && named_by_connection.has(name));
   };
   std::string_view run;  // of lines that follow each other, and so are copied together
   for (std::size_t index = 0; index < fields.size(); ++index) {

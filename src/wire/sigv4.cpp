@@ -27,6 +27,7 @@ using Query = std::vector<std::pair<std::string, std::string>>;
 
 constexpr seconds skew_max = std::chrono::minutes(15);
 constexpr seconds token_lifetime_max = std::chrono::hours(12);
+constexpr std::ptrdiff_t signed_fields_max = 100;  // each is looked for among all that were sent
 constexpr std::string_view scope_end = "/sagemaker/aws4_request";
 
 // What both schemes say, in a header or in a query.
@@ -160,6 +161,9 @@ Signer verify_signature(const SignedRequest& request, std::span<const AccessKey>
                     .signature = std::string(parameter(request.authorization, "Signature=")),
                     .lifetime = skew_max};
   const std::string_view names = parameter(request.authorization, "SignedHeaders=");
+  if (std::ranges::count(names, ';') >= signed_fields_max) {
+    return invalid(fmt::format("SignedHeaders may name {} headers at most. Sign fewer.", signed_fields_max));
+  }
   std::string fields;
   bool signs_host = false;
   std::string_view last_name;

@@ -13,6 +13,7 @@ from botocore import UNSIGNED
 from botocore.exceptions import ClientError
 
 from harness.aws import bearer_token, sagemaker_runtime
+from harness.client import call
 from harness.mock_engine import COMPLETION, Exchange
 from harness.processes import PATIENCE_S, wait_until
 
@@ -64,6 +65,16 @@ def chat_with_token(gateway, token):
 def message_with_token(gateway, token):
     with anthropic.Anthropic(base_url=gateway.url, api_key=token, max_retries=0) as client:
         return client.messages.with_raw_response.create(**HELLO).status_code
+
+
+def test_a_signature_over_thousands_of_headers_is_refused_unchecked(guarded):
+    names = ";".join(sorted(["host", *(f"h{number}" for number in range(5000))]))
+    claim = f"AWS4-HMAC-SHA256 Credential={FIRST[0]}/x, SignedHeaders={names}, Signature=0"
+
+    reply = call(guarded.port, HELLO, "/endpoints/default/invocations", [("Authorization", claim)])
+
+    assert reply.status == 403
+    assert b"100 headers at most" in reply.body
 
 
 @pytest.mark.parametrize("key", [FIRST, SECOND, (*FIRST, SESSION_TOKEN)], ids=["variable", "file", "session"])

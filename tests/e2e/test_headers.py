@@ -44,6 +44,14 @@ def test_hop_by_hop_headers_are_dropped_in_both_directions(engine, client):
         assert [name for name, value in HOP_BY_HOP if value in received.values(name)] == []
 
 
+def test_connection_may_name_thousands_of_headers(engine, client):
+    names = [f"h{number:x}" for number in range(4000)]
+    named = ("Connection", ",".join(names[::2]).upper())
+    client.send(chat_body(), headers=[named, *((name, "") for name in names)])
+
+    assert [name for name, value in engine.next().request.headers if not value] == names[1::2]
+
+
 def test_naming_content_length_as_hop_by_hop_does_not_unframe_the_body(engine, client):
     client.send(b"{}", headers=[("Connection", "Content-Length")])
 

@@ -27,9 +27,9 @@ constexpr int slice_pages_max = 1000;
 
 using Followed = Result<std::monostate, ApiFailure>;
 
-Followed check_size(const wire::EndpointSlices& slices) {
-  std::size_t entries = slices.size();
-  for (const auto& [name, slice] : slices) entries += slice.endpoints.size();
+std::size_t entries_of(const wire::EndpointSlice& slice) { return 1 + slice.endpoints.size(); }
+
+Followed check_size(std::size_t entries) {
   if (entries <= slice_entries_max) return {};
   return ApiFailure{.message = fmt::format("it has over {} endpoints; split it", slice_entries_max)};
 }
@@ -59,14 +59,17 @@ class ServiceWatch {
   net::Task<Followed> list() {
     wire::EndpointSlices slices;
     std::string next;
+    std::size_t entries = 0;
     for (int count = 0; count < slice_pages_max; ++count) {
       auto page = co_await api_.list(next);
       if (!page) co_return page.error();
+      for (const auto& [name, slice] : page->slices) entries += slices.contains(name) ? 0 : entries_of(slice);
       slices.merge(page->slices);
-      if (auto fits = check_size(slices); !fits) co_return fits;
+      if (auto fits = check_size(entries); !fits) co_return fits;
       next = page->next;
       if (!next.empty()) continue;
       slices_ = std::move(slices);
+      entries_ = entries;
       version_ = page->resource_version;
       publish();
       co_return Followed{};
@@ -124,13 +127,10 @@ class ServiceWatch {
     version_ = event->resource_version;
     prove();
     if (event->kind == Kind::bookmark) return {};
-    if (event->kind == Kind::changed) {
-      slices_[event->name] = std::move(event->slice);
-    } else {
-      slices_.erase(event->name);
-    }
+    if (const auto old = slices_.extract(event->name)) entries_ -= entries_of(old.mapped());
+    if (event->kind == Kind::changed) entries_ += entries_of(slices_[event->name] = std::move(event->slice));
     publish_at_ = std::min(publish_at_, Clock::now() + batch_time);
-    return check_size(slices_);
+    return check_size(entries_);
   }
 
   void prove() {
@@ -165,7 +165,8 @@ class ServiceWatch {
   SliceApi api_;
   Random random_{std::random_device()()};
   wire::EndpointSlices slices_;
-  std::string version_;  // of slices_; empty if they have to be listed
+  std::size_t entries_ = 0;  // in slices_
+  std::string version_;      // of slices_; empty if they have to be listed
   Time publish_at_ = never;
   Duration pause_ = retry_pause_min;
   bool proven_ = false;  // the current watch
