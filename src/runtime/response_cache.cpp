@@ -1,9 +1,12 @@
 #include "runtime/response_cache.hpp"
 
+#include <algorithm>
+
 namespace warmroute::runtime {
 namespace {
 
 constexpr std::uint64_t largest_answers_that_fit = 8;
+constexpr std::uint64_t relay_window_bytes = std::uint64_t{256} << 10U;
 
 }  // namespace
 
@@ -20,7 +23,9 @@ ResponseCache::Seat ResponseCache::join(const Key& key, bool fresh, const Shared
   const std::scoped_lock lock(mutex_);
   erase_expired();
   if (const auto entry = entries_.find(key); entry != entries_.end()) {
-    if (auto reader = fresh ? nullptr : SharedAnswer::Reader::join(entry->second.answer, wake)) {
+    // With no memory to hold a reply, its callers would all have to read at one pace.
+    const bool may_share = !kept_.empty() || *bytes_ + window_bytes() <= bytes_max_;
+    if (auto reader = fresh || !may_share ? nullptr : SharedAnswer::Reader::join(entry->second.answer, wake)) {
       ++(reader->kept_at() ? counts_.hits : counts_.shared);
       return {.reader = std::move(reader), .to_write = nullptr};
     }
@@ -33,11 +38,28 @@ ResponseCache::Seat ResponseCache::join(const Key& key, bool fresh, const Shared
 }
 
 bool ResponseCache::charge(SharedAnswer& answer, std::uint64_t bytes) {
-  if (answer.charge(bytes) > bytes_max_ / largest_answers_that_fit) return false;
-  if (*bytes_ <= bytes_max_) return true;
-  const std::scoped_lock lock(mutex_);
-  while (*bytes_ > bytes_max_ && !kept_.empty()) erase(entries_.find(kept_.front().key));
-  return *bytes_ <= bytes_max_;
+  const std::uint64_t held = answer.charged_bytes();
+  if (held + bytes <= bytes_max_ / largest_answers_that_fit && take_room(answer, bytes)) return true;
+  // Some slack, if there is room for it, lets its readers go at different paces.
+  if (const std::uint64_t window = window_bytes(); held < window) take_room(answer, window - held);
+  return false;
+}
+
+std::uint64_t ResponseCache::window_bytes() const { return std::min(relay_window_bytes, bytes_max_ / 4); }
+
+bool ResponseCache::take_room(SharedAnswer& answer, std::uint64_t bytes) {
+  for (std::uint64_t used = *bytes_;;) {
+    if (used + bytes <= bytes_max_) {
+      if (bytes_->compare_exchange_weak(used, used + bytes)) break;
+      continue;
+    }
+    const std::scoped_lock lock(mutex_);
+    if (kept_.empty()) return false;
+    erase(entries_.find(kept_.front().key));
+    used = *bytes_;
+  }
+  answer.charge(bytes);
+  return true;
 }
 
 void ResponseCache::keep(const Key& key, SharedAnswer& answer, std::string_view last_bytes) {

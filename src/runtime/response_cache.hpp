@@ -31,7 +31,7 @@ class ResponseCache {
 
   // With `fresh`, a new answer takes the place of any other.
   Seat join(const Key& key, bool fresh, const SharedAnswer::Wake& wake);
-  // Makes room for more of an answer, at the cost of the oldest. False if it has grown too large to keep.
+  // Makes room for more of an answer, at the cost of the oldest. False if it is too large to keep, or finds no room.
   bool charge(SharedAnswer& answer, std::uint64_t bytes);
   // A writer's last call is one of these two.
   void keep(const Key& key, SharedAnswer& answer, std::string_view last_bytes);
@@ -53,6 +53,8 @@ class ResponseCache {
 
   using Entries = std::map<Key, Entry>;
 
+  [[nodiscard]] std::uint64_t window_bytes() const;
+  bool take_room(SharedAnswer& answer, std::uint64_t bytes);
   void erase(Entries::iterator entry);
   void erase_expired();
 

@@ -7,18 +7,12 @@ namespace warmroute::runtime {
 namespace {
 
 constexpr std::size_t answer_chunk_bytes = std::size_t{16} << 10U;
-constexpr std::uint64_t answer_window_bytes_min = std::uint64_t{256} << 10U;
 
 }  // namespace
 
 void SharedAnswer::set_writer(Wake wake) {
   const std::scoped_lock lock(mutex_);
   wake_writer_ = std::move(wake);
-}
-
-std::uint64_t SharedAnswer::charge(std::uint64_t bytes) {
-  *all_bytes_ += bytes;
-  return charged_bytes_ += bytes;
 }
 
 void SharedAnswer::begin(Head head) {
@@ -37,16 +31,16 @@ void SharedAnswer::keep(std::string_view last_bytes, Time now) {
   sealed_ = false;  // SDKs leave at [DONE], which deserts an answer that then turns out whole
   kept_at_ = now;
   add(last_bytes, State::whole);
-  if (!chunks_.empty()) chunks_.back().bytes.shrink_to_fit();
+  if (!chunks_.empty() && chunks_.back().bytes->size() < answer_chunk_bytes) chunks_.back().bytes->shrink_to_fit();
 }
 
 void SharedAnswer::add(std::string_view bytes, State then) {
   if (!bytes.empty()) {
-    if (chunks_.empty() || chunks_.back().bytes.size() >= answer_chunk_bytes) {
-      if (!chunks_.empty()) chunks_.back().bytes.shrink_to_fit();
-      chunks_.push_back({.start = size_, .bytes = {}});
+    if (chunks_.empty() || chunks_.back().bytes->size() >= answer_chunk_bytes) {
+      chunks_.push_back({.start = size_, .bytes = std::make_shared<std::string>()});
     }
-    chunks_.back().bytes += bytes;
+    std::string& last = chunks_.back().bytes->append(bytes);
+    if (last.size() >= answer_chunk_bytes) last.shrink_to_fit();
     size_ += bytes.size();
   }
   state_ = then;
@@ -67,15 +61,17 @@ bool SharedAnswer::seal_if_deserted() {
   return true;
 }
 
-bool SharedAnswer::make_room(Pace pace) {
+bool SharedAnswer::make_room(std::size_t bytes, Pace pace) {
   const std::scoped_lock lock(mutex_);
   const auto [slowest, fastest] = std::ranges::minmax_element(places_, {}, &Place::offset);
   const auto pacer = pace == Pace::slowest ? slowest : fastest;
   const std::uint64_t read = pacer == places_.end() ? size_ : pacer->offset;
-  const std::uint64_t window = std::max(charged_bytes_, answer_window_bytes_min);
-  const auto overflows = [&] { return chunks_.size() > 1 && size_ - chunks_.front().start > window; };
-  while (overflows() && chunks_[1].start <= read) chunks_.pop_front();
-  writer_waits_ = overflows();
+  const auto overflows = [&] { return !chunks_.empty() && size_ + bytes - chunks_.front().start > charged_bytes_; };
+  while (overflows() && chunks_.front().start + chunks_.front().bytes->size() <= read) chunks_.pop_front();
+  // What has no room at all goes straight to a reader who is ready for it.
+  const bool has_no_room = chunks_.empty() && bytes > charged_bytes_;
+  const auto is_ready = [read](const Place& place) { return place.offset == read && place.waits; };
+  writer_waits_ = overflows() || (has_no_room && !places_.empty() && std::ranges::none_of(places_, is_ready));
   return !writer_waits_;
 }
 
@@ -103,7 +99,7 @@ void SharedAnswer::Reader::leave() {
 SharedAnswer::Piece SharedAnswer::Reader::next() {
   SharedAnswer& answer = *answer_;
   const std::scoped_lock lock(answer.mutex_);
-  Piece piece{.head = answer.head_, .bytes = {}};
+  Piece piece{.head = answer.head_, .keeper = {}, .bytes = {}};
   std::uint64_t& offset = place_->offset;
   if (offset < answer.size_) {
     const auto after = std::ranges::upper_bound(answer.chunks_, offset, {}, &Chunk::start);
@@ -112,10 +108,15 @@ SharedAnswer::Piece SharedAnswer::Reader::next() {
       return piece;
     }
     const Chunk& chunk = *std::prev(after);
-    piece.bytes = chunk.bytes.substr(offset - chunk.start);
+    piece.keeper = chunk.bytes;
+    piece.bytes = std::string_view(*chunk.bytes).substr(offset - chunk.start);
+    if (chunk.bytes->size() < answer_chunk_bytes) {
+      piece.keeper = std::make_shared<const std::string>(piece.bytes);
+      piece.bytes = *piece.keeper;
+    }
     offset += piece.bytes.size();
-    if (std::exchange(answer.writer_waits_, false) && answer.wake_writer_) answer.wake_writer_();
   }
+  if (std::exchange(answer.writer_waits_, false) && answer.wake_writer_) answer.wake_writer_();
   if (offset == answer.size_) piece.then = answer.state_;
   place_->waits = piece.bytes.empty();
   return piece;

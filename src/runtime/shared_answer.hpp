@@ -31,14 +31,15 @@ class SharedAnswer {
   enum class State : std::uint8_t { open, whole, broken, outrun };
 
   struct Piece {
-    std::shared_ptr<const Head> head;  // null until the reply has begun
-    std::string bytes;
+    std::shared_ptr<const Head> head;           // null until the reply has begun
+    std::shared_ptr<const std::string> keeper;  // of the next
+    std::string_view bytes;
     State then = State::open;  // what follows these bytes
   };
 
   class Reader;
 
-  // What it is charged stays in `all_bytes` for as long as it lives, in the cache or out of it.
+  // What it is charged leaves `all_bytes` only when it dies, in the cache or out of it.
   explicit SharedAnswer(ByteCount all_bytes) : all_bytes_(std::move(all_bytes)) {}
   SharedAnswer(const SharedAnswer&) = delete;
   SharedAnswer& operator=(const SharedAnswer&) = delete;
@@ -46,24 +47,24 @@ class SharedAnswer {
 
   // The rest is for the writer, who is woken when a reader leaves and when there may be room again.
   void set_writer(Wake wake);
-  // Returns the total.
-  std::uint64_t charge(std::uint64_t bytes);
+  void charge(std::uint64_t bytes) { charged_bytes_ += bytes; }
+  [[nodiscard]] std::uint64_t charged_bytes() const { return charged_bytes_; }
   void begin(Head head);
   void append(std::string_view bytes, State then = State::open);
   // No reader can join from now on.
   void seal();
   [[nodiscard]] bool seal_if_deserted();
-  // For a sealed answer that may grow no more: forgets what the pacing reader has had, down to a window. False if the
-  // writer must wait for that reader.
+  // For a sealed answer that may grow no more: forgets what the pacing reader has had, until `bytes` more fit in what
+  // it was charged. False if the writer must wait for that reader.
   enum class Pace : std::uint8_t { slowest, fastest };
-  [[nodiscard]] bool make_room(Pace pace);
+  [[nodiscard]] bool make_room(std::size_t bytes, Pace pace);
   // Ends a whole answer that later readers may have too.
   void keep(std::string_view last_bytes, Time now);
 
  private:
   struct Chunk {
     std::uint64_t start = 0;
-    std::string bytes;
+    std::shared_ptr<std::string> bytes;  // once it is full it never changes, and readers share it
   };
 
   struct Place {

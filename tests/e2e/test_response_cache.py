@@ -3,7 +3,7 @@
 import json
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict
 from itertools import count
 from threading import Thread
@@ -116,6 +116,34 @@ def test_requests_that_sample_or_have_state_always_reach_the_engine(serve, numbe
 
     assert {call(gateway.port, *each).header(MARK) for each in requests * 2} == {None}
     assert numbering.request_counts() == [2 * len(requests)]
+
+
+def showing(part):
+    return chat_body([{"type": "text", "text": "What is this?"}, part], temperature=0)
+
+
+def test_only_what_is_known_to_be_free_of_state_is_cached(serve, numbering):
+    gateway = serve(numbering)
+    response = {"model": "mock", "input": "Hello", "temperature": 0, "store": False}
+    members = ["session_params", "kv_transfer_params", "bootstrap_room", "id_slot", "next_years_feature"]
+    inline = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    stateful = [({**PLAIN, member: {"id": 1}},) for member in members]
+    stateful += [
+        (showing({**inline, "uuid": "logo"}),),
+        (showing({"type": "image_url", "image_url": {"url": "https://images.test/now.png"}}),),
+        (showing({"type": "file", "file": {"file_id": "file-1"}}),),
+        (PLAIN, CHAT, [("X-Prefiller-Host-Port", "prefill.test:8000")]),
+        ({**response, "input": [{"type": "item_reference", "id": "msg_1"}]}, "/v1/responses"),
+        ({**response, "tools": [{"type": "web_search"}]}, "/v1/responses"),
+    ]
+    stateless = [
+        ({**PLAIN, "kv_transfer_params": None, "logit_bias": {"1": 1}, "user": "ann", "stop": ["url"]},),
+        (showing(inline),),
+        ({**response, "tools": [{"type": "function", "name": "f"}]}, "/v1/responses"),
+    ]
+
+    assert [each for each in stateful if call(gateway.port, *each).header(MARK)] == []
+    assert [call(gateway.port, *each).header(MARK) for each in stateless * 2] == ["miss"] * 3 + ["hit"] * 3
 
 
 def test_no_cache_renews_the_answer_and_no_store_leaves_it_alone(serve, numbering):
@@ -275,6 +303,34 @@ def test_a_follower_that_does_not_read_slows_nobody(serve, engine, gather, size)
     else:
         assert b"shared_reply_lost" in slow.read_until_broken()[-500:]
         wait_until(lambda: counts(gateway)["bytes"] == 0, "the answer to be freed")
+
+
+def test_callers_that_do_not_read_keep_the_cache_within_its_size_and_cost_others_nothing(serve, engine, gather):
+    gateway = serve(engine, {"size": "1MiB"})
+    whole = LARGE_EVENT * 300 + DONE_EVENT  # more than the sockets hold
+
+    def answer():
+        def write(exchange):
+            with suppress(OSError):
+                exchange.start_stream()
+                exchange.send_chunk(whole)
+                exchange.end_stream()
+
+        Thread(target=write, args=[engine.next()], daemon=True).start()
+
+    slow = []
+    for seed in range(12):
+        slow += gather(gateway, {**STREAM, "seed": seed}, 1)
+        answer()
+        slow[-1].read_head()
+    assert wait_until(lambda: (held := counts(gateway)["bytes"]) > 800_000 and held, "the cache to fill") <= 1 << 20
+
+    for client in gather(gateway, STREAM, 2):
+        answer()
+        assert client.read_reply().body == whole
+        assert counts(gateway)["bytes"] <= 1 << 20
+    assert all(client.read_rest() == whole for client in slow)
+    wait_until(lambda: counts(gateway)["bytes"] == 0, "the answers to be freed")
 
 
 def test_the_oldest_answers_make_room(serve, start_mocks):

@@ -13,6 +13,7 @@
 
 #include "prompt/json_tree.hpp"
 #include "proxy/credentials.hpp"
+#include "proxy/repeats/stateless.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -79,9 +80,9 @@ bool is_json_unset(std::string_view json) {
 }
 
 bool is_deterministic(prompt::Api api, std::string_view body) {
-  // The first two of the rest are llama.cpp's, and sample even at temperature 0. The others name stored state.
-  constexpr auto names = std::to_array<std::string_view>({"temperature", "store", "dynatemp_range", "xtc_probability",
-                                                          "previous_response_id", "conversation", "background"});
+  // The last two are llama.cpp's, and sample even at temperature 0.
+  constexpr auto names =
+      std::to_array<std::string_view>({"temperature", "store", "background", "dynatemp_range", "xtc_probability"});
   std::array<std::string_view, names.size()> values;
   if (!prompt::JsonTree().locate(body, names, values)) return false;
   const bool stores = api == prompt::Api::responses ? values[1] != "false" : !is_json_unset(values[1]);
@@ -132,6 +133,7 @@ std::optional<runtime::ResponseCache::Key> repeat_key(const net::Replier& client
   if (!route.generates() || has_cache_directive(request, "no-store") || !is_deterministic(route.api, body)) {
     return std::nullopt;
   }
+  if (!is_stateless(route.api, request.fields, body)) return std::nullopt;
   RequestDigest digest;
   if (!add_caller(digest, client, body, settings, tenant)) return std::nullopt;
   digest.add(request.method);

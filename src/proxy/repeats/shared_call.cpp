@@ -19,6 +19,7 @@ constexpr auto failure_words =
     std::to_array<std::string_view>({R"("finish_reason":"abort")", R"("finish_reason":"error")", R"("error":{)",
                                      R"("error":")", R"("object":"error")", R"("status":"failed")"});
 constexpr std::size_t failure_word_bytes_max = 32;
+constexpr std::size_t tail_capacity_max = 1024;
 
 }  // namespace
 
@@ -82,6 +83,7 @@ bool SharedCall::reports_failure(std::string_view piece) {
   const bool found =
       std::ranges::any_of(failure_words, [this](auto word) { return tail_.find(word) != std::string::npos; });
   tail_.erase(0, tail_.size() - std::min(tail_.size(), failure_word_bytes_max));
+  if (tail_.capacity() > tail_capacity_max) tail_.shrink_to_fit();
   return found;
 }
 
@@ -92,18 +94,19 @@ bool SharedCall::write_now(std::string_view piece) {
 }
 
 net::Task<net::Status> SharedCall::write(std::string_view piece) {
-  write_now(piece);
+  take(piece);
   while (!fits_) {
     using Pace = runtime::SharedAnswer::Pace;
     // In a burst even a good reader falls behind for a moment.
     const bool patient = patience_ > Duration::zero();
-    if (order_.answer->make_room(patient ? Pace::slowest : Pace::fastest)) break;
+    if (order_.answer->make_room(piece.size(), patient ? Pace::slowest : Pace::fastest)) break;
     const Time since = Clock::now();
     const Time deadline = patient ? since + patience_ : never;
     readers_moved_.reset();
     co_await readers_moved_.wait(deadline);
     patience_ -= Clock::now() - since;
   }
+  order_.answer->append(piece);
   co_return net::Status();
 }
 
