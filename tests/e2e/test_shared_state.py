@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import time
 import uuid
 from contextlib import suppress
 
@@ -237,6 +238,54 @@ def test_load_elsewhere_outlasts_a_restart_of_redis(engine, start_sharing, redis
         assert (sharing(quick)["gateways"], elsewhere(quick)) == (1, 1)
     finally:
         slow.process.popen.send_signal(signal.SIGCONT)
+
+
+def lose_the_stream(redis):
+    redis.call("DEL", PLACEMENTS)
+    redis.call("SET", PLACEMENTS, "not a stream")
+
+
+OUTAGES = {
+    "stopped": lambda redis: redis.stop(),
+    "hung": lambda redis: redis.process.popen.send_signal(signal.SIGSTOP),
+    "refuses-appends": lambda redis: redis.call("ACL", "SETUSER", "default", "-xadd"),
+    "refuses-reads": lambda redis: redis.call("ACL", "SETUSER", "default", "-xread"),
+    "stream-replaced": lose_the_stream,
+}
+
+
+@pytest.mark.parametrize("outage", OUTAGES)
+def test_load_elsewhere_returns_to_zero_when_its_end_cannot_be_heard(engine, start_sharing, redis, connect, outage):
+    hearer, teller = start_sharing(engine.urls), start_sharing(engine.urls)
+    exchange = engine.open_stream(connect(teller))
+    wait_until(lambda: elsewhere(hearer) == 1, "the load to be shared")
+
+    OUTAGES[outage](redis)
+    try:
+        if outage == "refuses-reads":
+            wait_until(lambda: sharing(hearer)["state"] == "down", "the last read to end")
+        exchange.close()
+        wait_until(lambda: elsewhere(hearer) == 0, "the load to go")
+    finally:
+        redis.process.popen.send_signal(signal.SIGCONT)
+
+
+def test_load_elsewhere_returns_to_zero_when_its_end_is_lost_with_the_data(engine, start_sharing, redis, connect):
+    hearer, teller = start_sharing(engine.urls), start_sharing(engine.urls)
+    exchange = engine.open_stream(connect(teller))
+    wait_until(lambda: elsewhere(hearer) == 1, "the load to be shared")
+
+    hearer.process.popen.send_signal(signal.SIGSTOP)
+    try:
+        redis.call("CLIENT", "KILL", "TYPE", "normal")
+        exchange.close()
+        teller.wait_until_idle()
+        time.sleep(1)  # for the teller to connect again, and tell of the end
+        redis.call("DEL", PLACEMENTS)
+    finally:
+        hearer.process.popen.send_signal(signal.SIGCONT)
+
+    wait_until(lambda: elsewhere(hearer) == 0, "the load to go")
 
 
 def test_gateways_that_spell_a_backend_differently_say_so(start_emulator, start_sharing):

@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/plausible_usage.hpp"
+
 namespace warmroute::core {
 namespace {
 
 // Older news still says what the caches hold, but the engines' counters and the tenants' shares have moved on.
 constexpr Duration recent_news_age = 10s;
+// An end can be lost in many ways, so load counts only while its gateway keeps being heard.
+constexpr Duration vouching_interval = 1s;
+constexpr Duration silence_max = 10s;
 constexpr double lag_memory = 0.01;
 constexpr double lag_seconds_max = 1;
 constexpr std::size_t stays_max = 1U << 20U;  // of one gateway
@@ -27,7 +32,7 @@ void Sharing::stop(Time now) {
 void Sharing::set_gateways(std::span<const GatewayId> serving, std::span<const GatewayId> leaving, Time now) {
   for (auto peer = peers_.begin(); peer != peers_.end();) {
     const bool lives = std::ranges::count(serving, peer->first) + std::ranges::count(leaving, peer->first) > 0;
-    if (!lives) end_stays(peer->second, now);
+    if (!lives || now > peer->second.heard_at + silence_max) end_stays(peer->second, now);
     peer = lives ? std::next(peer) : peers_.erase(peer);
   }
   gateways_ = std::max<std::uint32_t>(1, serving.size());
@@ -39,6 +44,16 @@ void Sharing::set_gateways(std::span<const GatewayId> serving, std::span<const G
     Replica& replica = fleet_[replicas[index]];
     replica.dealt_to_us = serving.empty() || serving[index % serving.size()] == self_;
     if (replica.learner.take_loss() && self_) outbox_.add({.at = now, .what = News::Emptied{replica.key}});
+  }
+  vouch_for_load(now);
+}
+
+// Any batch will do, and no request has the ticket 0.
+void Sharing::vouch_for_load(Time now) {
+  if (!self_ || has_news() || now < vouched_at_ + vouching_interval) return;
+  vouched_at_ = now;
+  for (ReplicaId id = 0; id < fleet_.size(); ++id) {
+    if (fleet_[id].load.own_in_flight() > 0) return first_token(0, now);
   }
 }
 
@@ -76,6 +91,7 @@ std::optional<News> Sharing::take_news() {
 void Sharing::hear(const News& news, Observer* observer, Time now) {
   if (!self_ || news.gateway == self_) return;
   Peer& peer = peers_[news.gateway];
+  peer.heard_at = now;
   const std::uint64_t last = std::exchange(peer.sequence, news.sequence);
   if (news.sequence == last) return;                    // it was sent again, for want of an answer
   if (news.sequence != last + 1) end_stays(peer, now);  // their ends may be among what was lost
@@ -119,6 +135,7 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
   Stay stay{.charge = replica.load.add(prompt.size_bytes, placed.held_bytes, prompt.stream, now, /*elsewhere=*/true)};
   const Candidate chosen{.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica};
   stay.tab = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
+  stay.placed_at = at;
   stay.recent = recent;
   if (recent) {
     replica.learner.note_sent(prediction, index_.cache(*id));
@@ -135,15 +152,16 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
 
 void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time at, Time now) {
   Replica& replica = fleet_[stay.pin.replica];
+  const Usage usage = plausible(ended.usage, stay.charge.prompt_bytes, at - stay.placed_at);
   if (ended.outcome == Outcome::served && stay.prediction && stay.pin.last != nullptr) {
-    replica.learner.read_reply(*stay.prediction, ended.usage, index_.cache(replica.id));
+    replica.learner.read_reply(*stay.prediction, usage, index_.cache(replica.id));
   }
-  index_.release(stay.pin, ended.computed, replica.learner.output_bytes(ended.usage), now);
+  index_.release(stay.pin, ended.computed, replica.learner.output_bytes(usage), now);
   replica.load.remove(stay.charge, now);
   if (stay.recent) {
-    units_.ended_elsewhere(stay.tab, ended.outcome, ended.usage, now);
+    units_.ended_elsewhere(stay.tab, ended.outcome, usage, now);
   } else {
-    units_.ended_long_ago(stay.tab, ended.outcome, ended.usage, at);
+    units_.ended_long_ago(stay.tab, ended.outcome, usage, at);
   }
 }
 

@@ -23,7 +23,8 @@ class Sharing {
   void start(GatewayId self, Time now);
   void stop(Time now);
   // The gateways that take new requests, in an order that all agree on, and those that only finish theirs. The load of
-  // any other is dropped. Call it every second or so: it also tells of caches that were lost.
+  // any other is dropped, as is that of one that has gone silent. Call it every second or so: it also tells of caches
+  // that were lost, and that our own requests go on.
   void set_gateways(std::span<const GatewayId> serving, std::span<const GatewayId> leaving, Time now);
 
   // The Router tells of its own requests.
@@ -51,17 +52,20 @@ class Sharing {
     Load::Charge charge;
     std::optional<Prediction> prediction;  // if that gateway expected no less than we do
     ModelUnits::Tab tab;
+    Time placed_at;
     bool recent = false;  // otherwise its tab counts only towards a cap
   };
 
   struct Peer {
     std::uint64_t sequence = 0;
+    Time heard_at;
     std::unordered_map<Ticket, Stay> stays;
   };
 
   std::optional<Stay> begin_stay(const News::Placed& placed, Time at, Time now);
   void end_stay(Stay& stay, const News::Ended& ended, Time at, Time now);
   void end_stays(Peer& peer, Time now);
+  void vouch_for_load(Time now);
   void hear_of_loss(const News::Emptied& emptied, Time at);
 
   Fleet& fleet_;
@@ -70,6 +74,7 @@ class Sharing {
   ModelUnits& units_;
   std::optional<GatewayId> self_;
   Time started_at_;
+  Time vouched_at_;
   std::optional<Hash> stranger_;
   std::uint32_t gateways_ = 1;
   Outbox outbox_;

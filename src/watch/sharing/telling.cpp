@@ -23,6 +23,8 @@ void Link::tell(const std::stop_token& stop) {
   bool sound = false;
   while (!stop.stop_requested()) {
     auto result = store.refresh();
+    // A gateway that cannot tell of its requests' ends must not seem to be there.
+    if (result && !sound && !unsent_.empty()) result = send_news(store, {});
     if (result && (!sound || Clock::now() >= checked_in_at_ + check_in_interval)) result = check_in(store);
     if (result) result = send_news(store, core::News::interval);
     set_trouble(telling_trouble_, result);

@@ -87,6 +87,21 @@ TEST_F(SharingTest, ADeadGatewaysLoadGoesAndItsPrefixesStay) {
   EXPECT_EQ(here.serve(prompt).reason, Reason::warm);
 }
 
+TEST_F(SharingTest, LoadElsewhereCountsOnlyWhileItsGatewayIsHeard) {
+  there.start(prompt_of({{1, 2000}}));
+  const auto pass_a_minute = [this](bool heard) {
+    for (int second = 0; second < 60; ++second) {
+      if (heard) tell(there, here);
+      here.now = there.now += 1s;
+      meet({1, 2});
+    }
+  };
+  pass_a_minute(/*heard=*/true);
+  EXPECT_EQ(load_seen_here(), 1);
+  pass_a_minute(/*heard=*/false);
+  EXPECT_EQ(load_seen_here(), 0);
+}
+
 TEST_F(SharingTest, ARepeatedBatchCountsOnce) {
   const Ticket ticket = there.start(prompt_of({{1, 100}})).ticket;
   const News news = there.router.sharing().take_news().value();
