@@ -12,12 +12,13 @@
 namespace warmroute::app {
 namespace {
 
-net::Task<> ask_about_isolation(config::Pool pool, runtime::Backend backend, std::promise<std::string> trouble) {
+net::Task<> ask_about_isolation(const config::Settings* settings, config::Pool pool, runtime::Backend backend,
+                                std::promise<std::string> trouble) {
   watch::Prober prober(backend);
   const auto listing = co_await prober.get("/v1/models");
   if (watch::is_ok(listing)) {
     const auto models = wire::parse_model_list(listing->body);
-    trouble.set_value(runtime::isolation_trouble(pool, models ? *models : std::vector<wire::ModelEntry>()));
+    trouble.set_value(runtime::isolation_trouble(*settings, pool, models ? *models : std::vector<wire::ModelEntry>()));
   } else {
     trouble.set_value(fmt::format("GET /v1/models failed ({}), so it is unknown whether it can isolate tenants",
                                   watch::describe(listing)));
@@ -32,17 +33,18 @@ std::vector<std::string> isolation_warnings(const config::Settings& settings, bo
   std::vector<std::pair<std::string, std::future<std::string>>> asked;
   net::Loop loop("check");
   for (const config::Pool& pool : settings.pools) {
-    if (!pool.send_cache_salt) {
-      warnings.push_back(fmt::format("pool {}: {}", pool.name, runtime::isolation_trouble(pool, {})));
-    } else if (!probe) {
-      warnings.push_back(fmt::format(
-          "pool {} cannot isolate tenants if its engines have no cache salt, like llama.cpp; --probe asks them",
-          pool.name));
+    const bool declared_salted = pool.send_cache_salt && pool.tenant_isolation == config::TenantIsolation::salt;
+    if (pool.tenant_isolation == config::TenantIsolation::off || (declared_salted && !probe)) continue;
+    if (!probe) {
+      warnings.push_back(
+          fmt::format("pool {} refuses tenants or reuses no prompt where it cannot isolate them by a salt; --probe "
+                      "asks its engines",
+                      pool.name));
     } else {
       for (const config::Backend& backend : pool.backends) {
         std::promise<std::string> trouble;
         asked.emplace_back(backend.name, trouble.get_future());
-        loop.spawn(ask_about_isolation(pool,
+        loop.spawn(ask_about_isolation(&settings, pool,
                                        {.name = backend.name,
                                         .url = backend.url,
                                         .api_key = pool.api_key,

@@ -56,6 +56,11 @@ enum class KeepWarm : std::uint8_t { declared, automatic };
 // The public names, in the order of KeepWarm.
 inline constexpr std::array<std::string_view, 2> keep_warm_names{"declared", "auto"};
 
+enum class TenantIsolation : std::uint8_t { automatic, salt, off };
+
+// The public names, in the order of TenantIsolation.
+inline constexpr std::array<std::string_view, 3> tenant_isolation_names{"auto", "salt", "off"};
+
 struct Pool {
   std::string name;
   std::vector<Backend> backends;
@@ -67,6 +72,7 @@ struct Pool {
   TlsSettings tls;  // for its https:// backends
   bool remove_billing_block = false;
   bool send_cache_salt = true;
+  TenantIsolation tenant_isolation = TenantIsolation::automatic;
   std::string endpoint;  // SageMaker's names for it: these two are always filled in
   std::string variant;
   double weight = 1;

@@ -22,7 +22,6 @@ void Router::set_membership(ReplicaId replica, Replica::Membership membership) {
 
 void Router::observe(ReplicaId replica, Probe probe, Time now) {
   fleet_[replica].health.probed(probe, now);
-  if (probe == Probe::passed) fleet_.note_up(replica);
   if (probe == Probe::unreachable) fleet_[replica].learner.forget(index_.cache(replica));
   admit_waiting(now);
 }

@@ -10,6 +10,7 @@
 #include "proxy/finish.hpp"
 #include "proxy/kv_binding.hpp"
 #include "proxy/problems.hpp"
+#include "proxy/replica_check.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::extproc {
@@ -98,7 +99,7 @@ runtime::Pool* Pick::choose_pool() {
   return nullptr;
 }
 
-// A replica whose name has no address is passed over, as one that cannot be reached.
+// A replica whose name has no address, or that has another model by now, is passed over, as one that cannot be reached.
 net::Task<bool> Pick::find_destination() {
   runtime::Lease& lease = *request_.lease;
   for (;;) {
@@ -114,14 +115,17 @@ net::Task<bool> Pick::find_destination() {
       co_await net::sleep_for(look_up_poll);
       address = addresses_.of(*lease.backend());
     }
-    if (address && !address->host.empty()) {
+    // Envoy does not say when it makes a new connection.
+    bool fit = address && !address->host.empty() && proxy::is_still_apart(request_);
+    if (fit && proxy::may_have_changed(request_)) fit = co_await proxy::still_serves(request_);
+    if (fit) {
       destination_ = to_string(*address);
       co_return true;
     }
     request_.outcome = core::Outcome::unreachable;
     if (!lease.retry(request_.outcome) && !lease.requeue(request_.outcome)) {
-      co_return request_.fail(proxy::no_connection(lease.backend()->name, net::Fault::unresolved),
-                              telemetry::End::replica);
+      const net::Fault fault = address && !address->host.empty() ? net::Fault::refused : net::Fault::unresolved;
+      co_return request_.fail(proxy::no_connection(lease.backend()->name, fault), telemetry::End::replica);
     }
     request_.outcome = core::Outcome::cancelled;
   }

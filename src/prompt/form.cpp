@@ -29,12 +29,17 @@ std::string_view model_in_form(std::string_view body) {
   const std::string delimiter = std::string("\r\n").append(body.substr(0, line_end));
   body.remove_prefix(line_end);
 
+  std::string_view model;
   for (int count = 0; count < parts_max; ++count) {
     const auto* end = static_cast<const char*>(memmem(body.data(), body.size(), delimiter.data(), delimiter.size()));
-    if (end == nullptr) break;
+    if (end == nullptr) return model;
     const std::string_view part(body.data(), end);
     const auto head_end = part.substr(0, part_head_bytes_max).find("\r\n\r\n");
-    if (head_end != std::string_view::npos && names_model(part.substr(0, head_end))) return part.substr(head_end + 4);
+    if (head_end != std::string_view::npos && names_model(part.substr(0, head_end))) {
+      const std::string_view named = part.substr(head_end + 4);
+      if (!model.empty() && model != named) return {};  // engines differ on which one counts
+      model = named;
+    }
     body.remove_prefix(part.size() + delimiter.size());
   }
   return {};

@@ -48,6 +48,7 @@ bool Admission::admit(runtime::Pool& pool) {
 }
 
 std::optional<core::Refusal> Admission::try_pool(runtime::Pool& pool) {
+  if (!keep_apart(request_, pool)) return core::Refusal::no_replica;
   hash_head(request_, pool);
   mark_token_ids(request_, pool);
   auto lease = pool.admit(request_.prompt, {.route = request_.call->route().name, .read_at = request_.started_at});
@@ -57,7 +58,7 @@ std::optional<core::Refusal> Admission::try_pool(runtime::Pool& pool) {
   sample_for_prefix_breakers(request_, pool);
   edit(request_.call->edit(pool, request_.bytes()));
   offer_for_warming(request_, pool);
-  edit(withholding_salt(request_, pool));
+  edit(isolating_edit(request_, pool));
   const auto for_usage = asking_for_usage(request_, pool);
   edit(for_usage);
   hides_usage_ = for_usage.has_value();

@@ -2,10 +2,15 @@
 
 #include <algorithm>
 
+#include "prompt/json_tree.hpp"
+#include "proxy/apis/apis.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/model_routes.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/tenants/models.hpp"
+#include "proxy/tenants/screen.hpp"
+#include "proxy/tenants/separation.hpp"
+#include "wire/sse.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -16,7 +21,19 @@ std::uint32_t charged_bytes_max(std::string_view body) {
   return start != std::string_view::npos && body[start] == '{' ? 64U << 10U : 1U << 10U;
 }
 
+// Python's servers read UTF-16 and UTF-32 too.
+bool may_hide_a_model(std::string_view body) {
+  if (prompt::JsonTree().parse(body, {})) return false;
+  return body.substr(0, 4).find('\0') != std::string_view::npos || wire::contains(body, "model");
+}
+
 }  // namespace
+
+wire::Problem unreadable_model() {
+  return {400, "ambiguous_body",
+          "The gateway cannot tell which model this request is for. Send one JSON object in UTF-8, or a multipart "
+          "form, with one \"model\"."};
+}
 
 std::optional<Result<std::string, wire::Problem>> Call::answer() {
   return answer_about_models(request(), context_.snapshot.directory, context_.tenant);
@@ -26,10 +43,40 @@ Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
   Fingerprint prompt =
       reader.read(route_.api, body, session_of(context_.request, context_.snapshot.settings->session_header));
   if (prompt.blocks.empty() && !prompt.sized) prompt.size_bytes = std::min(prompt.size_bytes, charged_bytes_max(body));
+  note_body(prompt, body);
   return prompt;
 }
 
+void Call::note_body(const Fingerprint& prompt, std::string_view body) {
+  if (body.empty()) {
+    body_ = Body::none;
+  } else if (prompt.model.empty() && may_hide_a_model(body)) {
+    body_ = Body::unreadable;
+  } else {
+    body_ = looks_like_json(body) ? Body::object : Body::other;
+  }
+}
+
+bool Call::is_about_a_model() const {
+  return route_.api != prompt::Api::other || (body_ != Body::none && route_.name != stored_route.name);
+}
+
 Call::PoolChoice Call::choose_pool(Fingerprint& prompt, Pools except) {
+  if (context_.tenant == nullptr) return allowed_pool(prompt, except);
+  const Work work = work_of(*this, prompt.model);
+  std::vector<const runtime::Pool*> passed(except.begin(), except.end());
+  std::optional<wire::Problem> refusal;
+  for (;;) {
+    auto choice = allowed_pool(prompt, passed);
+    if (!choice) return refusal.value_or(choice.error());
+    if (separation_in(**choice, work, context_.snapshot, prompt.pinned_to).possible) return choice;
+    if (!refusal) refusal = cannot_separate(**choice, work);
+    if (std::ranges::count(passed, *choice) > 0) return *refusal;
+    passed.push_back(*choice);
+  }
+}
+
+Call::PoolChoice Call::allowed_pool(Fingerprint& prompt, Pools except) {
   auto pinned = pin(prompt, except);
   // A call that only names what its tenant has stored needs no model.
   const bool unchecked = !is_limited(context_.tenant) || (pinned && (!*pinned || !route_.generates()));
@@ -40,8 +87,10 @@ Call::PoolChoice Call::choose_pool(Fingerprint& prompt, Pools except) {
 
 Call::PoolChoice Call::pool_for(const Fingerprint& prompt, Pools except) {
   const runtime::Directory& directory = context_.snapshot.directory;
-  const bool needs_no_model = prompt.model.empty() && prompt.blocks.empty() && except.empty();
+  const bool needs_no_model = prompt.model.empty() && !is_about_a_model() && except.empty();
   runtime::Pool* pool = needs_no_model ? directory.any_pool() : directory.pool_for(prompt.model, except);
+  const bool unreadable = body_ == Body::unreadable && !needs_no_model;
+  if (unreadable && (pool == nullptr || !directory.takes_every_name(*pool))) return unreadable_model();
   if (pool == nullptr) return unknown_model(prompt.model, directory);
   return pool;
 }

@@ -36,6 +36,13 @@ class Call {
   using Pools = std::span<const runtime::Pool* const>;
   using PoolChoice = Result<runtime::Pool*, wire::Problem>;
 
+  enum class Body : std::uint8_t {
+    none,
+    object,      // JSON, by its first character
+    other,       // a form or a file
+    unreadable,  // it may name a model in a way that we cannot read
+  };
+
   struct Context {
     const net::Head& request;
     const runtime::Snapshot& snapshot;
@@ -49,6 +56,8 @@ class Call {
   virtual ~Call() = default;
 
   [[nodiscard]] const Route& route() const { return route_; }
+  // Known once there is a fingerprint.
+  [[nodiscard]] Body body() const { return body_; }
   // The request as an engine should get it.
   [[nodiscard]] virtual const net::Head& request() const { return context_.request; }
 
@@ -97,10 +106,18 @@ class Call {
   // Where a request goes that may go anywhere.
   virtual PoolChoice pool_for(const Fingerprint& prompt, Pools except);
   void set_route(Route route) { route_ = route; }
+  void note_body(const Fingerprint& prompt, std::string_view body);
+  // False for a request that any replica would answer alike.
+  [[nodiscard]] bool is_about_a_model() const;
 
  private:
+  PoolChoice allowed_pool(Fingerprint& prompt, Pools except);
+
   Context context_;
   Route route_;
+  Body body_ = Body::none;
 };
+
+wire::Problem unreadable_model();
 
 }  // namespace warmroute::proxy

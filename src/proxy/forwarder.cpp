@@ -6,6 +6,7 @@
 #include "proxy/fields.hpp"
 #include "proxy/kv_binding.hpp"
 #include "proxy/problems.hpp"
+#include "proxy/replica_check.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::proxy {
@@ -72,6 +73,7 @@ std::string Forwarder::head_for(const net::Origin& origin) const {
 }
 
 net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
+  if (!is_still_apart(request_)) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::cancelled};
   ++request_.record.attempts;
   attempted_at_ = Clock::now();
   request_.lease->note_sent(attempted_at_);
@@ -90,6 +92,10 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
         co_return Miss{.fault = fresh.error(), .outcome = ours ? Outcome::cancelled : Outcome::unreachable};
       }
       upstream_ = std::move(*fresh);
+      if (may_have_changed(request_)) {
+        const bool same = co_await still_serves(request_);
+        if (!same) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::unreachable};
+      }
     }
     if (request_.client_left) co_return Miss{.fault = net::Fault::interrupted, .outcome = Outcome::cancelled};
     const auto answered = co_await upstream_->exchange(head, request_.bytes(), deadlines_.head_by());

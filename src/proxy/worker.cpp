@@ -38,12 +38,20 @@ const net::ServerLimits& Worker::server_limits() {
   return server_limits_;
 }
 
-net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backend) {
+Worker::Upstream& Worker::upstream_of(const std::shared_ptr<const runtime::Backend>& backend) {
   Upstream& upstream = upstreams_[backend.get()];
   if (upstream.backend.expired())
     upstream = {.backend = backend,
                 .origin = std::make_unique<net::Origin>(backend->url, net::OriginLimits{}, backend->tls)};
-  return *upstream.origin;
+  return upstream;
+}
+
+net::Origin& Worker::origin(const std::shared_ptr<const runtime::Backend>& backend) {
+  return *upstream_of(backend).origin;
+}
+
+Time& Worker::confirmed_until(const std::shared_ptr<const runtime::Backend>& backend) {
+  return upstream_of(backend).confirmed_until;
 }
 
 std::string Worker::new_request_id() {

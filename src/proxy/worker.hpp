@@ -36,6 +36,8 @@ class Worker : public std::enable_shared_from_this<Worker> {
 
   // Valid while the caller holds the backend.
   net::Origin& origin(const std::shared_ptr<const runtime::Backend>& backend);
+  // Until when the replica counts as the one that probes have described.
+  Time& confirmed_until(const std::shared_ptr<const runtime::Backend>& backend);
   std::string new_request_id();
 
   // Until it is unlinked or destroyed.
@@ -48,7 +50,10 @@ class Worker : public std::enable_shared_from_this<Worker> {
   struct Upstream {
     std::weak_ptr<const runtime::Backend> backend;
     std::unique_ptr<net::Origin> origin;
+    Time confirmed_until{};
   };
+
+  Upstream& upstream_of(const std::shared_ptr<const runtime::Backend>& backend);
 
   runtime::Runtime& runtime_;
   std::shared_ptr<PrefixBreakers> prefix_breakers_;

@@ -5,34 +5,78 @@
 #include "runtime/pool.hpp"
 
 namespace warmroute::runtime {
+namespace {
 
-void Directory::add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models, bool complete) {
-  complete_ = complete_ && complete;
-  const auto serve = [&](const std::string& name) {
-    auto& pools = by_name_[name];
-    if (pools.empty() || pools.back() != pool.get()) pools.push_back(pool.get());
-  };
-  for (const auto& model : models) {
-    if (!by_name_.contains(model.id)) models_.push_back(model);
-    serve(model.id);
-    std::ranges::for_each(model.aliases, serve);
+// Past it, any name may have been a model's.
+constexpr std::size_t remembered_names_max = 16'384;
+
+}  // namespace
+
+ListedReplica::ListedReplica(const ReplicaListing& listing) : key(listing.key) {
+  if (!listing.models.empty()) engine = listing.models.front().engine;
+  for (const wire::ModelEntry& model : listing.models) {
+    names.push_back(model.id);
+    names.insert(names.end(), model.aliases.begin(), model.aliases.end());
   }
-  if (models.empty()) unlisted_pools_.push_back(pool.get());
+}
+
+bool ListedReplica::lists(std::string_view model) const { return std::ranges::find(names, model) != names.end(); }
+
+void Directory::Census::count(const ReplicaListing& replica) {
+  complete = complete && !replica.models.empty();
+  for (const wire::ModelEntry& model : replica.models) models.insert(model.id);
+  if (!replica.models.empty()) default_models.insert(replica.models.front().id);
+}
+
+void Directory::add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing>& replicas, bool discovers) {
+  Entry& entry = entries_[pool.get()];
+  entry.census.discovers = discovers;
+  all_.discovers = all_.discovers || discovers;
+  for (const ReplicaListing& replica : replicas) {
+    for (const wire::ModelEntry& model : replica.models) {
+      if (!by_name_.contains(model.id)) models_.push_back(model);
+    }
+    for (const std::string& name : entry.replicas.emplace_back(replica).names) {
+      auto& pools = by_name_[name];
+      if (pools.empty() || pools.back() != pool.get()) pools.push_back(pool.get());
+      ever_listed_.insert(hash_bytes(name));
+    }
+    if (!replica.models.empty()) entry.engines.insert(entry.replicas.back().engine);
+    entry.census.count(replica);
+    all_.count(replica);
+  }
+  if (entry.census.models.empty()) {
+    unlisted_pools_.push_back(pool.get());
+    all_.complete = false;  // an empty pool may yet bring any model
+  }
   pools_.push_back(std::move(pool));
+}
+
+void Directory::remember(const Directory& earlier) {
+  for (const Hash name : earlier.ever_listed_) {
+    if (ever_listed_.size() < remembered_names_max) ever_listed_.insert(name);
+  }
 }
 
 void Directory::add_own(const std::string& name) {
   if (models_.empty()) return;  // an empty list means that no replica has been heard from
   models_.push_back({.id = name, .json = wire::own_model_json(name)});
-  ++own_count_;
+}
+
+bool Directory::is_unambiguous(const Census& census, std::string_view model) const {
+  if (model.empty()) return census.default_models.size() <= 1;
+  if (ever_listed_.contains(hash_bytes(model)) || ever_listed_.size() >= remembered_names_max) return false;
+  return census.models.empty() || census.has_sole_model();
 }
 
 std::span<Pool* const> Directory::pools_for(std::string_view model) const {
   if (const auto found = by_name_.find(model); found != by_name_.end()) return found->second;
-  // A pool that has listed nothing, because it is down or keeps its list to itself, may serve any name.
-  if (unlisted_pools_.size() == 1) return unlisted_pools_;
-  if (unlisted_pools_.empty() && models_.size() - own_count_ == 1) return by_name_.at(models_.front().id);
-  return {};
+  if (const auto named = std::ranges::find(unlisted_pools_, model, &Pool::name); named != unlisted_pools_.end()) {
+    return {named, 1};
+  }
+  // A pool that has listed nothing, because it is down or keeps its list to itself, may hold any model.
+  if ((!unlisted_pools_.empty() && pools_.size() > 1) || !is_unambiguous(all_, model)) return {};
+  return models_.empty() ? unlisted_pools_ : by_name_.at(models_.front().id);
 }
 
 Pool* Directory::pool_for(std::string_view model, std::span<const Pool* const> except) const {
@@ -51,6 +95,20 @@ Pool* Directory::pool_named(std::string_view name) const {
   return found == pools_.end() ? nullptr : found->get();
 }
 
+Pool* Directory::any_pool() const {
+  if (pools_.size() <= 1) return pools_.empty() ? nullptr : pools_.front().get();
+  const auto usable = std::ranges::find_if(pools_, [](const auto& pool) { return pool->any_usable(); });
+  return (usable == pools_.end() ? pools_.front() : *usable).get();
+}
+
+const Directory::Entry& Directory::entry_of(const Pool& pool) const {
+  static const Entry dropped;
+  const auto found = entries_.find(&pool);
+  return found == entries_.end() ? dropped : found->second;
+}
+
+std::span<const ListedReplica> Directory::replicas_of(const Pool& pool) const { return entry_of(pool).replicas; }
+
 bool Directory::lists(const Pool& pool, std::string_view model) const {
   const auto found = by_name_.find(model);
   return found != by_name_.end() && std::ranges::count(found->second, &pool) > 0;
@@ -58,10 +116,17 @@ bool Directory::lists(const Pool& pool, std::string_view model) const {
 
 bool Directory::lists_any(const Pool& pool) const { return std::ranges::count(unlisted_pools_, &pool) == 0; }
 
-Pool* Directory::any_pool() const {
-  if (pools_.size() <= 1) return pools_.empty() ? nullptr : pools_.front().get();
-  const auto usable = std::ranges::find_if(pools_, [](const auto& pool) { return pool->any_usable(); });
-  return (usable == pools_.end() ? pools_.front() : *usable).get();
+bool Directory::serves(const Pool& pool, std::string_view model) const {
+  return lists(pool, model) || (!lists_any(pool) && pool.name() == model);
+}
+
+bool Directory::can_only_mean(const Pool& pool, std::string_view model) const {
+  return is_unambiguous(entry_of(pool).census, model);
+}
+
+bool Directory::takes_every_name(const Pool& pool) const {
+  if (!lists_any(pool)) return true;
+  return all_.has_sole_model() && ever_listed_.size() == by_name_.size();
 }
 
 }  // namespace warmroute::runtime

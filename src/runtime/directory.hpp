@@ -2,22 +2,44 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
+#include "base/hash.hpp"
 #include "wire/model_list.hpp"
 
 namespace warmroute::runtime {
 
 class Pool;
 
+using wire::Engine;
+
+struct ReplicaListing {
+  Hash key = 0;
+  std::vector<wire::ModelEntry> models;  // empty until it has listed any
+};
+
+// What a replica's list says of it.
+struct ListedReplica {
+  explicit ListedReplica(const ReplicaListing& listing);
+
+  [[nodiscard]] bool lists(std::string_view model) const;
+
+  Hash key;
+  Engine engine = Engine::unknown;
+  std::vector<std::string> names;  // the first answers requests that name no model
+};
+
 // Which pool serves which model. A directory never changes once it is published; a new one takes its place.
 class Directory {
  public:
-  // `models` is what the pool's replicas have listed, repeats included. `complete` is whether all of them have.
-  void add(std::shared_ptr<Pool> pool, const std::vector<wire::ModelEntry>& models, bool complete);
+  void add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing>& replicas, bool discovers);
+  // A name that was once a model's never passes for another's.
+  void remember(const Directory& earlier);
   // Lists a name that the gateway itself resolves to a model. After the pools.
   void add_own(const std::string& name);
 
@@ -25,28 +47,53 @@ class Directory {
   // Each model once.
   [[nodiscard]] const std::vector<wire::ModelEntry>& models() const { return models_; }
   // Whether every replica has listed its models, so that a name that is missing is served by none.
-  [[nodiscard]] bool complete() const { return complete_; }
+  [[nodiscard]] bool complete() const { return all_.complete; }
 
-  // The pool that lists the model, or the only one that could be meant. Otherwise nullptr.
+  // A pool that serves the model, or the only one that could be meant. Otherwise nullptr.
   [[nodiscard]] Pool* pool_for(std::string_view model, std::span<const Pool* const> except = {}) const;
   [[nodiscard]] Pool* pool_named(std::string_view name) const;
-  [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
-  [[nodiscard]] bool lists_any(const Pool& pool) const;
-  [[nodiscard]] bool may_serve(const Pool& pool, std::string_view model) const {
-    return lists(pool, model) || !lists_any(pool);
-  }
   // For a request that is not about any model.
   [[nodiscard]] Pool* any_pool() const;
 
+  [[nodiscard]] std::span<const ListedReplica> replicas_of(const Pool& pool) const;
+  // Of the replicas that have listed models.
+  [[nodiscard]] const std::set<Engine>& engines_of(const Pool& pool) const { return entry_of(pool).engines; }
+  [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
+  [[nodiscard]] bool lists_any(const Pool& pool) const;
+  // A pool that lists nothing serves the model of its own name.
+  [[nodiscard]] bool serves(const Pool& pool, std::string_view model) const;
+  // Whether a name that the pool does not list, or no name, can only mean its one model.
+  [[nodiscard]] bool can_only_mean(const Pool& pool, std::string_view model) const;
+  // Whether no name at all could mean another model than the pool's.
+  [[nodiscard]] bool takes_every_name(const Pool& pool) const;
+
  private:
+  struct Census {
+    void count(const ReplicaListing& replica);
+    [[nodiscard]] bool has_sole_model() const { return models.size() == 1 && complete && !discovers; }
+
+    std::set<std::string> models;
+    std::set<std::string> default_models;  // the first of each list
+    bool complete = true;
+    bool discovers = false;  // and a source tells nothing of engines that are not ready
+  };
+  struct Entry {
+    std::vector<ListedReplica> replicas;
+    std::set<Engine> engines;
+    Census census;
+  };
+
   [[nodiscard]] std::span<Pool* const> pools_for(std::string_view model) const;
+  [[nodiscard]] const Entry& entry_of(const Pool& pool) const;
+  [[nodiscard]] bool is_unambiguous(const Census& census, std::string_view model) const;
 
   std::vector<std::shared_ptr<Pool>> pools_;
+  std::map<const Pool*, Entry> entries_;
   std::vector<Pool*> unlisted_pools_;
   std::vector<wire::ModelEntry> models_;
   std::map<std::string, std::vector<Pool*>, std::less<>> by_name_;
-  std::size_t own_count_ = 0;  // the last of models_
-  bool complete_ = true;
+  std::unordered_set<Hash> ever_listed_;
+  Census all_;
 };
 
 }  // namespace warmroute::runtime

@@ -4,14 +4,26 @@
 #include <string>
 
 #include "config/settings.hpp"
-#include "wire/model_list.hpp"
+#include "runtime/directory.hpp"
 
 namespace warmroute::runtime {
+
+inline constexpr std::string_view isolation_advice =
+    "Give each tenant replicas and models of its own, or put the tenants in one cache_group. If the engines keep no "
+    "cache, set the pool's tenant_isolation to off, and if they are of an unknown kind that honours cache_salt, to "
+    "salt";
 
 // Whether any two tenants are meant to have separate caches.
 bool separates_caches(const config::Settings& settings);
 
-// Why an engine of this pool that lists these models cannot keep them separate. Empty if it can.
-std::string isolation_trouble(const config::Pool& pool, std::span<const wire::ModelEntry> models);
+// Whether two such tenants can send text to this replica of the pool.
+bool must_isolate(const config::Settings& settings, const config::Pool& pool, const ListedReplica& replica);
+
+// Whether the replica gets a salt that it heeds on at least some routes.
+bool heeds_salt(const config::Pool& pool, Engine engine);
+
+// What isolation costs on a replica of this pool that lists these models. Empty for nothing.
+std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,
+                              std::span<const wire::ModelEntry> models);
 
 }  // namespace warmroute::runtime

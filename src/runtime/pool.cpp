@@ -130,9 +130,9 @@ core::Forecast Pool::forecast(const Fingerprint& prompt) {
   return router_.forecast(prompt, Clock::now());
 }
 
-bool Pool::lists_several_models() const {
+bool Pool::lists_models() const {
   const std::scoped_lock lock(mutex_);
-  return router_.fleet().model_count() > 1;
+  return router_.fleet().model_count() > 0;
 }
 
 core::Beliefs Pool::export_beliefs() const {

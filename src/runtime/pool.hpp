@@ -10,6 +10,7 @@
 #include "config/settings.hpp"
 #include "core/router.hpp"
 #include "runtime/backend.hpp"
+#include "runtime/directory.hpp"
 #include "runtime/found.hpp"
 #include "runtime/lease.hpp"
 #include "runtime/pool_warming.hpp"
@@ -52,11 +53,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // By Backend::key.
   [[nodiscard]] bool has_replica(Hash key) const;
 
-  struct Listing {
-    std::vector<wire::ModelEntry> models;
-    bool complete = true;
-  };
-  [[nodiscard]] Listing listing() const;
+  [[nodiscard]] std::vector<ReplicaListing> listing() const;
 
   // The lease may be waiting.
   Result<Lease, core::Refusal> admit(const Fingerprint& prompt, insight::Account account);
@@ -82,7 +79,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool any_usable() const;
   [[nodiscard]] bool any_usable(std::string_view model) const;
   [[nodiscard]] core::Forecast forecast(const Fingerprint& prompt);
-  [[nodiscard]] bool lists_several_models() const;
+  [[nodiscard]] bool lists_models() const;
   [[nodiscard]] PoolStatus status() const;
   [[nodiscard]] std::vector<insight::Entry> recent_requests(std::size_t count) const;
   [[nodiscard]] std::optional<insight::Entry> find_request(std::string_view id) const;

@@ -161,15 +161,12 @@ bool Pool::has_replica(Hash key) const {
   return !router_.fleet().serving(Fingerprint{.pinned_to = key}).empty();
 }
 
-Pool::Listing Pool::listing() const {
+std::vector<ReplicaListing> Pool::listing() const {
   const std::scoped_lock lock(mutex_);
-  Listing listing;
+  std::vector<ReplicaListing> listing;
   for (const Member& member : members_) {
-    if (is_removed(member)) continue;
-    listing.complete = listing.complete && !member.models.empty();
-    listing.models.insert(listing.models.end(), member.models.begin(), member.models.end());
+    if (!is_removed(member)) listing.push_back({router_.fleet()[member.backend->id].key, member.models});
   }
-  listing.complete = listing.complete && !listing.models.empty();  // an empty pool may yet bring any model
   return listing;
 }
 

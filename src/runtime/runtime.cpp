@@ -85,9 +85,10 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
   body_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max);
   for (const auto& pool : pools) {
     pool->set_limits(*next.settings);
-    const auto listing = pool->listing();
-    next.directory.add(pool, listing.models, listing.complete);
+    const auto own = std::ranges::find(next.settings->pools, pool->name(), &config::Pool::name);
+    next.directory.add(pool, pool->listing(), own != next.settings->pools.end() && own->discovers());
   }
+  next.directory.remember(snapshot_->directory);
   for (const auto& router : next.settings->routers) {
     next.directory.add_own(std::string(config::router_prefix) + router.name);
   }

@@ -15,7 +15,7 @@ namespace {
 using core::Probe;
 
 constexpr const char* left_out_advice =
-    "it lists no models and its pool has several, so it gets no requests for them; give it a pool of its own";
+    "it lists no models and others in its pool do, so it gets no requests; give it a pool of its own";
 
 bool lacks_route(const Prober::Answer& answer) { return answer && (answer->status == 404 || answer->status == 405); }
 
@@ -26,9 +26,9 @@ Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
   return lacks_route(health) && (is_ok(listing) || is_denied(listing)) ? Probe::passed : Probe::failed;
 }
 
-// Some engines put the time of asking in their entries, so only the names count as a change.
+// Some engines put the time of asking in their entries, so not all of an entry counts as a change.
 bool same_names(const wire::ModelEntry& left, const wire::ModelEntry& right) {
-  return left.id == right.id && left.aliases == right.aliases;
+  return left.id == right.id && left.aliases == right.aliases && left.engine == right.engine;
 }
 
 class HealthWatch {
@@ -54,6 +54,9 @@ class HealthWatch {
     const Probe probe = judge(health, listing);
     const bool up = probe == Probe::passed;
     const bool denied = is_denied(listing) || is_denied(health);
+    // A list is its process's. The next one at this address may have another model and keep it to itself.
+    list_is_stale_ = probe == Probe::unreachable || (list_is_stale_ && !listing_trouble.empty());
+    if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) runtime_.set_models(pool_, backend_, {});
     pool_.observe(backend_, probe);
     // All that a restart between two probes may show is a closed connection. Some servers close one every time.
     const bool lost = prober_.lost_connections() != lost_before;
@@ -61,7 +64,7 @@ class HealthWatch {
     pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
-    const bool left_out = up && models_.empty() && pool_.lists_several_models();
+    const bool left_out = up && models_.empty() && pool_.lists_models();
     pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
     if (up) pool_.set_warning(backend_, "no_tenant_isolation", isolation_advice());
     if (up && !was_up_) announce();
@@ -73,7 +76,7 @@ class HealthWatch {
     const auto settings = runtime_.snapshot()->settings;
     const auto pool = std::ranges::find(settings->pools, pool_.name(), &config::Pool::name);
     if (pool == settings->pools.end() || !runtime::separates_caches(*settings)) return {};
-    return runtime::isolation_trouble(*pool, models_);
+    return runtime::isolation_trouble(*settings, *pool, models_);
   }
 
   // Returns what is wrong with the listing, if anything. The last good one stays in force.
@@ -111,6 +114,7 @@ class HealthWatch {
   const runtime::Backend& backend_;
   Prober prober_;
   std::vector<wire::ModelEntry> models_;
+  bool list_is_stale_ = false;
   bool was_up_ = false;
   bool lost_last_time_ = false;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,10 +14,13 @@ namespace warmroute::wire {
 inline constexpr std::size_t model_names_max = 4096;  // ids and aliases together
 inline constexpr std::size_t model_name_bytes_max = 1024;
 
+enum class Engine : std::uint8_t { unknown, vllm, sglang, llama_cpp };
+
 struct ModelEntry {
   std::string id;
   std::vector<std::string> aliases;  // other names that the engine accepts
   std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
+  Engine engine = Engine::unknown;
 
   bool operator==(const ModelEntry&) const = default;
 };

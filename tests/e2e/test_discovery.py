@@ -144,6 +144,16 @@ def test_another_pools_model_does_not_answer_for_an_empty_pool(start, port):
     assert call(gateway.port, chat_body(model="scaled-to-zero")).status == 503
 
 
+def test_a_model_whose_pods_are_not_ready_is_not_answered_by_the_services_other(api, start, start_mocks):
+    fleet = start_mocks([["a"], ["b"]], Exchange.reply)
+    for name, engine in zip("ab", fleet.engines, strict=True):
+        api.put_pod(name, engine.port, ready=name == "a")
+    gateway = start().wait_until_all_usable()
+
+    assert [call(gateway.port, chat_body(model=name)).status for name in "ba"] == [404, 200]
+    assert fleet.request_counts() == [1, 0]
+
+
 def test_a_terminating_pod_gets_nothing_new_and_finishes_its_stream(api, start, engine, port, connect):
     api.put_pod("old", engine.engines[0].port)
     gateway = start().wait_until_all_usable()

@@ -75,8 +75,8 @@ def test_addresses_of_both_families_come_and_go(start, start_engine, set_address
     assert ask(gateway.port, prompt).replica == "default---1"
 
 
-def test_a_name_that_does_not_resolve_keeps_the_last_set(start, start_engine, set_addresses, port):
-    start_engine("127.0.0.2")
+def test_a_name_that_does_not_resolve_keeps_its_replicas_until_they_stop(start, start_engine, set_addresses, port):
+    engine = start_engine("127.0.0.2")
     gateway = start(config=json.dumps({"pools": [{"name": "chat", "dns": f"http://{NAME}:{port}"}]}), ready=False)
     wait_for_warning(gateway, f"DNS name {NAME}: it does not resolve")
     assert (gateway.is_ready(), memberships(gateway)) == (False, {})
@@ -88,3 +88,6 @@ def test_a_name_that_does_not_resolve_keeps_the_last_set(start, start_engine, se
     set_addresses()
     wait_for_warning(gateway, "the pool keeps the replicas that it has")
     assert ask(gateway.port, "Hello").replica == "chat-127.0.0.2"
+
+    engine.stop()
+    wait_for_replicas(gateway)

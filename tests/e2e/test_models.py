@@ -38,7 +38,7 @@ def test_the_model_list_names_each_model_once_with_the_engines_own_fields(client
 
     assert listing["object"] == "list"
     assert sorted(card["id"] for card in listing["data"]) == ["llama", "org/adapter", "qwen"]
-    assert {(card["owned_by"], card["max_model_len"]) for card in listing["data"]} == {("mock", 4096)}
+    assert {(card["owned_by"], card["max_model_len"]) for card in listing["data"]} == {("vllm", 4096)}
 
 
 @pytest.mark.parametrize(
@@ -121,14 +121,9 @@ def test_a_form_goes_to_the_replicas_of_its_model(client):
     assert {reply.header("x-warmroute-replica") for reply in replies} == {"default-3"}
 
 
-def test_a_replica_without_a_list_serves_its_pools_only_model(start_mocks, start_gateway, connect):
-    gateway = start_gateway(start_mocks([["llama"], []], Exchange.reply).urls, "--policy", "round-robin")
-
-    assert replicas_serving(connect(gateway), "llama") == {"default-1", "default-2"}
-
-
-def test_a_replica_without_a_list_is_left_out_with_a_warning_among_several_models(start_mocks, start_gateway, connect):
-    gateway = start_gateway(start_mocks([["llama", "qwen"], []], Exchange.reply).urls, "--policy", "round-robin")
+@pytest.mark.parametrize("listed", [["llama"], ["llama", "qwen"]])
+def test_a_replica_without_a_list_is_left_out_with_a_warning(start_mocks, start_gateway, connect, listed):
+    gateway = start_gateway(start_mocks([listed, []], Exchange.reply).urls, "--policy", "round-robin")
 
     def warned():
         return [warning["replica"] for warning in gateway.status()["warnings"] if warning["code"] == "models_unknown"]

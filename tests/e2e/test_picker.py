@@ -84,6 +84,15 @@ def subset(addresses):
     return {"envoy.lb.subset_hint": {f"{DESTINATION}-subset": addresses}}
 
 
+def test_a_replica_that_has_another_model_since_its_probe_is_not_picked(start, fleet):
+    for engine in fleet.engines:
+        engine.owner = "llamacpp"
+    picker = start(probe_interval="1h")
+    fleet.engines[0].models = ["another"]
+
+    assert {picker.request().routed()[0][DESTINATION] for _ in range(4)} == {address_of(fleet.engines[1])}
+
+
 def test_a_request_holds_its_replica_to_the_last_byte_and_reports_its_usage(start, fleet):
     picker = start("--access-log", "-")
     body = json.dumps(chat_body(words(0, 40_000), stream=True)).encode()

@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from harness.aws import sagemaker_runtime
 from harness.chat import ask, chat_body, message, words
 from harness.client import CHAT, call
+from harness.mock_engine import COMPLETION
 from harness.ports import HOST, free_port
 from harness.processes import binary, environment, wait_until
 
@@ -59,7 +60,7 @@ def last_body(fleet):
 
 @pytest.fixture
 def fleet(start_mocks):
-    return start_mocks(1, lambda exchange: exchange.reply({"id": f"resp_{uuid.uuid4().hex}"}))
+    return start_mocks(1, lambda exchange: exchange.reply({"id": f"resp_{uuid.uuid4().hex}"} | COMPLETION))
 
 
 @pytest.fixture
@@ -156,6 +157,7 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
     ]
     forbidden = [
         *(chat_body(**{key: 1}) for key in ("priority", "kv_transfer_params", "vllm_xargs", "bootstrap_host", "rid")),
+        chat_body(verbose=True),
         chat_body(image),
         json.dumps(chat_body(image)).replace("uuid", "uu\\u0069d").encode(),
     ]
@@ -167,7 +169,8 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
             assert code(send(gateway, "ann", body, path)) == (403, "field_not_allowed"), body
     for body in ambiguous:
         assert send(gateway, "ann", body, "/endpoints/chat/invocations").status == 400, body
-    for header in ("X-Vllm-Priority", "X-data-parallel-rank"):
+    overrides = ("X-Override-Priority", "x-override-rid", "x-override-bootstrap-host", "x-override-whatever-is-next")
+    for header in ("X-Vllm-Priority", "X-data-parallel-rank", "x-sgl-supernode-peer", "x-sgl-routing-key", *overrides):
         assert code(send(gateway, "ann", plain, headers=[(header, "1")])) == (403, "field_not_allowed")
     for path in ("/generate", "/invocations", "/completion", "/v1//chat/completions", "/v1/chat/%63ompletions"):
         assert code(send(gateway, "ann", plain, path)) == (403, "path_not_allowed"), path
@@ -178,11 +181,12 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
 
 
 def test_an_opened_path_is_salted_too(start, fleet):
-    gateway = start(fleet.urls, allow_paths=["/generate"])
+    gateway = start(fleet.urls, {"tenant_isolation": "off"}, allow_paths=["/generate"])
 
     assert send(gateway, "ann", {"text": "Hello"}, "/generate").status == 200
     assert len(last_body(fleet)["cache_salt"]) == 32
     assert send(gateway, "ann", b"a file", "/generate").status == 200
+    assert code(send(gateway, "ann", '{"priority":1}'.encode("utf-16"), "/generate")) == (400, "ambiguous_body")
 
 
 def test_a_tenant_reaches_only_its_models(start, start_mocks):
@@ -288,6 +292,7 @@ def test_kv_events_promise_no_tenant_anothers_blocks(start, start_emulator):
 
 
 def test_status_and_check_say_what_cannot_isolate(start, fleet, start_emulator, tmp_path):
+    fleet.engines[0].owner = "somebody"
     urls = fleet.urls + start_emulator(1).urls
     gateway = start(urls)
 
@@ -303,7 +308,7 @@ def test_status_and_check_say_what_cannot_isolate(start, fleet, start_emulator, 
 
 
 def test_a_pool_that_takes_no_salt_gets_none(start, fleet):
-    gateway = start(fleet.urls, {"send_cache_salt": False})
+    gateway = start(fleet.urls, {"send_cache_salt": False, "tenant_isolation": "off"})
 
     for body in (chat_body(), {"cache_salt": "own"} | chat_body()):
         assert send(gateway, "ann", body).status == 200

@@ -39,8 +39,9 @@ def llama(
     port: int | None = None,
     speculative: bool = False,
     gpu_layers: int = 0,
+    host_cache_mib: int = 0,
 ) -> Iterator[Llama]:
-    """Serves `model` as `name` with one CPU thread. The slots are its whole cache: each keeps its last prompt."""
+    """Serves `model` as `name` with one CPU thread. Each slot keeps its last prompt, and host memory earlier ones."""
     port = port or free_port()
     flags = {
         "--host": HOST,
@@ -49,7 +50,7 @@ def llama(
         "--alias": name,
         "--parallel": slots,
         "--ctx-size": slots * slot_tokens,
-        "--cache-ram": 0,
+        "--cache-ram": host_cache_mib,
         "--threads": 1,
         "--n-gpu-layers": gpu_layers,
     }

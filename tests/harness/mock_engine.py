@@ -76,6 +76,7 @@ class MockEngine:
     def __init__(self, handler: Handler, models: Sequence[str] = ("mock",), port: int | None = None) -> None:
         self.handler = handler
         self.models = models
+        self.owner = "vllm"  # the kind of engine that it passes for
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.metrics: bytes | None = None
@@ -132,7 +133,8 @@ class MockEngine:
             handler(exchange)
             return
         if exchange.request.target == "/v1/models":
-            cards = [{"id": name, "object": "model", "owned_by": "mock", "max_model_len": 4096} for name in self.models]
+            card = {"object": "model", "owned_by": self.owner, "max_model_len": 4096}
+            cards = [{"id": name, **card} for name in self.models]
             exchange.reply({"object": "list", "data": cards})
         elif exchange.request.target == "/metrics" and self.metrics is not None:
             exchange.reply(self.metrics)

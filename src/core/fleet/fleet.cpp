@@ -38,13 +38,10 @@ void Fleet::set_speculative(ReplicaId id, bool speculative) {
   if (std::exchange(replicas_[id].speculative, speculative) != speculative) regroup();
 }
 
-void Fleet::note_up(ReplicaId id) {
-  if (!std::exchange(replicas_[id].was_up, true)) regroup();
-}
-
 std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
-  const auto found = by_model_.find(model);
-  return found == by_model_.end() ? active_ : found->second;
+  if (const auto found = by_model_.find(model); found != by_model_.end()) return found->second;
+  if (model_count_ == 0) return active_;
+  return model_count_ == 1 || model.empty() ? listed_ : std::span<const ReplicaId>();
 }
 
 std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
@@ -68,27 +65,26 @@ std::optional<ReplicaId> Fleet::find(Hash key) const {
 
 void Fleet::regroup() {
   active_.clear();
-  by_model_.clear();
+  listed_.clear();
+  // A model whose replicas drain or have gone stays known, so that no other model answers in its place.
+  constexpr std::size_t names_kept_max = 16'384;
+  if (by_model_.size() > names_kept_max) by_model_.clear();
+  for (auto& entry : by_model_) entry.second.clear();
   std::set<std::string_view> models;
   for (ReplicaId id = 0; id < replicas_.size(); ++id) {
     const Replica& replica = replicas_[id];
     if (replica.membership == Replica::Membership::removed) continue;
     const bool active = replica.membership == Replica::Membership::active;
     if (active) active_.push_back(id);
+    if (active && !replica.models.empty()) listed_.push_back(id);
     models.insert(replica.models.begin(), replica.models.end());
     for (const auto& name : replica.names) {
-      // A model whose replicas all drain stays known, so that no other model answers in its place.
       auto& group = by_model_[name];
       if (active) group.push_back(id);
     }
   }
   any_speculative_ = std::ranges::any_of(active_, [this](ReplicaId id) { return replicas_[id].speculative; });
   model_count_ = models.size();
-  if (model_count_ != 1) return;
-  for (const ReplicaId id : active_) {
-    if (!replicas_[id].was_up || !replicas_[id].models.empty()) continue;
-    for (auto& entry : by_model_) entry.second.push_back(id);
-  }
 }
 
 }  // namespace warmroute::core

@@ -34,7 +34,6 @@ struct Replica {
   AdapterSlots adapters;
   std::vector<std::string> models;  // empty until the replica has listed them
   std::vector<std::string> names;   // the models and their aliases
-  bool was_up = false;
 };
 
 // A pool's replicas, and which of them serve which model.
@@ -44,8 +43,6 @@ class Fleet {
   void set_membership(ReplicaId id, Replica::Membership membership);
   void set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases);
   void set_speculative(ReplicaId id, bool speculative);
-  // A probe has passed, so the replica has been asked for its models.
-  void note_up(ReplicaId id);
 
   Replica& operator[](ReplicaId id) { return replicas_[id]; }
   const Replica& operator[](ReplicaId id) const { return replicas_[id]; }
@@ -55,8 +52,8 @@ class Fleet {
   [[nodiscard]] std::size_t size() const { return replicas_.size(); }
 
   [[nodiscard]] std::span<const ReplicaId> active() const { return active_; }
-  // The active replicas that list this model, or all of them if none does. Where only one model is listed, a
-  // replica that came up without a list is taken to serve it too.
+  // The active replicas that list this model. A name that none has ever listed goes to those of the only model, and to
+  // all where none has a list.
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
   // The same, unless the prompt is confined. A pinned one's replica serves it even while draining, since no other can.
   // The result lasts until the next call.
@@ -70,6 +67,7 @@ class Fleet {
 
   std::vector<Replica> replicas_;
   std::vector<ReplicaId> active_;
+  std::vector<ReplicaId> listed_;  // the active ones that have listed models
   mutable std::vector<ReplicaId> in_subset_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
   std::unordered_map<Hash, ReplicaId> by_key_;

@@ -46,6 +46,41 @@ wire::Problem not_found(std::string code, std::string_view kind, std::string_vie
                       fmt::join(known, ", "))};
 }
 
+// Keeps the variants that serve the name. If there are none, keeps those that it can only mean.
+bool narrow_by_model(Variants& variants, const runtime::Directory& directory, std::string_view model,
+                     bool is_component) {
+  const auto serves = [&](const Variant& each) { return directory.serves(*each.pool, model); };
+  const auto is_container = [&](const Variant& each) { return !directory.lists_any(*each.pool); };
+  if (is_component) return narrow(variants, serves) || std::ranges::all_of(variants, is_container);
+  // The operator has declared that a variant without a list stands in for the endpoint's others.
+  if (std::ranges::any_of(variants, serves) || std::ranges::all_of(variants, is_container)) {
+    return narrow(variants, [&](const Variant& each) { return serves(each) || is_container(each); });
+  }
+  const auto may_be_meant = [&](const Variant& each) { return directory.can_only_mean(*each.pool, model); };
+  if (model.empty()) return narrow(variants, may_be_meant);
+  // A variant without a list, even one that is down, may be the one that has it.
+  return narrow(variants, is_container) || std::ranges::all_of(variants, may_be_meant);
+}
+
+wire::Problem model_not_served(const Variants& variants, const runtime::Directory& directory, std::string_view model,
+                               bool is_component) {
+  std::set<std::string_view> known;
+  for (const Variant& variant : variants) {
+    const auto replicas = directory.replicas_of(*variant.pool);
+    const auto is_silent = [](const runtime::ListedReplica& replica) { return replica.names.empty(); };
+    if (!model.empty() && (replicas.empty() || std::ranges::any_of(replicas, is_silent))) {
+      return {503, "no_replica",
+              "No replica of the endpoint lists that model, and some have listed none yet. Try again shortly."};
+    }
+    for (const auto& each : directory.models()) {
+      if (directory.lists(*variant.pool, each.id)) known.insert(each.id);
+    }
+  }
+  if (!model.empty()) return not_found("model_not_found", is_component ? "Inference component" : "Model", model, known);
+  return {404, "model_not_found",
+          fmt::format("The request names no model or inference component. Known: {}.", fmt::join(known, ", "))};
+}
+
 // Weighted rendezvous hashing: a session stays on its variant, and a change of weights moves as few as it can.
 runtime::Pool* draw(const Variants& variants, Hash key) {
   const auto wait = [key](const Variant& variant) {
@@ -73,7 +108,10 @@ void EndpointCall::reroute(Route route) {
 
 Fingerprint EndpointCall::fingerprint(prompt::Reader& reader, std::string_view body) {
   Fingerprint prompt = inner_->fingerprint(reader, body);
+  note_body(prompt, body);
   if (const std::string& component = destination_.component; !component.empty() && component != prompt.model) {
+    replaces_model_ = !prompt.model.empty() || this->body() == Body::unreadable;
+    contradicts_component_ = replaces_model_ && !naming_component(body);
     prompt.model = component;
     const Hash scope = hash_bytes(component);
     for (Block& block : prompt.blocks) block.hash = chain(scope, block.hash);
@@ -108,14 +146,14 @@ Call::PoolChoice EndpointCall::pool_for(const Fingerprint& prompt, Pools except)
     for (const Variant& each : variants) known.insert(each.settings->variant);
     return not_found("variant_not_found", "Variant", target.value_or(""), known);
   }
-  const bool served = narrow(variants, [&](const Variant& each) {
-    return directory.lists(*each.pool, prompt.model) || !directory.lists_any(*each.pool);
-  });
-  if (!served && !destination_.component.empty()) {
-    for (const auto& model : directory.models()) {
-      if (directory.lists(*variants.front().pool, model.id)) known.insert(model.id);
-    }
-    return not_found("model_not_found", "Inference component", destination_.component, known);
+  const bool is_component = !destination_.component.empty();
+  const bool needs_model = is_component || is_about_a_model();
+  if (needs_model && !narrow_by_model(variants, directory, prompt.model, is_component)) {
+    return model_not_served(variants, directory, prompt.model, is_component);
+  }
+  const bool unclear = is_component ? contradicts_component_ : needs_model && body() == Body::unreadable;
+  if (unclear && !narrow(variants, [&](const Variant& each) { return directory.takes_every_name(*each.pool); })) {
+    return unreadable_model();
   }
   if (!narrow(variants, [&](const Variant& each) { return std::ranges::count(except, each.pool) == 0; })) {
     return wire::Problem{503, "no_replica", "No variant of the endpoint could be reached."};
@@ -126,10 +164,14 @@ Call::PoolChoice EndpointCall::pool_for(const Fingerprint& prompt, Pools except)
 }
 
 // An OpenAI server knows nothing of components, and would answer with another model than the one asked for.
+std::optional<prompt::Splice> EndpointCall::naming_component(std::string_view body) const {
+  return prompt::splice_to_set(body, "model", wire::json_string(destination_.component));
+}
+
 std::optional<prompt::Splice> EndpointCall::edit(const runtime::Pool& pool, std::string_view body) {
   const bool names_models = route().api != prompt::Api::inputs && route().api != prompt::Api::bytes;
-  if (names_models && context().snapshot.directory.lists(pool, destination_.component)) {
-    return prompt::splice_to_set(body, "model", wire::json_string(destination_.component));
+  if ((names_models || replaces_model_) && context().snapshot.directory.lists(pool, destination_.component)) {
+    return naming_component(body);
   }
   return inner_->edit(pool, body);
 }

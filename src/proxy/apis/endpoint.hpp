@@ -55,11 +55,14 @@ class EndpointCall : public Call {
   [[nodiscard]] Context inner_context() const {
     return {request_, context().snapshot, context().runtime, context().tenant};
   }
+  [[nodiscard]] std::optional<prompt::Splice> naming_component(std::string_view body) const;
 
   Destination destination_;
   net::Head request_;
   std::unique_ptr<Call> inner_;
-  std::string_view variant_;  // that replied
+  std::string_view variant_;            // that replied
+  bool replaces_model_ = false;         // the body names another model than the component
+  bool contradicts_component_ = false;  // and cannot be changed
 };
 
 }  // namespace warmroute::proxy

@@ -45,6 +45,11 @@ class ResponsesCall : public Call {
         std::ranges::find(pools, holder_->pool, [](const auto& each) { return hash_bytes(each->name()); });
     if (pool == pools.end() || !except.empty() || !(*pool)->has_replica(holder_->replica))
       return lost(410, "has been removed");
+    if (!holder_serves(**pool, prompt.model)) {
+      return wire::Problem{400, "stored_response_of_other_model",
+                           "The replica that holds this response or conversation does not serve that model, and no "
+                           "other has it. Name its own model, or send the whole conversation as input."};
+    }
     prompt.pinned_to = holder_->replica;
     prompt.blocks.clear();  // the engine puts the stored turns before the input
     return pool->get();
@@ -80,6 +85,15 @@ class ResponsesCall : public Call {
   }
 
  private:
+  [[nodiscard]] bool holder_serves(const runtime::Pool& pool, std::string_view model) const {
+    const runtime::Directory& directory = context().snapshot.directory;
+    if (model.empty() || !directory.lists_any(pool)) return true;
+    if (!directory.lists(pool, model)) return directory.can_only_mean(pool, model);
+    return std::ranges::any_of(directory.replicas_of(pool), [&](const runtime::ListedReplica& replica) {
+      return replica.key == holder_->replica && replica.lists(model);
+    });
+  }
+
   [[nodiscard]] Hash tenant() const { return context().tenant == nullptr ? 0 : context().tenant->id(); }
 
   void note(Hash id) {

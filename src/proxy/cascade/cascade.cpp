@@ -73,7 +73,7 @@ std::optional<wire::Problem> Cascade::find_settings() {
 bool Cascade::is_served(const std::string& model) const {
   const runtime::Directory& directory = outer_.snapshot->directory;
   const runtime::Pool* pool = directory.pool_for(model);
-  return pool != nullptr && (directory.lists(*pool, model) || !directory.lists_any(*pool));
+  return pool != nullptr && directory.serves(*pool, model);
 }
 
 net::Task<std::optional<Verdict>> Cascade::ask_small_model() {

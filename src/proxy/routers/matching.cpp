@@ -5,6 +5,7 @@
 
 #include "net/loop.hpp"
 #include "proxy/relay.hpp"
+#include "proxy/tenants/separation.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/model_routers.hpp"
 #include "wire/embeddings.hpp"
@@ -22,21 +23,35 @@ struct EmbeddingFailure {
 };
 using Embedded = Result<std::vector<tasks::Embedding>, EmbeddingFailure>;
 
+// A tenant's text is kept from other tenants' caches here too, or a router's speed would tell what they have asked.
 Result<runtime::Lease, EmbeddingFailure> lease_for_embedding(Worker& worker, const std::string& model,
-                                                             std::size_t bytes) {
-  const runtime::Directory& directory = worker.snapshot()->directory;
+                                                             const config::Tenant* tenant, std::string& body) {
+  const auto snapshot = worker.snapshot();
+  const runtime::Directory& directory = snapshot->directory;
   runtime::Pool* pool = directory.pool_for(model);
-  if (pool == nullptr || !directory.may_serve(*pool, model)) return EmbeddingFailure{"is listed by no replica"};
+  if (pool == nullptr || !directory.serves(*pool, model)) return EmbeddingFailure{"is listed by no replica"};
   if (!pool->any_usable(model)) return EmbeddingFailure{"has no replica that is up"};
-  const Fingerprint prompt{.model = model, .size_bytes = static_cast<std::uint32_t>(bytes), .sized = true};
+  Separation separation = separation_in(*pool, {.model = model, .path = "/v1/embeddings", .salted = true}, *snapshot);
+  if (!separation.possible) {
+    return EmbeddingFailure{
+        "cannot keep tenants' caches apart; if it keeps none, set its pool's tenant_isolation: off"};
+  }
+  const auto& pools = snapshot->settings->pools;
+  const auto settings = std::ranges::find(pools, pool->name(), &config::Pool::name);
+  if (tenant != nullptr && settings != pools.end() && settings->send_cache_salt) {
+    body.insert(body.rfind('}'), R"(,"cache_salt":")" + tenant->cache_salt + '"');
+  }
+  Fingerprint prompt{.model = model, .size_bytes = static_cast<std::uint32_t>(body.size()), .sized = true};
+  prompt.subset = std::move(separation.replicas);
   auto lease = pool->admit(prompt, {.route = "embeddings", .read_at = Clock::now()});
   if (!lease || lease->waiting()) return EmbeddingFailure{.cause = "has no replica with room", .lasts = false};
   return std::move(*lease);
 }
 
-net::Task<Embedded> embed(Worker& worker, const std::string& model, std::span<const std::string> texts, Time deadline) {
-  const std::string body = wire::embeddings_request(model, texts);
-  auto lease = lease_for_embedding(worker, model, body.size());
+net::Task<Embedded> embed(Worker& worker, const std::string& model, std::span<const std::string> texts, Time deadline,
+                          const config::Tenant* tenant = nullptr) {
+  std::string body = wire::embeddings_request(model, texts);
+  auto lease = lease_for_embedding(worker, model, tenant, body);
   if (!lease) co_return lease.error();
   const runtime::Backend& backend = *lease->backend();
   std::string fields;
@@ -93,7 +108,7 @@ std::string unlisted_models_warning(const runtime::ModelRouter& router, const ru
   if (!directory.complete()) return "";
   for (const std::string_view model : router.models()) {
     const runtime::Pool* pool = directory.pool_for(model);
-    if (pool != nullptr && directory.may_serve(*pool, model)) continue;
+    if (pool != nullptr && directory.serves(*pool, model)) continue;
     return "no replica lists its model " + std::string(model) + "; compare the name with /v1/models";
   }
   return "";
@@ -101,14 +116,15 @@ std::string unlisted_models_warning(const runtime::ModelRouter& router, const ru
 
 }  // namespace
 
-net::Task<TaskMatch> match_task(Worker& worker, runtime::ModelRouter& router, std::span<const std::string> turns) {
+net::Task<TaskMatch> match_task(Worker& worker, runtime::ModelRouter& router, std::span<const std::string> turns,
+                                const config::Tenant* tenant) {
   const auto meanings = router.meanings();
   if (!meanings) co_return match_by_words(router, turns);
   const Time deadline = Clock::now() + request_embedding_timeout;
   // One at a time, since the first nearly always settles it.
   for (std::size_t turn = 0; turn < turns.size(); ++turn) {
     const auto text = turns.subspan(turn, 1);
-    const auto embedded = co_await embed(worker, router.settings().embeddings_model, text, deadline);
+    const auto embedded = co_await embed(worker, router.settings().embeddings_model, text, deadline, tenant);
     if (!embedded || embedded->front().size() != meanings->width()) {
       if (embedded || embedded.error().lasts) router.drop_meanings(*meanings);
       co_return match_by_words(router, turns);

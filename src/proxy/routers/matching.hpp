@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "config/routers.hpp"
+#include "config/tenant.hpp"
 #include "net/task.hpp"
 
 namespace warmroute::runtime {
@@ -21,7 +22,8 @@ struct TaskMatch {
 };
 
 // The task of the first turn that has one.
-net::Task<TaskMatch> match_task(Worker& worker, runtime::ModelRouter& router, std::span<const std::string> turns);
+net::Task<TaskMatch> match_task(Worker& worker, runtime::ModelRouter& router, std::span<const std::string> turns,
+                                const config::Tenant* tenant);
 
 // Has examples embedded in the background where that is due, and warns of models that nobody serves.
 void tend_routers(Worker& worker);

@@ -65,7 +65,7 @@ net::Task<bool> ModelChoice::admit() {
   std::string_view pinned = pinned_model();
   if (!config::may_use(request_.tenant, pinned)) pinned = {};
   const auto question = tasks::read_question(request_.bytes());
-  if (pinned.empty()) match_ = co_await match_task(request_.worker, *router_, question.turns);
+  if (pinned.empty()) match_ = co_await match_task(request_.worker, *router_, question.turns, request_.tenant);
   label_reply();
   if (request_.is_cut_off) co_return request_.fail(shutting_down());
 
@@ -104,8 +104,9 @@ std::optional<wire::Problem> ModelChoice::gather_offers(std::string_view pinned,
     unread.tenant = request_.prompt.tenant;
     Fingerprint& prompt = weighed && set_model(model) ? request_.prompt : unread;
     const auto pool = request_.call->choose_pool(prompt, {});
-    if (!pool && pool.error().code.starts_with("stored_response")) problem = pool.error();
-    if (!pool || !request_.snapshot->directory.may_serve(**pool, model)) return;
+    const bool is_lost = !pool && pool.error().code.starts_with("stored_response");
+    if (is_lost && pool.error().code != "stored_response_of_other_model") problem = pool.error();
+    if (!pool || !request_.snapshot->directory.serves(**pool, model)) return;
     offer.forecast = (*pool)->forecast(prompt);
     offer.prompt_bytes = prompt.size_bytes;
   };
@@ -147,7 +148,9 @@ std::optional<wire::Problem> ModelChoice::take_next_offer() {
       return wire::Problem{400, "malformed_request", "A request to a router must be a JSON object with one \"model\"."};
     }
     const auto pool = request_.call->choose_pool(request_.prompt, {});
-    if (!pool) continue;
+    if (!pool && pool.error().code == "no_tenant_isolation") problem = pool.error();
+    // A name that nobody lists would be answered by the only model there is.
+    if (!pool || !request_.snapshot->directory.serves(**pool, offer.model)) continue;
     const auto refusal = admission_.try_pool(**pool);
     if (!refusal) {
       take(offer);

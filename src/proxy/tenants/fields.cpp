@@ -39,6 +39,7 @@ constexpr auto forbidden_members = std::to_array<Forbidden>({
     {"disagg_prefill_dp_rank", picks_place},
     {"id_slot", picks_place},
     {"routed_dp_rank", picks_place},
+    {"verbose", "shows the state of the engine's cache"},
     {"request_id", names_state},
     {"rid", names_state},
     {"session_params", names_state},
@@ -48,6 +49,9 @@ constexpr auto forbidden_headers = std::to_array<Forbidden>({
     {"x-encoder-hosts-ports", names_host},
     {"x-prefiller-host-port", names_host},
     {"x-prefiller-url", names_host},
+    {"x-sgl-supernode-peer", names_host},
+    {"x-sgl-routing-key", changes_priority},
+    {"x-priority", changes_priority},
     {"x-vllm-priority", changes_priority},
     {"x-data-parallel-rank", picks_place},
     {"x-conversation-id", names_state},
@@ -82,7 +86,8 @@ std::optional<wire::Problem> refuse_member(std::string_view key, std::string_vie
     return ambiguous(fmt::format("the key \"{}\" is not in lower case", key));
   }
   // Some SDKs spell out their defaults.
-  if (value == "null" || (lower == "priority" && value == "0")) return std::nullopt;
+  if (value == "null" || (lower == "priority" && value == "0") || (lower == "verbose" && value == "false"))
+    return std::nullopt;
   if (const auto found = std::ranges::find(forbidden_members, lower, &Forbidden::name);
       found != forbidden_members.end()) {
     return not_allowed(found->name, found->effect);
@@ -140,6 +145,10 @@ std::optional<wire::Problem> refuse_headers(const net::Fields& fields) {
     const auto field = fields[index];
     for (const Forbidden& each : forbidden_headers) {
       if (net::equals_ignoring_case(field.name, each.name)) return not_allowed(each.name, each.effect);
+    }
+    constexpr std::string_view override_prefix = "x-override-";
+    if (net::equals_ignoring_case(field.name.substr(0, override_prefix.size()), override_prefix)) {
+      return not_allowed("an x-override- header", "SGLang reads in place of a field of the body");
     }
     // One of vLLM's KV connectors takes its peers' addresses from the request's id.
     if (net::equals_ignoring_case(field.name, "x-request-id") && wire::contains(field.value, "_addr_")) {

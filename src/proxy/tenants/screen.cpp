@@ -47,11 +47,6 @@ bool is_compressed(const net::Fields& fields) {
   return false;
 }
 
-bool looks_like_json(std::string_view body) {
-  const auto start = body.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  return start != std::string_view::npos && body[start] == '{';
-}
-
 Result<std::optional<prompt::Splice>, wire::Problem> salting(std::string_view body, std::string_view own_salt,
                                                              const config::Tenant& tenant) {
   if (own_salt.empty()) {
@@ -70,6 +65,16 @@ Result<std::optional<prompt::Splice>, wire::Problem> salting(std::string_view bo
 }
 
 }  // namespace
+
+bool looks_like_json(std::string_view body) {
+  using namespace std::string_view_literals;
+  const auto start = body.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF\0"sv);
+  return start != std::string_view::npos && body[start] == '{';
+}
+
+bool computes(const net::Head& request, const Route& route) {
+  return route.api != prompt::Api::other || !is_understood(request, route);
+}
 
 Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& request, const Route& route,
                                                             std::string_view body, const config::Tenant& tenant,
@@ -92,8 +97,8 @@ Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& req
   const auto own_salt = check_body(body, route, tenant);
   if (!own_salt) return own_salt.error();
   // Containers that take "inputs" have no salt, and may refuse what they do not know.
-  const bool computes = !understood || (route.api != prompt::Api::other && route.api != prompt::Api::inputs);
-  if (!computes && own_salt->empty()) return std::optional<prompt::Splice>();
+  const bool needs_salt = computes(request, route) && route.api != prompt::Api::inputs;
+  if (!needs_salt && own_salt->empty()) return std::optional<prompt::Splice>();
   return salting(body, *own_salt, tenant);
 }
 

@@ -9,6 +9,12 @@
 
 namespace warmroute::proxy {
 
+// In any of Unicode's encodings.
+bool looks_like_json(std::string_view body);
+
+// Whether an engine may run its model for the request.
+bool computes(const net::Head& request, const Route& route);
+
 // Refuses a tenant's request that could get round its limits. Otherwise gives the edit that salts it, if it needs one.
 // The body must be padded.
 Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& request, const Route& route,

@@ -14,8 +14,14 @@ bool screen_for_tenant(Request& request);
 
 bool within_cap(Request& request);
 
-// For a pool whose engines must not be sent one.
-std::optional<prompt::Splice> withholding_salt(const Request& request, const runtime::Pool& pool);
+// Confines the prompt to the pool's replicas that can isolate it. False if there are none.
+bool keep_apart(Request& request, const runtime::Pool& pool);
+
+// Forbids reuse to engines that have no salt, and withholds the salt from those that must not be sent one.
+std::optional<prompt::Splice> isolating_edit(const Request& request, const runtime::Pool& pool);
+
+// False if the leased replica joined after those two steps, and needs more than they did.
+bool is_still_apart(const Request& request);
 
 // For an engine's error.
 std::unique_ptr<SaltMask> salt_mask_for(const Request& request);

@@ -11,13 +11,13 @@ namespace warmroute::watch {
 namespace {
 
 // Asio calls getaddrinfo on a thread of its own.
-net::Task<Result<std::set<std::string>>> addresses_of(std::string name) {
+net::Task<Result<std::set<std::string>, boost::system::error_code>> addresses_of(std::string name) {
   using Resolver = boost::asio::ip::tcp::resolver;
   Resolver resolver(net::Loop::current().context());
   boost::system::error_code error;
   auto token = boost::asio::redirect_error(boost::asio::use_awaitable, error);
   const auto entries = co_await resolver.async_resolve(name, "0", Resolver::numeric_service, token);
-  if (error) co_return Error{"it does not resolve: " + error.message()};
+  if (error) co_return error;
   std::set<std::string> addresses;
   for (const auto& entry : entries) addresses.insert(entry.endpoint().address().to_string());
   co_return addresses;
@@ -43,7 +43,8 @@ net::Task<> follow_dns(std::shared_ptr<Source> source, const runtime::Runtime& r
       source->works();
       source->found(backends_at(*addresses, *source));
     } else {
-      source->failed(addresses.error().message);
+      source->failed("it does not resolve: " + addresses.error().message());
+      if (addresses.error() == boost::asio::error::host_not_found) source->forget_stopped();
     }
     const Duration interval = runtime.snapshot()->settings->probe_interval;
     co_await net::sleep_for(interval);

@@ -54,6 +54,17 @@ void Source::works() {
   telemetry::log(telemetry::Level::info, "pool {}: discovery works again", pool_->name());
 }
 
+void Source::forget_stopped() {
+  if (stopped_ || !last_ || last_->empty()) return;
+  std::set<std::string> alive;
+  for (const auto& replica : pool_->status().replicas) {
+    if (!replica.warnings.contains("probe_failed")) alive.insert(replica.backend->url.address.host);
+  }
+  auto kept = *last_;
+  const auto has_stopped = [&alive](const auto& backend) { return !alive.contains(backend.url.address.host); };
+  if (std::erase_if(kept, has_stopped) > 0 && roster_.set_found(pool_->name(), kept)) last_ = std::move(kept);
+}
+
 void Source::stop() {
   for (const char* code : {failed_code, unusable_code, empty_code}) warn(code, "");
   stopped_ = true;

@@ -34,6 +34,8 @@ class Source {
   // It cannot be asked. The last set stays, and the warning until works().
   void failed(const std::string& cause);
   void works();
+  // Drops the replicas that fail their probes, since their addresses may be given to anybody.
+  void forget_stopped();
 
   // From now on, all of the above is ignored.
   void stop();

@@ -1,0 +1,62 @@
+#include "proxy/replica_check.hpp"
+
+#include <algorithm>
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr Duration listing_timeout = 1s;
+constexpr Duration quickest_restart = 20ms;
+
+const runtime::ListedReplica* as_listed(const Request& request) {
+  const runtime::Lease& lease = *request.lease;
+  const auto replicas = request.snapshot->directory.replicas_of(lease.pool());
+  const auto found = std::ranges::find(replicas, lease.backend()->key(), &runtime::ListedReplica::key);
+  return found == replicas.end() || found->names.empty() ? nullptr : &*found;
+}
+
+}  // namespace
+
+bool may_have_changed(const Request& request) {
+  if (request.prompt.model.empty() || request.lease->backend()->is_container) return false;
+  if (Clock::now() < request.worker.confirmed_until(request.lease->backend())) return false;
+  const runtime::ListedReplica* known = as_listed(request);
+  // These two take far longer to start than a probe takes to find them down. A replica that is down is tried only
+  // when all are.
+  const bool starts_slowly =
+      known != nullptr && (known->engine == runtime::Engine::vllm || known->engine == runtime::Engine::sglang);
+  return !starts_slowly || !request.lease->pool().any_usable(request.prompt.model);
+}
+
+net::Task<bool> still_serves(const Request& request) {
+  const auto backend = request.lease->backend();
+  const auto confirm_for = [&](Duration time) { request.worker.confirmed_until(backend) = Clock::now() + time; };
+  std::string fields;
+  if (!backend->api_key.empty()) net::append_field(fields, "Authorization", "Bearer " + backend->api_key);
+  // Not the worker's, which would keep this connection for a request that has not asked.
+  net::Origin origin(backend->url, {}, backend->tls);
+  const net::Origin::Call call{.target = "/v1/models", .fields = fields, .deadline = Clock::now() + listing_timeout};
+  const auto reply = co_await origin.fetch(call);
+  // A server that is this busy has not just started, and further requests should not wait for it too.
+  if (!reply && reply.error() == net::Fault::timed_out) confirm_for(request.settings().probe_interval);
+  if (!reply || reply->status >= 500) co_return true;  // as the request will find
+  auto models = wire::parse_model_list(reply->body);
+  const runtime::ListedReplica now({.models = models ? std::move(*models) : std::vector<wire::ModelEntry>()});
+  const runtime::ListedReplica* known = as_listed(request);
+  if (known == nullptr ? now.names.empty() : known->names == now.names && known->engine == now.engine) {
+    confirm_for(quickest_restart);
+    co_return true;
+  }
+  if (now.names.empty()) co_return true;
+
+  const std::string& model = request.prompt.model;
+  // Isolation was arranged for the engine that was known.
+  if (request.tenant != nullptr && known != nullptr && known->engine != now.engine) co_return false;
+  if (now.lists(model)) co_return true;
+  if (known != nullptr) co_return !known->lists(model) && known->names.front() == now.names.front();
+  // It has joined since the request began, or has come up since its last probe.
+  const runtime::Directory& directory = request.snapshot->directory;
+  co_return !directory.lists(request.lease->pool(), model) && directory.lists(request.lease->pool(), now.names.front());
+}
+
+}  // namespace warmroute::proxy
