@@ -7,7 +7,7 @@
 
 #include "net/loop.hpp"
 #include "runtime/isolation.hpp"
-#include "watch/prober.hpp"
+#include "watch/release_probe.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -17,7 +17,9 @@ net::Task<> ask_about_isolation(const config::Settings* settings, config::Pool p
   watch::Prober prober(backend);
   const auto listing = co_await prober.get("/v1/models");
   if (watch::is_ok(listing)) {
-    const auto models = wire::parse_model_list(listing->body);
+    auto models = wire::parse_model_list(listing->body);
+    watch::ReleaseProbe release;
+    if (models) co_await release.complete(prober, *models);
     trouble.set_value(runtime::isolation_trouble(*settings, pool, models ? *models : std::vector<wire::ModelEntry>()));
   } else {
     trouble.set_value(fmt::format("GET /v1/models failed ({}), so it is unknown whether it can isolate tenants",

@@ -86,6 +86,7 @@ class Replica : public std::enable_shared_from_this<Replica> {
       return send_json(client, render_prompt(Api::text, body, settings_));
     if (method == "POST" && path == "/tokenize") return send_json(client, tokenize_prompt(body, settings_));
     if (method == "GET" && path == "/health") return send(client, 200, "", "text/plain");
+    if (method == "GET" && path == "/version") return send(client, 200, R"({"version":"0.32.0+emulated"})");
     if (method == "GET" && path == "/v1/models") {
       return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
     }

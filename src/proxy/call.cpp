@@ -70,7 +70,7 @@ Call::PoolChoice Call::choose_pool(Fingerprint& prompt, Pools except) {
     auto choice = allowed_pool(prompt, passed);
     if (!choice) return refusal.value_or(choice.error());
     if (separation_in(**choice, work, context_.snapshot, prompt.pinned_to).possible) return choice;
-    if (!refusal) refusal = cannot_separate(**choice, work);
+    if (!refusal) refusal = cannot_separate(**choice, work, context_.snapshot);
     if (std::ranges::count(passed, *choice) > 0) return *refusal;
     passed.push_back(*choice);
   }

@@ -13,7 +13,7 @@ constexpr std::size_t remembered_names_max = 16'384;
 }  // namespace
 
 ListedReplica::ListedReplica(const ReplicaListing& listing) : key(listing.key) {
-  if (!listing.models.empty()) engine = listing.models.front().engine;
+  if (!listing.models.empty()) build = listing.models.front().build;
   for (const wire::ModelEntry& model : listing.models) {
     names.push_back(model.id);
     names.insert(names.end(), model.aliases.begin(), model.aliases.end());
@@ -41,7 +41,7 @@ void Directory::add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing
       if (pools.empty() || pools.back() != pool.get()) pools.push_back(pool.get());
       ever_listed_.insert(hash_bytes(name));
     }
-    if (!replica.models.empty()) entry.engines.insert(entry.replicas.back().engine);
+    if (!replica.models.empty()) entry.builds.insert(entry.replicas.back().build);
     entry.census.count(replica);
     all_.count(replica);
   }

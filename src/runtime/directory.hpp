@@ -16,8 +16,6 @@ namespace warmroute::runtime {
 
 class Pool;
 
-using wire::Engine;
-
 struct ReplicaListing {
   Hash key = 0;
   std::vector<wire::ModelEntry> models;  // empty until it has listed any
@@ -30,7 +28,7 @@ struct ListedReplica {
   [[nodiscard]] bool lists(std::string_view model) const;
 
   Hash key;
-  Engine engine = Engine::unknown;
+  wire::EngineBuild build;
   std::vector<std::string> names;  // the first answers requests that name no model
 };
 
@@ -57,7 +55,7 @@ class Directory {
 
   [[nodiscard]] std::span<const ListedReplica> replicas_of(const Pool& pool) const;
   // Of the replicas that have listed models.
-  [[nodiscard]] const std::set<Engine>& engines_of(const Pool& pool) const { return entry_of(pool).engines; }
+  [[nodiscard]] const std::set<wire::EngineBuild>& builds_of(const Pool& pool) const { return entry_of(pool).builds; }
   [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
   [[nodiscard]] bool lists_any(const Pool& pool) const;
   // A pool that lists nothing serves the model of its own name.
@@ -79,7 +77,7 @@ class Directory {
   };
   struct Entry {
     std::vector<ListedReplica> replicas;
-    std::set<Engine> engines;
+    std::set<wire::EngineBuild> builds;
     Census census;
   };
 

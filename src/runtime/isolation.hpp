@@ -13,14 +13,23 @@ inline constexpr std::string_view isolation_advice =
     "cache, set the pool's tenant_isolation to off, and if they are of an unknown kind that honours cache_salt, to "
     "salt";
 
+inline constexpr std::string_view upgrade_advice =
+    "Use vLLM 0.27 or SGLang 1.0 or later, and let the gateway reach its /version or /server_info";
+
 // Whether any two tenants are meant to have separate caches.
 bool separates_caches(const config::Settings& settings);
 
 // Whether two such tenants can send text to this replica of the pool.
 bool must_isolate(const config::Settings& settings, const config::Pool& pool, const ListedReplica& replica);
 
-// Whether the replica gets a salt that it heeds on at least some routes.
-bool heeds_salt(const config::Pool& pool, Engine engine);
+// Where the salt reaches a replica's cache.
+enum class Salting : std::uint8_t {
+  nowhere,
+  oldest_routes,  // chat, completions and Responses
+  known_routes,   // all on which its kind of engine is known to heed one
+};
+
+Salting salting_of(const config::Pool& pool, const wire::EngineBuild& build);
 
 // What isolation costs on a replica of this pool that lists these models. Empty for nothing.
 std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,

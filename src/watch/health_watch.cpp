@@ -7,6 +7,7 @@
 #include "runtime/isolation.hpp"
 #include "telemetry/log.hpp"
 #include "watch/prober.hpp"
+#include "watch/release_probe.hpp"
 #include "watch/replica_watch.hpp"
 
 namespace warmroute::watch {
@@ -28,7 +29,7 @@ Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
 
 // Some engines put the time of asking in their entries, so not all of an entry counts as a change.
 bool same_names(const wire::ModelEntry& left, const wire::ModelEntry& right) {
-  return left.id == right.id && left.aliases == right.aliases && left.engine == right.engine;
+  return left.id == right.id && left.aliases == right.aliases && left.build == right.build;
 }
 
 class HealthWatch {
@@ -40,7 +41,7 @@ class HealthWatch {
     const std::uint64_t lost_before = prober_.lost_connections();
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
-    const std::string listing_trouble = read_listing(listing);
+    const std::string listing_trouble = co_await read_listing(listing);
     auto health = co_await prober_.get("/health");
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
@@ -80,14 +81,16 @@ class HealthWatch {
   }
 
   // Returns what is wrong with the listing, if anything. The last good one stays in force.
-  std::string read_listing(const Prober::Answer& listing) {
-    if (!is_ok(listing)) return "GET /v1/models failed: " + describe(listing);
+  net::Task<std::string> read_listing(const Prober::Answer& listing) {
+    if (!is_ok(listing)) co_return "GET /v1/models failed: " + describe(listing);
     auto models = wire::parse_model_list(listing->body);
-    if (!models) return "GET /v1/models: " + models.error().message;
+    if (!models) co_return "GET /v1/models: " + models.error().message;
+    if (list_is_stale_) release_ = {};
+    co_await release_.complete(prober_, *models);
     const bool changed = !std::ranges::equal(*models, models_, same_names);
     models_ = std::move(*models);
     if (changed) runtime_.set_models(pool_, backend_, models_);
-    return "";
+    co_return "";
   }
 
   [[nodiscard]] std::string probe_advice(const char* path, const Prober::Answer& answer) const {
@@ -113,6 +116,7 @@ class HealthWatch {
   runtime::Pool& pool_;
   const runtime::Backend& backend_;
   Prober prober_;
+  ReleaseProbe release_;
   std::vector<wire::ModelEntry> models_;
   bool list_is_stale_ = false;
   bool was_up_ = false;

@@ -1,26 +1,24 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/result.hpp"
+#include "wire/engine_build.hpp"
 
 namespace warmroute::wire {
 
 inline constexpr std::size_t model_names_max = 4096;  // ids and aliases together
 inline constexpr std::size_t model_name_bytes_max = 1024;
 
-enum class Engine : std::uint8_t { unknown, vllm, sglang, llama_cpp };
-
 struct ModelEntry {
   std::string id;
   std::vector<std::string> aliases;  // other names that the engine accepts
   std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
-  Engine engine = Engine::unknown;
+  EngineBuild build{};               // a list does not tell the release
 
   bool operator==(const ModelEntry&) const = default;
 };

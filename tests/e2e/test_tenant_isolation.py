@@ -87,6 +87,43 @@ def test_the_salt_is_enough_where_it_is_heeded_or_not_needed(engines, start, own
     assert sent == body | {"cache_salt": sent["cache_salt"]}
 
 
+@pytest.mark.parametrize(
+    ("owner", "release", "pool", "statuses"),
+    [
+        ("vllm", "0.27.0rc1.dev5+cpu", {}, [200, 200]),
+        ("vllm", "0.26.0", {}, [200, 403]),
+        ("vllm", "0.8.5.post1", {}, [403, 403]),
+        ("vllm", "dev", {}, [200, 403]),
+        ("vllm", "0.1.dev9", {"tenant_isolation": "salt"}, [200, 200]),
+        ("sglang", "1.0.1", {}, [200, 200]),
+        ("sglang", "0.5.23", {}, [200, 403]),
+        ("sglang", "0.4.10", {}, [403, 403]),
+    ],
+)
+def test_a_release_serves_only_the_routes_on_which_it_has_a_salt(engines, start, owner, release, pool, statuses):
+    fleet = engines(owner)
+    fleet.engines[0].release = release
+    gateway = start(fleet.urls, pool)
+
+    replies = [send(gateway, chat_body(max_tokens=1), path) for path in (CHAT, "/v1/messages")]
+
+    assert [reply.status for reply in replies] == statuses
+    assert (b"Use vLLM 0.27 or SGLang 1.0" in replies[1].body) == (403 in statuses)
+    assert fleet.request_counts() == [statuses.count(200)]
+
+
+def test_a_restart_into_an_older_release_is_noticed(stack, engines, start):
+    (first,) = engines("vllm").engines
+    gateway = start([first.url])
+    first.stop()
+    wait_until(lambda: "probe_failed" in json.dumps(gateway.status()["warnings"]), "a failed probe")
+    second = MockEngine(Exchange.reply, port=first.port, release="0.26.0")
+    stack.callback(second.stop)
+    wait_until(lambda: "release is old" in json.dumps(gateway.status()["warnings"]), "the warning")
+
+    assert send(gateway, chat_body(max_tokens=1), "/v1/messages").status == 403
+
+
 def test_a_container_serves_only_one_caches_tenants(engines, start):
     fleet = engines("none")
     fleet.engines[0].probe_handler = lambda each: each.reply(b"", 200 if each.request.target == "/ping" else 404)

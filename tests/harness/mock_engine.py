@@ -26,7 +26,8 @@ from harness.messages import (
 from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S
 
-PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props")
+RELEASE_PROBES = ("/version?probe", "/server_info?probe")
+PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props", *RELEASE_PROBES)
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})
 DONE_EVENT = encode_event(b"[DONE]")
@@ -73,10 +74,13 @@ Handler = Callable[[Exchange], None]
 
 
 class MockEngine:
-    def __init__(self, handler: Handler, models: Sequence[str] = ("mock",), port: int | None = None) -> None:
+    def __init__(
+        self, handler: Handler, models: Sequence[str] = ("mock",), port: int | None = None, release: str = "1.0.1"
+    ) -> None:
         self.handler = handler
         self.models = models
         self.owner = "vllm"  # the kind of engine that it passes for
+        self.release = release
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
         self.metrics: bytes | None = None
@@ -136,6 +140,8 @@ class MockEngine:
             card = {"object": "model", "owned_by": self.owner, "max_model_len": 4096}
             cards = [{"id": name, **card} for name in self.models]
             exchange.reply({"object": "list", "data": cards})
+        elif exchange.request.target in RELEASE_PROBES:
+            exchange.reply({"version": self.release})
         elif exchange.request.target == "/metrics" and self.metrics is not None:
             exchange.reply(self.metrics)
         else:

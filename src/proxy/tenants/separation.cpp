@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "proxy/problems.hpp"
 #include "proxy/tenants/screen.hpp"
@@ -12,7 +13,8 @@
 namespace warmroute::proxy {
 namespace {
 
-using runtime::Engine;
+using runtime::Salting;
+using wire::Engine;
 
 // Where the salt reaches the cache, by the engines' source. They accept and ignore it elsewhere.
 constexpr auto vllm_salted_paths = std::to_array<std::string_view>(
@@ -20,17 +22,23 @@ constexpr auto vllm_salted_paths = std::to_array<std::string_view>(
      "/v2/rerank", "/rerank", "/v1/score", "/score", "/classify", "/pooling", "/inference/v1/generate"});
 constexpr auto sglang_salted_paths = std::to_array<std::string_view>(
     {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/generate"});
+constexpr auto oldest_salted_paths =
+    std::to_array<std::string_view>({"/v1/chat/completions", "/v1/completions", "/v1/responses"});
 // Where llama.cpp obeys cache_prompt. Its own /completions does too, but tells which slot held a similar prompt.
 constexpr auto llama_uncached_paths = std::to_array<std::string_view>(
     {"/v1/chat/completions", "/chat/completions", "/v1/completions", "/v1/responses", "/responses"});
 
 enum class Means : std::uint8_t { own_cache, no_reuse, none };
 
-Means means_of(Engine engine, const config::Pool& pool, const Work& work) {
+Means means_of(const wire::EngineBuild& build, const config::Pool& pool, const Work& work) {
+  const Engine engine = build.engine;
   if (!work.salted) return Means::none;
   const auto among = [&work](const auto& paths) { return std::ranges::find(paths, work.path) != paths.end(); };
   if (engine == Engine::llama_cpp) return among(llama_uncached_paths) ? Means::no_reuse : Means::none;
-  if (!runtime::heeds_salt(pool, engine)) return Means::none;
+  const Salting salting = runtime::salting_of(pool, build);
+  if (salting == Salting::nowhere || (salting == Salting::oldest_routes && !among(oldest_salted_paths))) {
+    return Means::none;
+  }
   const bool heeded =
       engine == Engine::unknown || (engine == Engine::vllm ? among(vllm_salted_paths) : among(sglang_salted_paths));
   return heeded ? Means::own_cache : Means::none;
@@ -54,9 +62,9 @@ Separation separation_in(const runtime::Pool& pool, const Work& work, const runt
   if (own == settings.pools.end()) return {.possible = false};
 
   // The usual case, which needs no look at each replica.
-  const auto& engines = snapshot.directory.engines_of(pool);
-  const auto is_salted = [&](Engine engine) { return means_of(engine, *own, work) == Means::own_cache; };
-  if (!engines.empty() && std::ranges::all_of(engines, is_salted)) return {};
+  const auto& builds = snapshot.directory.builds_of(pool);
+  const auto is_salted = [&](const auto& build) { return means_of(build, *own, work) == Means::own_cache; };
+  if (!builds.empty() && std::ranges::all_of(builds, is_salted)) return {};
 
   const bool listed = snapshot.directory.lists(pool, work.model);
   const bool any_listed = snapshot.directory.lists_any(pool);
@@ -65,7 +73,7 @@ Separation separation_in(const runtime::Pool& pool, const Work& work, const runt
   for (const runtime::ListedReplica& replica : snapshot.directory.replicas_of(pool)) {
     const bool serves = listed ? replica.lists(work.model) : !any_listed || !replica.names.empty();
     if (only == 0 ? !serves : replica.key != only) continue;
-    Means means = means_of(replica.engine, *own, work);
+    Means means = means_of(replica.build, *own, work);
     if (means != Means::own_cache && !runtime::must_isolate(settings, *own, replica)) means = Means::own_cache;
     if (means == Means::none) {
       all_may = false;
@@ -80,13 +88,21 @@ Separation separation_in(const runtime::Pool& pool, const Work& work, const runt
   return separation;
 }
 
-wire::Problem cannot_separate(const runtime::Pool& pool, const Work& work) {
+wire::Problem cannot_separate(const runtime::Pool& pool, const Work& work, const runtime::Snapshot& snapshot) {
   // Its engines may yet turn out to be of a kind that can.
   if (!pool.any_usable(work.model)) return refused(core::Refusal::no_replica, pool.name());
+  const auto& pools = snapshot.settings->pools;
+  const auto own = std::ranges::find(pools, pool.name(), &config::Pool::name);
+  const auto upgrade_helps = [&](const wire::EngineBuild& build) {
+    constexpr wire::Release latest{std::numeric_limits<std::uint32_t>::max()};
+    return means_of({.engine = build.engine, .release = latest}, *own, work) == Means::own_cache;
+  };
+  const bool is_old = own != pools.end() && std::ranges::any_of(snapshot.directory.builds_of(pool), upgrade_helps);
   constexpr std::size_t bytes_shown_max = 200;
-  return {403, "no_tenant_isolation",
-          fmt::format("The engines of pool \"{}\" cannot keep tenants' caches apart on {}. {}.", pool.name(),
-                      work.path.substr(0, bytes_shown_max), runtime::isolation_advice)};
+  return {
+      403, "no_tenant_isolation",
+      fmt::format("The engines of pool \"{}\" cannot keep tenants' caches apart on {}. {}.", pool.name(),
+                  work.path.substr(0, bytes_shown_max), is_old ? runtime::upgrade_advice : runtime::isolation_advice)};
 }
 
 }  // namespace warmroute::proxy

@@ -27,6 +27,6 @@ struct Separation {
 // With a replica's key as `only`, the others are ignored.
 Separation separation_in(const runtime::Pool& pool, const Work& work, const runtime::Snapshot& snapshot, Hash only = 0);
 
-wire::Problem cannot_separate(const runtime::Pool& pool, const Work& work);
+wire::Problem cannot_separate(const runtime::Pool& pool, const Work& work, const runtime::Snapshot& snapshot);
 
 }  // namespace warmroute::proxy
