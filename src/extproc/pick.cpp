@@ -18,6 +18,12 @@ namespace {
 
 constexpr Duration look_up_poll = 5ms;
 
+wire::Problem wrong_replica() {
+  return {503, "destination_ignored",
+          "Envoy sent the request to a replica of another model. Its cluster must use only the destination that the "
+          "picker gives, with no fallback to other hosts."};
+}
+
 }  // namespace
 
 Pick::Pick(proxy::Worker& worker, Addresses& addresses, Channel& channel)
@@ -154,9 +160,30 @@ net::Task<> Pick::forward() {
   if (request_.tenant == nullptr) request_.body = {};  // a tenant's tells which salt to hide in an error
   const auto reply = co_await trip.await_head();
   if (!reply) co_return;
+  if (is_other_models(reply->served_by)) {
+    request_.fail(wrong_replica());
+    co_return;
+  }
   follow_envoy_to(reply->served_by);
   blocks_ = std::vector<Block>();
   co_await trip.relay(*reply, admission_.hides_usage());
+}
+
+// Whether Envoy has used a replica that is known to lack the model.
+bool Pick::is_other_models(const std::string& served) {
+  const runtime::Directory& directory = request_.snapshot->directory;
+  const std::string& model = request_.prompt.model;
+  if (served.empty() || served == destination_ || !directory.lists(*pool_, model)) return false;
+  bool lists_others = false;
+  for (const auto& pool : directory.pools()) {
+    const auto keys = addresses_.keys_at(*pool, std::span(&served, 1));
+    for (const runtime::ListedReplica& replica : directory.replicas_of(*pool)) {
+      if (!std::ranges::binary_search(keys, replica.key)) continue;
+      if (replica.lists(model)) return false;
+      lists_others = lists_others || !replica.names.empty();
+    }
+  }
+  return lists_others;
 }
 
 // Envoy may overrule us. The load and the prefix then belong to the replica that it chose, if that is the pool's.

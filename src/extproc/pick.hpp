@@ -31,6 +31,7 @@ class Pick : public boost::intrusive::list_base_hook<boost::intrusive::link_mode
   runtime::Pool* choose_pool();
   net::Task<bool> find_destination();
   net::Task<> forward();
+  bool is_other_models(const std::string& served);
   void follow_envoy_to(const std::string& served);
 
   Addresses& addresses_;

@@ -216,6 +216,17 @@ def test_a_stored_response_belongs_to_the_replica_that_envoy_says_has_served(sta
     assert {picker.request(later, RESPONSES).routed()[0][DESTINATION] for _ in range(3)} == {second}
 
 
+def test_a_reply_that_envoy_got_from_another_model_is_not_passed_on(start, fleet):
+    fleet.engines[1].models = ["another"]
+    stream = start().request()
+    stream.routed()
+
+    served = {"envoy.lb": {f"{DESTINATION}-served": address_of(fleet.engines[1])}}
+    stream.send(served, response_headers={"headers": {"headers": [{"key": ":status", "raw_value": b"200"}]}})
+
+    assert stream.refusal() == (503, "destination_ignored")
+
+
 def test_statuses_and_error_events_are_counted_as_the_proxy_counts_them(start):
     picker = start()
     error = encode_event({"error": {"message": "full", "code": 429}})
