@@ -13,7 +13,7 @@ pools:
       - http://127.0.0.1:8000
       - http://127.0.0.1:8001
     # If they want a key, name its variable. The service reads variables from /etc/warmroute/environment.
-    # api_key_env: ENGINE_KEY
+    # api_key_env: ENGINE_KEY  # clients must send it too, unless they are tenants
 
 # Keeps what is known of the caches across restarts.
 # state_file: /var/lib/warmroute/beliefs

@@ -50,7 +50,8 @@ need_packages() {
 need_build_tools() {
   need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" \
     libsimdjson-dev libxxhash-dev libzmq3-dev cppzmq-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
-    prometheus-cpp-dev libssl-dev libjs-chart.js libhiredis-dev libgrpc++-dev libprotobuf-dev protobuf-compiler:protoc "$@"
+    zlib1g-dev libzstd-dev prometheus-cpp-dev libssl-dev \
+    libjs-chart.js libhiredis-dev libgrpc++-dev libprotobuf-dev protobuf-compiler:protoc "$@"
 }
 
 need_package_tools() { need_build_tools dpkg-dev:dpkg-shlibdeps patchelf:patchelf "$@"; }

@@ -7,6 +7,7 @@ namespace warmroute::admin {
 namespace {
 
 constexpr std::size_t body_bytes_max = std::size_t{64} << 10U;
+constexpr std::size_t connections_max = 128;  // so that its callers cannot use up the descriptors of the client port
 
 net::Task<> refuse(net::ServerConnection& client, Denial denial) {
   std::string fields(reply_fields);
@@ -34,7 +35,7 @@ net::Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listene
   };
   net::ServerLimits limits;
   limits.body.bytes_max = body_bytes_max;
-  return net::serve(std::move(listener), std::move(guarded), limits);
+  return net::serve(std::move(listener), std::move(guarded), limits, connections_max);
 }
 
 }  // namespace warmroute::admin

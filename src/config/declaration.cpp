@@ -22,9 +22,11 @@ Type<Limits> limits() {
   return block<Limits>(
       "the limits",
       {
+          O("connections", &Limits::connections_max, integer(0, 10'000'000),
+            "Connections to the client port; 0 for half of the file descriptors, up to 100,000"),
           O("head_size", &Limits::head_bytes_max, byte_size(kib, 64 * kib), "A request's line and headers"),
           O("head_timeout", &Limits::head_timeout, timeout, "For a request's line and headers to arrive"),
-          O("body_size", &Limits::body_bytes_max, byte_size(kib, gib), "A request's body"),
+          O("body_size", &Limits::body_bytes_max, byte_size(kib, gib), "A request's body, compressed and decompressed"),
           O("body_timeout", &Limits::body_timeout, timeout, "For a request's body to make progress"),
           O("all_bodies_size", &Limits::all_bodies_bytes_max, memory, "All request bodies in memory together"),
           O("index_size", &Limits::index_bytes_max, memory,
@@ -110,13 +112,16 @@ Type<TlsSettings> picker_tls() {
 
 Type<EndpointPicker> endpoint_picker() {
   using O = Option<EndpointPicker>;
-  return block<EndpointPicker>("the endpoint picker", {
-                                                          O("listen", &EndpointPicker::listen, host_port(),
-                                                            "Where Envoy's ext_proc filter connects")
-                                                              .required()
-                                                              .with_flag("endpoint_picker"),
-                                                          O("tls", &EndpointPicker::tls, picker_tls(), "TLS for Envoy"),
-                                                      });
+  return block<EndpointPicker>(
+      "the endpoint picker",
+      {
+          O("listen", &EndpointPicker::listen, host_port(), "Where Envoy's ext_proc filter connects")
+              .required()
+              .with_flag("endpoint_picker"),
+          O("tls", &EndpointPicker::tls, picker_tls(), "TLS for Envoy"),
+          O("trust_network", &EndpointPicker::trust_network, boolean(),
+            "Only Envoy can reach that port, so it may be told pools' keys without a certificate"),
+      });
 }
 
 Type<ResponseCache> response_cache() {
@@ -253,6 +258,8 @@ Type<Pool> pool() {
               .with_flag(),
           O("api_key_env", &Pool::api_key, secret_from_variable(), "The variable that holds the engines' API key"),
           O("api_key_file", &Pool::api_key, secret_from_file(), "The file that holds the engines' API key"),
+          O("lend_api_key", &Pool::lend_api_key, boolean(),
+            "Use that key for every client, even one that has shown no key"),
           O("tls", &Pool::tls, backend_tls(), "How https:// backends are reached"),
       });
 }
@@ -276,7 +283,7 @@ Type<Settings> settings() {
           O("salt_secret_env", &Settings::salt_secret, secret_from_variable(),
             "The variable that holds the secret behind tenants' cache salts; their keys unless given"),
           O("salt_secret_file", &Settings::salt_secret, secret_from_file(), "The file that holds that secret"),
-          O("allow_paths", &Settings::allow_paths, list(url_path()), "Engines' control paths that clients may call")
+          O("allow_paths", &Settings::allow_paths, list(url_path()), "Paths to forward beside the known routes")
               .with_flag("allow_path"),
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")
               .with_flag(),

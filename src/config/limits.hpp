@@ -8,6 +8,7 @@ namespace warmroute::config {
 
 // The `limits` block. The initial values are the defaults.
 struct Limits {
+  std::uint32_t connections_max = 0;  // 0 goes by the limit on file descriptors
   std::uint64_t head_bytes_max = std::uint64_t{64} << 10U;
   Duration head_timeout = 10s;
   std::uint64_t body_bytes_max = std::uint64_t{64} << 20U;

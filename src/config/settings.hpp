@@ -86,6 +86,7 @@ struct Pool {
   std::uint64_t keep_warm_bytes_max = std::uint64_t{64} << 20U;
   KubernetesService kubernetes{};
   Url dns{};  // no host for none
+  bool lend_api_key = false;
 
   [[nodiscard]] bool discovers() const { return !kubernetes.name.empty() || !dns.address.host.empty(); }
   bool operator==(const Pool&) const = default;
@@ -94,6 +95,7 @@ struct Pool {
 struct EndpointPicker {
   HostPort listen;  // no host for none
   TlsSettings tls;
+  bool trust_network = false;
 
   [[nodiscard]] bool enabled() const { return !listen.host.empty(); }
   bool operator==(const EndpointPicker&) const = default;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "proxy/disclosure.hpp"
+
 namespace warmroute::extproc {
 namespace {
 
@@ -60,9 +62,9 @@ net::Task<net::Status> EnvoyClient::read_head() {
   co_return net::Status();
 }
 
-net::Task<Result<net::Body, net::Fault>> EnvoyClient::read_body() {
+net::Task<Result<net::Body, net::Fault>> EnvoyClient::read_body(Hash holder) {
   if (request_.content_length > limits_.body.bytes_max) co_return net::Fault::body_too_large;
-  net::Body body{.claim = net::ByteBudget::Claim(limits_.body.budget)};
+  net::Body body{.claim = net::ByteBudget::Claim(limits_.body.budget, holder)};
   Time deadline;
   for (std::size_t progress_at_bytes = 0; request_end_ == Ending::not_yet;) {
     // A trickle is no progress, or it could hold its share of the budget for ever.
@@ -115,6 +117,7 @@ void EnvoyClient::begin_reply(unsigned status, std::string_view /*reason*/, std:
                               std::optional<std::uint64_t> length) {
   status_ = status;
   fields_ = fields;
+  if (proxy::may_refuse_credentials(status)) fields_ = proxy::without_own_fields(fields);
   if (relayed_ != nullptr && length) net::append_field(fields_, "content-length", std::to_string(*length));
 }
 

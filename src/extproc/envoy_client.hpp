@@ -29,7 +29,7 @@ class EnvoyClient final : public net::Replier {
   net::Task<net::Status> read_head();
   [[nodiscard]] bool is_full_duplex() const { return full_duplex_; }
   [[nodiscard]] const std::optional<std::vector<std::string>>& subset_hint() const { return subset_hint_; }
-  net::Task<Result<net::Body, net::Fault>> read_body();
+  net::Task<Result<net::Body, net::Fault>> read_body(Hash holder);
   // `head` is in HTTP/1.1.
   net::Task<net::Status> send_request(std::string_view head, std::string_view body, std::string_view destination);
 

@@ -7,11 +7,6 @@
 namespace warmroute::extproc {
 namespace {
 
-bool is_open_to_others(const config::EndpointPicker& picker) {
-  const std::string& host = picker.listen.host;
-  return picker.tls.ca_file.empty() && host != "localhost" && host != "::1" && !host.starts_with("127.");
-}
-
 std::string bypassed(const config::Settings& settings, const config::Pool& own, const runtime::Pool& pool) {
   std::vector<std::string_view> names;
   if (own.response_cache.ttl > Duration::zero()) names.emplace_back("response_cache");
@@ -46,11 +41,6 @@ void warn_of_gaps(const runtime::Snapshot& snapshot) {
     runtime::Pool* pool = snapshot.directory.pool_named(own.name);
     if (pool == nullptr) continue;
     pool->set_warning("not_through_picker", bypassed(settings, own, *pool));
-    const bool tells_key = !own.api_key.empty() && is_open_to_others(settings.endpoint_picker);
-    pool->set_warning("picker_tells_key", tells_key
-                                              ? "whoever reaches the endpoint picker's port can learn this pool's "
-                                                "key; set endpoint_picker.tls.client_ca_file"
-                                              : "");
   }
 }
 

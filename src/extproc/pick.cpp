@@ -4,11 +4,14 @@
 
 #include "extproc/gaps.hpp"
 #include "extproc/return_trip.hpp"
+#include "proxy/body_coding.hpp"
 #include "proxy/control_paths.hpp"
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/finish.hpp"
+#include "proxy/intake.hpp"
 #include "proxy/kv_binding.hpp"
+#include "proxy/pool_keys.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/replica_check.hpp"
 #include "proxy/tenants/steps.hpp"
@@ -33,31 +36,30 @@ Pick::Pick(proxy::Worker& worker, Addresses& addresses, Channel& channel)
 
 net::Task<> Pick::run() {
   bool going = co_await read();
-  going = going && screen() && admit();
+  going = going && screen();
+  if (going && proxy::has_coded_body(request_)) going = co_await proxy::decode_body(request_);
+  going = going && proxy::screen_for_tenant(request_) && admit();
   if (going) going = co_await find_destination();
   if (going) co_await forward();
   co_await proxy::finish(request_);
 }
 
 net::Task<bool> Pick::read() {
-  auto status = co_await envoy_.read_head();
-  if (status && envoy_.is_full_duplex()) {
-    auto body = co_await envoy_.read_body();
-    if (body) {
-      request_.body = std::move(*body);
-    } else {
-      status = body.error();
-    }
-  }
+  const auto head = co_await envoy_.read_head();
   request_.started_at = Clock::now();
   request_.snapshot = request_.worker.snapshot();
-  const auto tenant = proxy::authenticate(envoy_.request(), request_.bytes(), request_.settings());
-  if (tenant) request_.tenant = *tenant;
-  request_.make_call();
-  if (!status) co_return refuse_unread(status.error());
-  if (!envoy_.is_full_duplex()) co_return request_.fail(wrong_body_mode());
-  if (!envoy_.request().target.starts_with('/')) co_return request_.fail(proxy::bad_target());
-  co_return tenant || request_.fail(tenant.error());
+  const bool is_usable = head && envoy_.is_full_duplex() && envoy_.request().target.starts_with('/');
+  if (!is_usable) {
+    request_.make_call();
+    if (!head) co_return refuse_unread(head.error());
+    co_return request_.fail(envoy_.is_full_duplex() ? proxy::bad_target() : wrong_body_mode());
+  }
+  if (!proxy::check_caller(request_)) co_return false;
+  auto body = co_await envoy_.read_body(request_.tenant == nullptr ? 0 : request_.tenant->id());
+  request_.started_at = Clock::now();
+  if (!body) co_return refuse_unread(body.error());
+  request_.body = std::move(*body);
+  co_return proxy::confirm_caller(request_);
 }
 
 bool Pick::refuse_unread(net::Fault fault) {
@@ -74,7 +76,7 @@ bool Pick::screen() {
     return false;
   }
   const auto refusal = proxy::refuse_control_path(request_.call->request(), request_.settings().allow_paths);
-  return refusal ? request_.fail(*refusal) : proxy::screen_for_tenant(request_);
+  return !refusal || request_.fail(*refusal);
 }
 
 bool Pick::admit() {
@@ -148,7 +150,8 @@ net::Task<> Pick::forward() {
       .target = call.target(backend),
       .body_bytes = request_.bytes().size(),
       .uncompressed = request_.reads_reply() || admission_.hides_usage(),
-      .without_credentials = proxy::withholds_credentials(envoy_.request(), request_.settings())};
+      .without_credentials = proxy::withholds_credentials(envoy_.request(), request_.settings()),
+      .may_use_key = proxy::is_vouched_for(request_)};
   const std::string head = proxy::upstream_head(call.request(), forwarding, net::Origin(backend.url), backend);
 
   ReturnTrip trip(request_, envoy_, channel_);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "net/loop.hpp"
+
 namespace warmroute::net {
 namespace {
 
@@ -10,23 +12,56 @@ constexpr std::size_t parked_bytes_max = 1024;
 constexpr unsigned reads_per_turn = 4;
 constexpr std::size_t bytes_per_read_max = std::size_t{512} << 10U;
 
-// Progress is a thousandth more of a body, so that a trickle cannot keep a large one in memory for ever.
-class BodyDeadline {
- public:
-  Time after(std::size_t received_bytes, Duration patience) {
-    if (received_bytes >= progress_at_bytes_) {
-      progress_at_bytes_ = received_bytes + (received_bytes / 1000) + 1;
-      deadline_ = Clock::now() + patience;
-    }
-    return deadline_;
+constexpr Duration stall_time = 1s;
+constexpr Duration stall_look_interval = 250ms;
+constexpr Duration room_patience = 2s;
+constexpr Duration room_look_interval = 50ms;
+
+// When a body last grew by a given part of itself.
+struct Growth {
+  void note(std::size_t bytes, std::size_t part, Time now) {
+    if (bytes < next_bytes) return;
+    next_bytes = bytes + (bytes / part) + 1;
+    at = now;
   }
 
- private:
-  std::size_t progress_at_bytes_ = 0;
-  Time deadline_;
+  std::size_t next_bytes = 0;
+  Time at;
 };
 
 }  // namespace
+
+// A trickle is no progress, or it could keep a large body in memory for ever. When memory is short, it takes more.
+class MessageReader::Pace {
+ public:
+  explicit Pace(Duration patience) : patience_(patience) {}
+
+  Pace& at(std::size_t received_bytes) {
+    const Time now = Clock::now();
+    some_.note(received_bytes, 1000, now);
+    brisk_.note(received_bytes, 16, now);
+    return *this;
+  }
+  // The time that it waited for room is not its sender's fault.
+  void restart() { some_ = brisk_ = {}; }
+
+  [[nodiscard]] Time deadline() const { return some_.at + patience_; }
+  [[nodiscard]] bool is_stalled(Time now) const { return now - brisk_.at >= stall_time; }
+
+ private:
+  Duration patience_;
+  Growth some_;
+  Growth brisk_;
+};
+
+Task<bool> wait_for_room(const ByteBudget::Claim& claim) {
+  for (const Time end = Clock::now() + room_patience; !claim.fits();) {
+    const Time now = Clock::now();
+    if (now >= end || !claim.ask_for_room(now + stall_look_interval + room_look_interval)) co_return false;
+    co_await sleep_for(room_look_interval);
+  }
+  co_return true;
+}
 
 Task<Status> MessageReader::read_head(Parser::Expect expect, std::size_t bytes_max, Time deadline, Duration patience) {
   // A peer's messages tend to be alike, so this usually takes a whole one in one read.
@@ -94,20 +129,34 @@ void MessageReader::unpark() {
   parked_.clear();
 }
 
-Task<Result<Body, Fault>> MessageReader::read_whole_body(const BodyLimits& limits) {
+Task<Result<Body, Fault>> MessageReader::read_whole_body(const BodyLimits& limits, Hash holder) {
   const auto length = head().content_length;
-  return length && !done() ? read_sized_body(*length, limits) : read_unsized_body(limits);
+  return length && !done() ? read_sized_body(*length, limits, holder) : read_unsized_body(limits, holder);
+}
+
+Task<Status> MessageReader::receive_body(Pace& pace, const ByteBudget::Claim& claim, std::size_t bytes) {
+  for (;;) {
+    const Time now = Clock::now();
+    if (pace.is_stalled(now) && claim.is_in_the_way(now)) co_return Fault::no_memory_for_body;
+    const Time deadline = std::min(pace.deadline(), now + stall_look_interval);
+    const auto received = co_await receive(deadline, bytes);
+    if (received || received.error() != Fault::timed_out || deadline == pace.deadline()) co_return received;
+  }
 }
 
 // The body stays where it was received. The budget is charged for bytes that came, not for bytes promised.
-Task<Result<Body, Fault>> MessageReader::read_sized_body(std::uint64_t length, const BodyLimits& limits) {
+Task<Result<Body, Fault>> MessageReader::read_sized_body(std::uint64_t length, const BodyLimits& limits, Hash holder) {
   if (length > limits.bytes_max) co_return Fault::body_too_large;
-  Body body{.claim = ByteBudget::Claim(limits.budget)};
-  BodyDeadline deadline;
+  Body body{.claim = ByteBudget::Claim(limits.budget, holder)};
+  Pace pace(limits.patience);
   for (unpark();;) {
-    if (!body.claim.grow_to(std::min<std::size_t>(input_.size(), length))) co_return Fault::no_memory_for_body;
+    if (!body.claim.grow_to(std::min<std::size_t>(input_.size(), length))) {
+      const bool has_room = co_await wait_for_room(body.claim);
+      if (!has_room) co_return Fault::no_memory_for_body;
+      pace.restart();
+    }
     if (input_.size() >= length) break;
-    const auto received = co_await receive(deadline.after(input_.size(), limits.patience), length - input_.size());
+    const auto received = co_await receive_body(pace.at(input_.size()), body.claim, length - input_.size());
     if (!received) co_return received.error();
   }
   if (const auto progress = parser_.feed({input_.data(), length}); !progress) co_return progress.error();
@@ -118,18 +167,22 @@ Task<Result<Body, Fault>> MessageReader::read_sized_body(std::uint64_t length, c
   co_return body;
 }
 
-Task<Result<Body, Fault>> MessageReader::read_unsized_body(const BodyLimits& limits) {
-  Body body{.claim = ByteBudget::Claim(limits.budget)};
+Task<Result<Body, Fault>> MessageReader::read_unsized_body(const BodyLimits& limits, Hash holder) {
+  Body body{.claim = ByteBudget::Claim(limits.budget, holder)};
   if (done()) co_return body;
-  for (BodyDeadline deadline;;) {
+  for (Pace pace(limits.patience);;) {
     const auto piece = take_body();
     if (!piece) co_return piece.error();
     const std::size_t size = body.bytes.size() + piece->size();
     if (size > limits.bytes_max) co_return Fault::body_too_large;
-    if (!body.claim.grow_to(size)) co_return Fault::no_memory_for_body;
     body.bytes.append(*piece);
+    if (!body.claim.grow_to(size)) {
+      const bool has_room = co_await wait_for_room(body.claim);
+      if (!has_room) co_return Fault::no_memory_for_body;
+      pace.restart();
+    }
     if (done()) co_return body;
-    const auto received = co_await receive(deadline.after(size, limits.patience));
+    const auto received = co_await receive_body(pace.at(size), body.claim, read_bytes_);
     if (!received) co_return received.error();
   }
 }

@@ -22,6 +22,9 @@ struct BodyLimits {
   ByteBudget* budget = nullptr;
 };
 
+// For a claim that does not fit: has stalled uploads give way, and tells whether it fits after that.
+Task<bool> wait_for_room(const ByteBudget::Claim& claim);
+
 // Reads the HTTP messages of one stream, one after another.
 class MessageReader {
  public:
@@ -39,7 +42,7 @@ class MessageReader {
   Task<Status> receive(Time deadline) { return receive(deadline, read_bytes_); }
 
   // `limits` must outlive the task.
-  Task<Result<Body, Fault>> read_whole_body(const BodyLimits& limits);
+  Task<Result<Body, Fault>> read_whole_body(const BodyLimits& limits, Hash holder = 0);
 
   [[nodiscard]] bool done() const { return parser_.done(); }
   [[nodiscard]] bool has_unread_input() const { return !input_.empty() || !parked_.empty(); }
@@ -47,10 +50,13 @@ class MessageReader {
   void park();
 
  private:
+  class Pace;
+
   Task<Status> receive(Time deadline, std::size_t bytes);
+  Task<Status> receive_body(Pace& pace, const ByteBudget::Claim& claim, std::size_t bytes);
   void unpark();
-  Task<Result<Body, Fault>> read_sized_body(std::uint64_t length, const BodyLimits& limits);
-  Task<Result<Body, Fault>> read_unsized_body(const BodyLimits& limits);
+  Task<Result<Body, Fault>> read_sized_body(std::uint64_t length, const BodyLimits& limits, Hash holder);
+  Task<Result<Body, Fault>> read_unsized_body(const BodyLimits& limits, Hash holder);
 
   static constexpr std::size_t read_bytes_min = std::size_t{8} << 10U;
   static constexpr std::size_t read_bytes_max = std::size_t{128} << 10U;

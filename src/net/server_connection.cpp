@@ -1,22 +1,82 @@
 #include "net/server_connection.hpp"
 
 #include <fmt/compile.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
+
+#include <list>
 
 #include "net/loop.hpp"
 
 namespace warmroute::net {
 namespace {
 
+constexpr std::uint64_t skipped_bytes_max = std::uint64_t{1} << 20U;
+
+Hash source_of(int descriptor) {
+  union {
+    sockaddr any;
+    sockaddr_in v4;
+    sockaddr_in6 v6;
+  } peer{.v6 = {}};
+  socklen_t size = sizeof peer;
+  if (::getpeername(descriptor, &peer.any, &size) != 0) return 0;
+  if (peer.any.sa_family == AF_INET)
+    return hash_bytes({reinterpret_cast<const char*>(&peer.v4.sin_addr), sizeof(in_addr)});
+  const std::string_view address(reinterpret_cast<const char*>(&peer.v6.sin6_addr), sizeof(in6_addr));
+  return hash_bytes(IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr) ? address.substr(12) : address.substr(0, 8));
+}
+
 bool expects_continue(const Head& request) {
   return request.http11 && equals_ignoring_case(request.fields.find("expect").value_or(""), "100-continue");
 }
 
-Task<> serve_connection(Descriptor descriptor, Handler handler, ServerLimits limits) {
+// A connection's place among those of a plain server, which are in the order of their last requests.
+class Place {
+ public:
+  using Line = std::list<Place*>;
+
+  Place(ServerConnection& client, std::shared_ptr<Line> line, std::size_t places_max)
+      : client_(client), line_(std::move(line)), at_(line_->insert(line_->end(), this)) {
+    if (line_->size() > places_max) line_->front()->give_up();
+  }
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+  ~Place() {
+    if (at_) line_->erase(*at_);
+  }
+
+  void renew() {
+    if (at_) line_->splice(line_->end(), *line_, *at_);
+  }
+
+ private:
+  void give_up() {
+    if (at_) line_->erase(*at_);
+    at_.reset();
+    client_.end_keep_alive();
+    client_.interrupt();
+  }
+
+  ServerConnection& client_;
+  std::shared_ptr<Line> line_;
+  std::optional<Line::iterator> at_;
+};
+
+Task<> serve_connection(Descriptor descriptor, Handler handler, ServerLimits limits, std::shared_ptr<Place::Line> line,
+                        std::size_t connections_max) {
   ServerConnection client(std::move(descriptor));
+  Place place(client, std::move(line), connections_max);
   do {
-    const auto body = co_await client.read_request(limits);
+    const auto head = co_await client.read_head(limits);
+    Result<Body, Fault> body;
+    if (head) {
+      body = co_await client.read_body();
+    } else {
+      body = head.error();
+    }
     if (body) {
+      place.renew();
       co_await handler(client, body->bytes.view());
     } else if (client.request_began()) {
       std::ignore = co_await client.reply(refusal_status(body.error()), "text/plain", to_string(body.error()));
@@ -27,27 +87,46 @@ Task<> serve_connection(Descriptor descriptor, Handler handler, ServerLimits lim
 
 }  // namespace
 
-ServerConnection::ServerConnection(Descriptor descriptor) : stream_(Socket(std::move(descriptor))) {}
+ServerConnection::ServerConnection(Descriptor descriptor)
+    : stream_(Socket(std::move(descriptor))), source_(source_of(stream_.socket().descriptor())) {}
 
-Task<Result<Body, Fault>> ServerConnection::read_request(const ServerLimits& limits) {
+Task<Status> ServerConnection::read_head(const ServerLimits& limits) {
   on_hangup(nullptr);
   limits_ = &limits;
   head_sent_ = keep_alive_ = reply_complete_ = ends_by_closing_ = false;
   const Time deadline =
       Clock::now() + (std::exchange(first_request_, false) ? limits.head_timeout : limits.idle_timeout);
-  const auto head =
-      co_await reader_.read_head(Parser::Expect::request, limits.head_bytes_max, deadline, limits.head_timeout);
-  if (!head) co_return head.error();
+  return reader_.read_head(Parser::Expect::request, limits.head_bytes_max, deadline, limits.head_timeout);
+}
 
+Task<Result<Body, Fault>> ServerConnection::read_body(Hash holder) {
+  const ServerLimits& limits = *limits_;
   if (!reader_.done() && request().content_length <= limits.body.bytes_max && expects_continue(request())) {
     const Pieces go_on{"HTTP/1.1 100 Continue\r\n\r\n"};
     const auto sent = co_await stream_.write(go_on, limits.write_patience);
     if (!sent) co_return sent.error();
   }
-  auto body = co_await reader_.read_whole_body(limits.body);
+  auto body = co_await reader_.read_whole_body(limits.body, holder);
   keep_alive_ = body && request().keep_alive;
   reader_.park();
   co_return body;
+}
+
+void ServerConnection::forgo_body() {
+  const Head& head = request();
+  const bool is_skippable = !head.chunked && head.content_length <= skipped_bytes_max && !expects_continue(head);
+  keep_alive_ = head.keep_alive && (reader_.done() || is_skippable);
+}
+
+Task<> ServerConnection::skip_body() {
+  const Time deadline = Clock::now() + limits_->head_timeout;
+  while (reusable() && !reader_.done()) {
+    keep_alive_ = static_cast<bool>(reader_.take_body());
+    if (!keep_alive_ || reader_.done()) break;
+    const auto received = co_await reader_.receive(deadline);
+    keep_alive_ = static_cast<bool>(received);
+  }
+  reader_.park();
 }
 
 Task<Status> Replier::reply(unsigned status, std::string_view content_type, std::string_view body,
@@ -119,14 +198,16 @@ unsigned refusal_status(Fault fault) {
     case Fault::timed_out: return 408;
     case Fault::body_too_large: return 413;
     case Fault::head_too_large: return 431;
+    case Fault::interrupted:
     case Fault::no_memory_for_body: return 503;
     default: return 400;
   }
 }
 
-Task<> serve(Listener listener, Handler handler, ServerLimits limits) {
+Task<> serve(Listener listener, Handler handler, ServerLimits limits, std::size_t connections_max) {
+  const auto line = std::make_shared<Place::Line>();
   const std::function accepted = [&](Descriptor client) {
-    spawn(serve_connection(std::move(client), handler, limits));
+    spawn(serve_connection(std::move(client), handler, limits, line, connections_max));
   };
   co_await accept_all(std::move(listener), accepted);
 }

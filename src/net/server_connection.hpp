@@ -22,15 +22,23 @@ struct ServerLimits {
 };
 
 // Our side of a client's connection: requests in, replies out.
-class ServerConnection final : public Replier {
+class ServerConnection : public Replier {
  public:
   explicit ServerConnection(Descriptor descriptor);
 
   // Before the first request, whose time-out then covers the handshake.
   void accept_tls(const TlsContext& context) { stream_.accept_tls(context); }
 
-  // Answers "Expect: 100-continue" itself. `limits` must outlive the exchange.
-  Task<Result<Body, Fault>> read_request(const ServerLimits& limits);
+  // The client's address, hashed. An IPv6 network counts as one.
+  [[nodiscard]] Hash source() const { return source_; }
+
+  // `limits` must outlive the exchange.
+  Task<Status> read_head(const ServerLimits& limits);
+  // Answers "Expect: 100-continue" itself. The memory counts against `holder`.
+  Task<Result<Body, Fault>> read_body(Hash holder = 0);
+  // In its place, before a refusal. If the body is small, skip_body() after the reply keeps the connection usable.
+  void forgo_body();
+  Task<> skip_body();
   [[nodiscard]] const Head& request() const override { return reader_.head(); }
   // After a failed read: whether there is a request to refuse, or the client merely went idle or away.
   [[nodiscard]] bool request_began() const { return reader_.began(); }
@@ -53,8 +61,10 @@ class ServerConnection final : public Replier {
 
   // The next reply to begin says "Connection: close".
   void end_keep_alive() { winding_down_ = true; }
-  // Fails the read_request of an idle connection, unless bytes have just come.
+  // Fails the read_head of an idle connection, unless bytes have just come.
   void stop_waiting();
+  // Fails every wait from now on.
+  void interrupt() { stream_.socket().interrupt(); }
 
  private:
   enum class Framing : std::uint8_t { no_body, as_is, chunked };
@@ -63,6 +73,7 @@ class ServerConnection final : public Replier {
 
   Stream stream_;
   MessageReader reader_{stream_};
+  Hash source_;
   const ServerLimits* limits_ = nullptr;
   std::string reply_head_;
   std::array<char, 18> chunk_header_{};
@@ -80,6 +91,7 @@ unsigned refusal_status(Fault fault);
 
 // A plain server on the current loop. The handler answers each request through the connection.
 using Handler = std::function<Task<>(ServerConnection& client, std::string_view body)>;
-Task<> serve(Listener listener, Handler handler, ServerLimits limits = {});
+// Past `connections_max`, the connection that has gone longest without a whole request is closed.
+Task<> serve(Listener listener, Handler handler, ServerLimits limits = {}, std::size_t connections_max = SIZE_MAX);
 
 }  // namespace warmroute::net

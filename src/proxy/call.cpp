@@ -36,7 +36,7 @@ wire::Problem unreadable_model() {
 }
 
 std::optional<Result<std::string, wire::Problem>> Call::answer() {
-  return answer_about_models(request(), context_.snapshot.directory, context_.tenant);
+  return answer_about_models(request(), context_.snapshot.directory, context_.tenant, context_.closed);
 }
 
 Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
@@ -81,6 +81,9 @@ Call::PoolChoice Call::allowed_pool(Fingerprint& prompt, Pools except) {
   // A call that only names what its tenant has stored needs no model.
   const bool unchecked = !is_limited(context_.tenant) || (pinned && (!*pinned || !route_.generates()));
   auto choice = pinned ? std::move(*pinned) : pool_for(prompt, except);
+  choice = context_.closed.avoid(std::move(choice), except, [&](Pools passed) {
+    return pinned ? PoolChoice(context_.closed.refusal) : pool_for(prompt, passed);
+  });
   if (unchecked) return choice;
   return within_limits(std::move(choice), prompt.model, *context_.tenant, context_.snapshot.directory);
 }

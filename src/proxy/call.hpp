@@ -8,6 +8,7 @@
 #include "net/head.hpp"
 #include "prompt/reader.hpp"
 #include "prompt/splice.hpp"
+#include "proxy/closed_pools.hpp"
 #include "runtime/runtime.hpp"
 #include "wire/error_body.hpp"
 #include "wire/reply_reader.hpp"
@@ -48,6 +49,7 @@ class Call {
     const runtime::Snapshot& snapshot;
     runtime::Runtime& runtime;
     const config::Tenant* tenant = nullptr;  // null without tenants
+    const ClosedPools& closed;
   };
 
   Call(Context context, Route route) : context_(context), route_(route) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <optional>
 
@@ -9,31 +10,52 @@ namespace warmroute::proxy {
 
 struct Request;
 
-// One worker's open connections, so that they can be wound down. Only that worker's thread touches it.
+// What all workers' connections share.
+struct Seats {
+  Seats();
+
+  const std::size_t affordable;  // by the limit on file descriptors
+  std::atomic<std::size_t> connections = 0;
+  net::ByteBudget requests{0};  // those being served, each as one byte
+};
+
+// One worker's open connections, so that they can be bounded and wound down. Only that worker's thread touches it.
 class Clients {
  public:
   struct Client {
     net::ServerConnection* connection = nullptr;
     Request* request = nullptr;
-    std::optional<Time> idle_since;
+    Hash holder = 0;
+    std::optional<Time> idle_since{};
+    bool is_shed = false;
   };
 
-  // Keeps a connection on the list.
+  // Keeps a connection on the lists.
   class Entry {
    public:
-    Entry(Clients& clients, net::ServerConnection& connection);
+    // Past `connections_max`, which is 0 for what is affordable, others make room for it.
+    Entry(Clients& clients, net::ServerConnection& connection, std::size_t connections_max);
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
-    ~Entry() { clients_.open_.erase(client_); }
+    ~Entry();
 
-    void set_request(Request* request) { *client_ = {.connection = client_->connection, .request = request}; }
+    void begin_request(Request& request) { client_->request = &request; }
+    // Whom the connection counts against: its address, until a head names a tenant.
+    void set_holder(Hash holder) { client_->holder = holder; }
+    [[nodiscard]] Hash holder() const { return client_->holder; }
+    // Keeps it from being shed until the request ends. False if its holder has as many requests as it may.
+    [[nodiscard]] bool take_seat();
+    void end_request();
 
    private:
     Clients& clients_;
     std::list<Client>::iterator client_;
+    std::optional<net::ByteBudget::Claim> seat_;
   };
 
-  [[nodiscard]] std::size_t size() const { return open_.size(); }
+  explicit Clients(Seats& seats) : seats_(seats) {}
+
+  [[nodiscard]] std::size_t size() const { return waiting_.size() + kept_.size(); }
 
   // For the connections to come as well.
   void end_keep_alive();
@@ -42,7 +64,12 @@ class Clients {
   void cut_off();
 
  private:
-  std::list<Client> open_;
+  void shed();
+
+  Seats& seats_;
+  std::list<Client> waiting_;  // for a whole request, longest first
+  std::list<Client> kept_;     // served, or shed already
+  Time quiet_until_;
   bool keep_alive_ = true;
 };
 

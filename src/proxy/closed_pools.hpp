@@ -27,12 +27,18 @@ struct ClosedPools {
   [[nodiscard]] Choice avoid(Choice choice, std::span<const runtime::Pool* const> except,
                              const auto& choose_except) const {
     if (pools.empty() || (choice && !has(*choice))) return choice;
-    // The gateway's errors about names list the closed pools' names too.
-    if (!choice) return choice.error().code.starts_with("stored_response") ? choice : Choice(refusal);
+    if (!choice) return without_names(choice.error());
     auto passed = pools;
     passed.insert(passed.end(), except.begin(), except.end());
     const Choice other = choose_except(passed);
     return other && !has(*other) ? other : Choice(refusal);
+  }
+
+  // The gateway's errors about names list the closed pools' names too.
+  [[nodiscard]] wire::Problem without_names(const wire::Problem& problem) const {
+    if (pools.empty() || problem.code.starts_with("stored_response")) return problem;
+    if (problem.status != 503) return refusal;
+    return {503, problem.code, "No replica is known to serve this request yet. Try again shortly."};
   }
 
   std::vector<const runtime::Pool*> pools;

@@ -5,71 +5,136 @@
 #include <cctype>
 
 #include "base/percent.hpp"
+#include "proxy/apis/apis.hpp"
 
-// Servers differ in how they resolve a path, so we resolve nothing: one control name in any segment is enough.
+// Servers differ in how they resolve a path, so only one that needs no resolving is known.
 
 namespace warmroute::proxy {
 namespace {
 
-// Of vLLM, SGLang and llama.cpp. docs/security.md lists them too.
-constexpr auto control_names = std::to_array<std::string_view>({"adapters",
-                                                                "collective_rpc",
-                                                                "configure_logging",
-                                                                "continue_generation",
-                                                                "cors-proxy",
-                                                                "dumper",
-                                                                "freeze_gc",
-                                                                "get_load",
-                                                                "get_world_size",
-                                                                "is_paused",
-                                                                "is_sleeping",
-                                                                "kv_event_sources",
-                                                                "load",
-                                                                "loads",
-                                                                "lora-adapters",
-                                                                "metrics",
-                                                                "pause",
-                                                                "pause_generation",
-                                                                "pd_role_switch",
-                                                                "props",
-                                                                "resume",
-                                                                "set_trace_level",
-                                                                "sleep",
-                                                                "slots",
-                                                                "slow_down",
-                                                                "tools",
-                                                                "unload",
-                                                                "wake_up",
-                                                                "weights_checker"});
+// Of vLLM, SGLang, llama.cpp and Ollama, each with or without /v1. "*" is one name. docs/security.md lists them too.
+constexpr auto posted_paths = std::to_array<std::string_view>({"/api/chat",
+                                                               "/api/embed",
+                                                               "/api/embeddings",
+                                                               "/api/generate",
+                                                               "/api/show",
+                                                               "/apply-template",
+                                                               "/audio/speech",
+                                                               "/audio/transcriptions",
+                                                               "/audio/translations",
+                                                               "/chat/completions",
+                                                               "/chat/completions/batch",
+                                                               "/chat/completions/derender",
+                                                               "/chat/completions/input_tokens",
+                                                               "/chat/completions/render",
+                                                               "/classify",
+                                                               "/cohere/v2/chat",
+                                                               "/cohere/v2/chat/render",
+                                                               "/completion",
+                                                               "/completions",
+                                                               "/completions/derender",
+                                                               "/completions/render",
+                                                               "/conversations",
+                                                               "/conversations/*",
+                                                               "/conversations/*/items",
+                                                               "/detokenize",
+                                                               "/embedding",
+                                                               "/embeddings",
+                                                               "/encode",
+                                                               "/generate",
+                                                               "/generative_scoring",
+                                                               "/images/edits",
+                                                               "/images/generations",
+                                                               "/inference/v1/generate",
+                                                               "/infill",
+                                                               "/invocations",
+                                                               "/messages",
+                                                               "/messages/count_tokens",
+                                                               "/messages/render",
+                                                               "/parse_function_call",
+                                                               "/ping",
+                                                               "/pooling",
+                                                               "/rerank",
+                                                               "/reranking",
+                                                               "/responses",
+                                                               "/responses/*/cancel",
+                                                               "/responses/compact",
+                                                               "/responses/input_tokens",
+                                                               "/responses/render",
+                                                               "/score",
+                                                               "/separate_reasoning",
+                                                               "/systemone",
+                                                               "/tokenize",
+                                                               "/v2/embed",
+                                                               "/v2/rerank",
+                                                               "/vertex_generate",
+                                                               "/videos"});
 
-// These families gain members with every release.
-constexpr auto control_fragments = std::to_array<std::string_view>(
-    {"_cache", "_profile", "_weight", "abort_request", "elastic_ep", "expert_distribution", "external_corp", "hicache",
-     "internal_state", "lora_adapter", "memory_occupation", "remote_instance", "server_info"});
+// SGLang takes these either way.
+constexpr auto put_paths = std::to_array<std::string_view>({"/classify", "/encode", "/generate", "/rerank"});
 
-constexpr std::string_view separators{"/\\;?#\0\t\r\n ", 10};
-constexpr int decodings_max = 4;  // each proxy on the way to the engine may undo one
+// Lists of stored things are missing, since they would show other users' ids.
+constexpr auto read_paths = std::to_array<std::string_view>({"",
+                                                             "/api/ps",
+                                                             "/api/tags",
+                                                             "/api/version",
+                                                             "/conversations/*",
+                                                             "/conversations/*/items",
+                                                             "/conversations/*/items/*",
+                                                             "/get_model_info",
+                                                             "/health",
+                                                             "/health_generate",
+                                                             "/images/*/content",
+                                                             "/model_info",
+                                                             "/models",
+                                                             "/models/*",
+                                                             "/models/*/*",
+                                                             "/ping",
+                                                             "/ready",
+                                                             "/readyz",
+                                                             "/responses/*",
+                                                             "/responses/*/input_items",
+                                                             "/tokenizer_info",
+                                                             "/version",
+                                                             "/videos/*",
+                                                             "/videos/*/content"});
 
-bool is_control_segment(std::string_view segment) {
-  const auto is_within = [&](std::string_view fragment) { return segment.find(fragment) != std::string_view::npos; };
-  return std::ranges::count(control_names, segment) > 0 || std::ranges::any_of(control_fragments, is_within);
+constexpr auto deleted_paths =
+    std::to_array<std::string_view>({"/conversations/*", "/conversations/*/items/*", "/responses/*", "/videos/*"});
+
+// Decoded, it cannot lead out of its folder.
+bool is_plain_name(std::string_view segment) {
+  const std::string name = percent_decoded(segment);
+  const auto is_plain = [](char c) {
+    return std::isalnum(static_cast<unsigned char>(c)) != 0 ||
+           std::string_view("_-.:@+=/").find(c) != std::string::npos;
+  };
+  return !name.empty() && name.front() != '.' && name.front() != '/' && name.find("..") == std::string::npos &&
+         std::ranges::all_of(name, is_plain);
 }
 
-bool is_control(const net::Head& request) {
-  std::string path(request.path());
-  for (int round = 0; round < decodings_max && path.find('%') != std::string::npos; ++round) {
-    path = percent_decoded(path);
+bool fits_pattern(std::string_view path, std::string_view pattern) {
+  for (auto star = pattern.find('*'); star != std::string_view::npos; star = pattern.find('*')) {
+    if (!path.starts_with(pattern.substr(0, star))) return false;
+    const std::string_view name = path.substr(star, path.find('/', star) - star);
+    if (!is_plain_name(name)) return false;
+    path.remove_prefix(star + name.size());
+    pattern.remove_prefix(star + 1);
   }
-  std::ranges::transform(path, path.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  return path == pattern;
+}
 
-  // llama.cpp lists its models at /models, and also downloads and deletes them there.
-  const bool only_reads = request.method == "GET" || request.method == "HEAD" || request.method == "OPTIONS";
-  for (std::string_view rest = path; !rest.empty();) {
-    const auto segment = rest.substr(0, rest.find_first_of(separators));
-    if (is_control_segment(segment) || (segment == "models" && !only_reads)) return true;
-    rest.remove_prefix(std::min(segment.size() + 1, rest.size()));
-  }
-  return false;
+bool is_known_route(const net::Head& request) {
+  const std::string_view path = bare_path(request);
+  const auto is_in = [path](std::span<const std::string_view> patterns) {
+    return std::ranges::any_of(patterns, [path](std::string_view pattern) { return fits_pattern(path, pattern); });
+  };
+  const std::string_view method = request.method;
+  if (method == "POST") return is_in(posted_paths);
+  if (method == "GET" || method == "HEAD") return is_in(read_paths);
+  if (method == "PUT") return is_in(put_paths);
+  if (method == "DELETE") return is_in(deleted_paths);
+  return method == "OPTIONS" && (is_in(posted_paths) || is_in(read_paths));
 }
 
 }  // namespace
@@ -85,11 +150,11 @@ bool is_allowed_path(std::string_view path, std::span<const std::string> allow_p
 
 std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths) {
   const auto path = request.path();
-  if (path == "/v1/chat/completions" || path == "/v1/completions") return std::nullopt;
-  if (!is_control(request) || is_allowed_path(path, allow_paths)) return std::nullopt;
+  if (path == "/v1/chat/completions" && std::string_view(request.method) == "POST") return std::nullopt;  // most are
+  if (is_known_route(request) || is_allowed_path(path, allow_paths)) return std::nullopt;
   return wire::Problem{403, "path_not_allowed",
-                       "This path controls or inspects an engine, so the gateway does not forward it. Call the engine "
-                       "itself, or list the path in the gateway's allow_paths setting."};
+                       "The gateway forwards only known inference and read-only routes, since others may control an "
+                       "engine. Check the method and the path, or list the path in the gateway's allow_paths setting."};
 }
 
 }  // namespace warmroute::proxy

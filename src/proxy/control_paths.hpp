@@ -11,7 +11,7 @@ namespace warmroute::proxy {
 
 bool is_allowed_path(std::string_view path, std::span<const std::string> allow_paths);
 
-// Refuses a request that would change an engine or show its insides, unless `allow_paths` covers it.
+// Refuses all but the known inference and read-only routes, unless `allow_paths` covers it.
 std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths);
 
 }  // namespace warmroute::proxy

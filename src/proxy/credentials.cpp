@@ -28,7 +28,8 @@ std::string joined_values(const net::Fields& fields, std::string_view name) {
   return values;
 }
 
-wire::Signer signer_of(const net::Head& request, std::string_view body, std::span<const AccessKey> keys) {
+wire::Signer signer_of(const net::Head& request, std::optional<std::string_view> body,
+                       std::span<const AccessKey> keys) {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
   const std::string_view credential = credential_of(request);
   if (credential.starts_with(wire::bearer_token_prefix)) return wire::verify_bearer_token(credential, keys, now);
@@ -37,9 +38,12 @@ wire::Signer signer_of(const net::Head& request, std::string_view body, std::spa
                          "The gateway has access_keys. Sign the request with one, or send a SageMaker bearer token."};
   }
   const auto field = [&request](std::string_view name) { return joined_values(request.fields, name); };
-  return wire::verify_signature(
-      {.method = request.method, .target = request.target, .authorization = credential, .field = field, .body = body},
-      keys, now);
+  const wire::SignedRequest given{.method = request.method,
+                                  .target = request.target,
+                                  .authorization = credential,
+                                  .field = field,
+                                  .body = body.value_or("")};
+  return body ? wire::verify_signature(given, keys, now) : wire::alleged_signer(given, keys, now);
 }
 
 using Caller = Result<const config::Tenant*, wire::Problem>;
@@ -66,7 +70,8 @@ Caller holder_of(std::string_view key, std::span<const config::Tenant> tenants) 
   return holder;
 }
 
-Caller signing_tenant(const net::Head& request, std::string_view body, std::span<const config::Tenant> tenants) {
+Caller signing_tenant(const net::Head& request, std::optional<std::string_view> body,
+                      std::span<const config::Tenant> tenants) {
   std::vector<AccessKey> keys;
   std::vector<const config::Tenant*> holders;
   for (const config::Tenant& tenant : tenants) {
@@ -75,6 +80,8 @@ Caller signing_tenant(const net::Head& request, std::string_view body, std::span
   }
   const auto signer = signer_of(request, body, keys);
   if (!signer) return signer.error();
+  if (!body && credential_of(request).starts_with(wire::sigv4_scheme))
+    return static_cast<const config::Tenant*>(nullptr);
   return holders[static_cast<std::size_t>(*signer - keys.data())];
 }
 
@@ -84,7 +91,7 @@ bool is_of_aws(std::string_view credential) {
 
 }  // namespace
 
-Caller authenticate(const net::Head& request, std::string_view body, const config::Settings& settings) {
+Caller authenticate(const net::Head& request, std::optional<std::string_view> body, const config::Settings& settings) {
   if (!settings.tenants.empty()) {
     const std::string_view credential = credential_of(request);
     return is_of_aws(credential) ? signing_tenant(request, body, settings.tenants)
@@ -94,6 +101,17 @@ Caller authenticate(const net::Head& request, std::string_view body, const confi
     if (const auto signer = signer_of(request, body, settings.access_keys); !signer) return signer.error();
   }
   return static_cast<const config::Tenant*>(nullptr);
+}
+
+bool signs_body(const net::Head& request, const config::Settings& settings) {
+  return (!settings.access_keys.empty() || !settings.tenants.empty()) &&
+         credential_of(request).starts_with(wire::sigv4_scheme);
+}
+
+bool has_credentials(const net::Head& request) { return !credential_of(request).empty(); }
+
+bool presents_key(const net::Head& request, std::string_view key) {
+  return is_same_key(credential_of(request), key) || is_same_key(request.fields.find("x-api-key").value_or(""), key);
 }
 
 const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "base/result.hpp"
@@ -10,9 +11,16 @@
 namespace warmroute::proxy {
 
 // The request's tenant, which is null where there are none. Or why the client is refused, if the settings ask for
-// credentials and it has no valid ones.
-Result<const config::Tenant*, wire::Problem> authenticate(const net::Head& request, std::string_view body,
+// credentials and it has no valid ones. Without the body, a signature that may yet prove right gives no tenant.
+Result<const config::Tenant*, wire::Problem> authenticate(const net::Head& request,
+                                                          std::optional<std::string_view> body,
                                                           const config::Settings& settings);
+
+// Whether `authenticate` needs the body to be sure.
+bool signs_body(const net::Head& request, const config::Settings& settings);
+
+bool has_credentials(const net::Head& request);
+bool presents_key(const net::Head& request, std::string_view key);
 
 // The one of access_keys that signed the request. Null if none did, or the settings have none.
 const AccessKey* verified_signer(const net::Head& request, std::string_view body, const config::Settings& settings);

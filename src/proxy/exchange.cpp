@@ -1,23 +1,33 @@
 #include "proxy/exchange.hpp"
 
+#include "proxy/body_coding.hpp"
 #include "proxy/cascade/cascade.hpp"
 #include "proxy/control_paths.hpp"
-#include "proxy/credentials.hpp"
 #include "proxy/finish.hpp"
-#include "proxy/problems.hpp"
+#include "proxy/intake.hpp"
+#include "proxy/pool_keys.hpp"
 #include "proxy/repeats/follower.hpp"
 #include "proxy/routers/model_choice.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::proxy {
 
-net::Task<> Exchange::run(net::ServerConnection& connection) {
-  auto body = co_await connection.read_request(request_.worker.server_limits());
+net::Task<> Exchange::run(net::ServerConnection& connection, Clients::Entry& entry) {
+  const auto head = co_await connection.read_head(request_.worker.server_limits());
   if (!connection.request_began()) co_return;
-  const bool for_engine = read(body) && !answer_locally() && screen_for_tenant(request_);
+  if (!screen_head(request_, head, connection, entry)) {
+    if (head) connection.forgo_body();
+    co_await finish(request_);
+    co_await connection.skip_body();
+    co_return;
+  }
+  auto body = co_await connection.read_body(entry.holder());
+  bool for_engine = take_body(request_, body, entry) && !answer_locally();
+  if (for_engine && has_coded_body(request_)) for_engine = co_await decode_body(request_);
+  for_engine = for_engine && screen_for_tenant(request_);
   if (for_engine) fingerprint();
   // Not at each admission, or a cascade's first call would spend the room that its second needs.
-  if (for_engine && within_cap(request_)) {
+  if (for_engine && may_use_all_models(request_) && within_cap(request_)) {
     if (names_cascade(request_)) {
       co_await ask_cascade(request_);
     } else if (names_router(request_)) {
@@ -27,23 +37,6 @@ net::Task<> Exchange::run(net::ServerConnection& connection) {
     }
   }
   co_await finish(request_);
-}
-
-bool Exchange::read(Result<net::Body, net::Fault>& body) {
-  request_.started_at = Clock::now();
-  request_.snapshot = request_.worker.snapshot();
-  if (!body) {
-    request_.make_call();
-    const auto end = body.error() == net::Fault::closed ? telemetry::End::client : telemetry::End::gateway;
-    return request_.fail(unreadable_request(body.error(), request_.worker.server_limits()), end);
-  }
-  request_.body = std::move(*body);
-  const net::Head& head = request_.client.request();
-  const auto tenant = authenticate(head, request_.bytes(), request_.settings());
-  if (tenant) request_.tenant = *tenant;
-  request_.make_call();
-  if (!head.target.starts_with('/')) return request_.fail(bad_target());
-  return tenant || request_.fail(tenant.error());
 }
 
 bool Exchange::answer_locally() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "proxy/admission.hpp"
+#include "proxy/clients.hpp"
 #include "proxy/forwarder.hpp"
 #include "proxy/request.hpp"
 
@@ -13,7 +14,7 @@ class Exchange {
   explicit Exchange(Request& request) : request_(request) {}
 
   // `connection` is the request's client.
-  net::Task<> run(net::ServerConnection& connection);
+  net::Task<> run(net::ServerConnection& connection, Clients::Entry& entry);
   // These two are for a request that was derived from another.
   net::Task<> run_derived();
   net::Task<> run_derived_in(runtime::Pool& pool);
@@ -23,7 +24,6 @@ class Exchange {
   [[nodiscard]] bool changed_pool() const { return admission_.changed_pool(); }
 
  private:
-  bool read(Result<net::Body, net::Fault>& body);
   bool answer_locally();
   void fingerprint();
   net::Task<> ask_model();

@@ -13,6 +13,7 @@ struct Forwarding {
   std::size_t body_bytes = 0;
   bool uncompressed = false;  // asks for a reply that we can edit
   bool without_credentials = false;
+  bool may_use_key = false;  // the pool's
 };
 
 // The head to send to a replica: the client's end-to-end fields as they came, with our own framing and the pool's key.

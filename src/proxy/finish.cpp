@@ -2,10 +2,13 @@
 
 #include <tuple>
 
+#include "proxy/disclosure.hpp"
+
 namespace warmroute::proxy {
 namespace {
 
 net::Task<> tell_problem(Request& request) {
+  hide_replica_from_stranger(request);
   const wire::Problem& problem = *request.problem;
   if (request.client.reply_began()) {
     request.record.status = 200;

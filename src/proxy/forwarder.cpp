@@ -5,6 +5,7 @@
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/kv_binding.hpp"
+#include "proxy/pool_keys.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/replica_check.hpp"
 #include "proxy/tenants/steps.hpp"
@@ -68,7 +69,8 @@ std::string Forwarder::head_for(const net::Origin& origin) const {
       .target = call.target(backend),
       .body_bytes = request_.bytes().size(),
       .uncompressed = must_read_reply,
-      .without_credentials = withholds_credentials(request_.client.request(), request_.settings())};
+      .without_credentials = withholds_credentials(request_.client.request(), request_.settings()),
+      .may_use_key = is_vouched_for(request_)};
   return upstream_head(call.request(), forwarding, origin, backend);
 }
 

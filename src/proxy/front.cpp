@@ -3,6 +3,7 @@
 #include <future>
 
 #include "proxy/clients.hpp"
+#include "proxy/disclosure.hpp"
 #include "proxy/exchange.hpp"
 #include "proxy/worker.hpp"
 
@@ -10,15 +11,15 @@ namespace warmroute::proxy {
 namespace {
 
 net::Task<> serve_client(std::shared_ptr<Worker> worker, Clients& clients, net::Descriptor descriptor) {
-  net::ServerConnection client(std::move(descriptor));
+  DiscreetConnection client(std::move(descriptor));
   if (!worker->snapshot()->settings->tls.cert_file.empty()) client.accept_tls(worker->runtime().client_port_tls());
-  Clients::Entry entry(clients, client);
+  Clients::Entry entry(clients, client, worker->snapshot()->settings->limits.connections_max);
   do {
     Request request(*worker, client);
     Exchange exchange(request);
-    entry.set_request(&request);
-    co_await exchange.run(client);
-    entry.set_request(nullptr);
+    entry.begin_request(request);
+    co_await exchange.run(client, entry);
+    entry.end_request();
   } while (client.reusable());
   co_await client.close();
 }
@@ -29,15 +30,18 @@ net::Task<> keep_tidy(std::shared_ptr<Worker> worker) { co_await worker->tidy();
 
 // The loop's tasks own the worker, so that its connections close while the loop still exists.
 struct Front::Thread {
+  explicit Thread(Seats& seats) : clients(seats) {}
+
   Clients clients;
   net::Loop loop{"worker"};
   std::shared_ptr<Worker> worker;
 };
 
-Front::Front(runtime::Runtime& runtime, net::Listener listener, std::uint32_t threads) : shutter_(listener.shutter) {
+Front::Front(runtime::Runtime& runtime, net::Listener listener, std::uint32_t threads)
+    : shutter_(listener.shutter), seats_(std::make_unique<Seats>()) {
   const auto prefix_breakers = std::make_shared<PrefixBreakers>();
   for (std::uint32_t index = 0; index < threads; ++index) {
-    Thread& thread = *threads_.emplace_back(std::make_unique<Thread>());
+    Thread& thread = *threads_.emplace_back(std::make_unique<Thread>(*seats_));
     thread.worker = std::make_shared<Worker>(runtime, prefix_breakers);
     thread.loop.spawn(keep_tidy(thread.worker));
   }

@@ -13,6 +13,7 @@ namespace warmroute::proxy {
 
 class Clients;
 class Worker;
+struct Seats;
 
 // The client port: worker threads, and the connections dealt out to them in turn. It serves until it is destroyed.
 class Front {
@@ -34,6 +35,7 @@ class Front {
   std::size_t on_every_worker(const std::function<void(Clients&)>& step);
 
   std::shared_ptr<net::Shutter> shutter_;
+  std::unique_ptr<Seats> seats_;
   std::vector<std::unique_ptr<Thread>> threads_;
 };
 

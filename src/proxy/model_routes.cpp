@@ -11,7 +11,8 @@ namespace warmroute::proxy {
 
 std::optional<Result<std::string, wire::Problem>> answer_about_models(const net::Head& request,
                                                                       const runtime::Directory& directory,
-                                                                      const config::Tenant* tenant) {
+                                                                      const config::Tenant* tenant,
+                                                                      const ClosedPools& closed) {
   constexpr std::string_view root = "/v1/models";
   const auto& models = directory.models();
   if ((request.method != "GET" && request.method != "HEAD") || models.empty()) return std::nullopt;
@@ -20,7 +21,9 @@ std::optional<Result<std::string, wire::Problem>> answer_about_models(const net:
   const auto rest = request.path().substr(root.size());
   if (rest.empty() || rest == "/") {
     auto shown = models;
-    std::erase_if(shown, [tenant](const wire::ModelEntry& model) { return !config::may_use(tenant, model.id); });
+    std::erase_if(shown, [&](const wire::ModelEntry& model) {
+      return !config::may_use(tenant, model.id) || closed.hide(model.id, directory);
+    });
     return wire::model_list_body(shown);
   }
   if (!rest.starts_with('/')) return std::nullopt;
@@ -31,7 +34,8 @@ std::optional<Result<std::string, wire::Problem>> answer_about_models(const net:
   if (is_limited(tenant) && (found == models.end() || !config::may_use(tenant, name))) {
     return model_out_of_reach(name, *tenant);
   }
-  if (found == models.end()) return unknown_model(name, directory);
+  if (found == models.end()) return closed.without_names(unknown_model(name, directory));
+  if (closed.hide(found->id, directory)) return closed.refusal;
   return found->json;
 }
 

@@ -6,6 +6,7 @@
 #include "base/result.hpp"
 #include "config/tenant.hpp"
 #include "net/head.hpp"
+#include "proxy/closed_pools.hpp"
 #include "runtime/directory.hpp"
 #include "wire/error_body.hpp"
 
@@ -15,6 +16,7 @@ namespace warmroute::proxy {
 // while no replica has listed any model: those are forwarded.
 std::optional<Result<std::string, wire::Problem>> answer_about_models(const net::Head& request,
                                                                       const runtime::Directory& directory,
-                                                                      const config::Tenant* tenant);
+                                                                      const config::Tenant* tenant,
+                                                                      const ClosedPools& closed);
 
 }  // namespace warmroute::proxy

@@ -27,6 +27,7 @@ wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limi
     case net::Fault::no_memory_for_body:
       return {status, "overloaded",
               "The gateway holds as many request bodies as it may (limits.all_bodies_size). Try again shortly."};
+    case net::Fault::interrupted: return no_seat();
     case net::Fault::ambiguous_framing:
       return {status, "malformed_request",
               "The body's length is ambiguous. Send either one Content-Length or \"Transfer-Encoding: chunked\"."};
@@ -38,6 +39,12 @@ wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limi
 wire::Problem bad_target() {
   return {400, "malformed_request",
           "The request's target must be a path. Use the gateway as a base URL, not as a proxy."};
+}
+
+wire::Problem no_seat() {
+  return {
+      503, "overloaded",
+      "The gateway holds as many connections as it may, or as one client may (limits.connections). Try again shortly."};
 }
 
 wire::Problem shutting_down() {

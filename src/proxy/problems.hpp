@@ -13,6 +13,7 @@ namespace warmroute::proxy {
 
 wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits);
 wire::Problem bad_target();
+wire::Problem no_seat();
 wire::Problem shutting_down();
 wire::Problem unknown_model(std::string_view model, const runtime::Directory& directory);
 wire::Problem refused(core::Refusal refusal, std::string_view pool);

@@ -1,7 +1,9 @@
 #include "proxy/request.hpp"
 
 #include "proxy/apis/apis.hpp"
+#include "proxy/disclosure.hpp"
 #include "proxy/fields.hpp"
+#include "proxy/pool_keys.hpp"
 #include "proxy/tenants/screen.hpp"
 
 namespace warmroute::proxy {
@@ -17,6 +19,14 @@ Hash identity_of(const Fingerprint& prompt, std::string_view body) {
   return chain(chain(ends, body.size()), prompt.blocks.empty() ? 0 : prompt.blocks.back().hash);
 }
 
+std::unique_ptr<Call> call_of(const Request& request) {
+  return call_for({.request = request.client.request(),
+                   .snapshot = *request.snapshot,
+                   .runtime = request.worker.runtime(),
+                   .tenant = request.tenant,
+                   .closed = request.closed});
+}
+
 }  // namespace
 
 bool Request::reads_reply() const {
@@ -24,7 +34,11 @@ bool Request::reads_reply() const {
 }
 
 void Request::make_call() {
-  call = call_for({.request = client.request(), .snapshot = *snapshot, .runtime = worker.runtime(), .tenant = tenant});
+  // Where the settings ask for a key, a request without one has failed.
+  authenticated = !settings().tenants.empty() || !settings().access_keys.empty() ||
+                  (!settings().tls.ca_file.empty() && !client.certificate_digest().empty());
+  call = call_of(*this);
+  close_locked_pools(*this);
 }
 
 void Request::derive_from(const Request& outer, net::Body its_body) {
@@ -33,11 +47,14 @@ void Request::derive_from(const Request& outer, net::Body its_body) {
   identity = outer.identity;
   started_at = outer.started_at;
   body = std::move(its_body);
-  make_call();
+  authenticated = outer.authenticated;
+  closed = outer.closed;
+  call = call_of(*this);
 }
 
 void Request::read_prompt() {
   prompt = call->fingerprint(worker.reader(), bytes());
+  close_unguarded_pools(*this);
   if (identity == 0) identity = identity_of(prompt, bytes());
   if (tenant != nullptr) assign(prompt, call->route().api, *tenant);
   prompt.body_bytes = static_cast<std::uint32_t>(bytes().size());
@@ -63,6 +80,7 @@ void Request::append_own_fields(std::string& lines, const net::Head* reply) {
   if (reply != nullptr || id.empty()) identify(from_replica);
   if (!settings().reply_headers) return;
   if (!from_replica) net::append_field(lines, field, id);
+  if (!may_tell_routing(*this, reply)) return;
   if (lease && !lease->waiting()) append_routing_fields(lines, *lease->backend(), lease->grant());
   if (!labels.empty()) lines += labels;
 }

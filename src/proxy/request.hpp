@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "proxy/call.hpp"
+#include "proxy/closed_pools.hpp"
 #include "proxy/turn.hpp"
 #include "proxy/worker.hpp"
 #include "runtime/lease.hpp"
@@ -53,6 +54,8 @@ struct Request {
   net::Replier& client;
   std::shared_ptr<const runtime::Snapshot> snapshot;
   const config::Tenant* tenant = nullptr;  // in the snapshot; null without tenants
+  bool authenticated = false;              // by the gateway: as a tenant, by an access key or by a certificate
+  ClosedPools closed;
   Time started_at;
   net::Body body;
   std::unique_ptr<Call> call;

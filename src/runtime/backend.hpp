@@ -42,6 +42,9 @@ struct Backend {
   bool speculative = false;
   bool discovered = false;
   std::string pod_uid{};  // tells a new pod from the last one at its address
+  Finding wants_key{};    // it refuses our probes
+  Finding has_refused_client{};
+  Finding guards_only_some_paths{};  // it wants a key that we lack, and does not check it outside /v1
 
   [[nodiscard]] std::string identity() const {
     return to_string(url) + (rank ? "#" + std::to_string(*rank) : "") + (pod_uid.empty() ? "" : "@" + pod_uid);

@@ -30,6 +30,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // How much of a request's start the policy wants hashed, or 0.
   [[nodiscard]] std::uint32_t hashed_head_bytes() const { return hashed_head_bytes_; }
   [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
+  // Spares most pools' requests a look at each backend's guards_only_some_paths.
+  [[nodiscard]] const Finding& has_had_unguarded_paths() const { return has_had_unguarded_paths_; }
   ResponseCache& response_cache() { return response_cache_; }
 
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
@@ -150,6 +152,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::atomic<std::uint32_t> hashed_head_bytes_ = 0;
   std::atomic<bool> asks_for_usage_ = false;
   std::atomic<bool> follows_kv_events_ = false;
+  Finding has_had_unguarded_paths_;
   ResponseCache response_cache_;  // has its own lock
   TlsSettings tls_;               // only for configure() and set_found(), as is the next
   std::shared_ptr<net::TlsContext> tls_context_;

@@ -42,6 +42,7 @@ class HealthWatch {
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
     const std::string listing_trouble = co_await read_listing(listing);
+    if (is_ok(listing) || is_denied(listing)) co_await note_guard(is_denied(listing));
     auto health = co_await prober_.get("/health");
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
@@ -73,6 +74,18 @@ class HealthWatch {
   }
 
  private:
+  // SGLang refuses any path without its key, and vLLM only some.
+  net::Task<> note_guard(bool wants_key) {
+    backend_.wants_key.set(wants_key);
+    bool has_gaps = wants_key && backend_.api_key.empty();
+    if (has_gaps) {
+      const auto outside_v1 = co_await prober_.get("/props");
+      has_gaps = !is_denied(outside_v1);
+    }
+    backend_.guards_only_some_paths.set(has_gaps);
+    if (has_gaps) pool_.has_had_unguarded_paths().set(true);
+  }
+
   [[nodiscard]] std::string isolation_advice() const {
     const auto settings = runtime_.snapshot()->settings;
     const auto pool = std::ranges::find(settings->pools, pool_.name(), &config::Pool::name);

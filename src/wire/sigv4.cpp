@@ -118,8 +118,7 @@ std::optional<Problem> check_time(const Claim& claim, sys_seconds now) {
                  "The signature has expired, or is from the future. Sign again, and check both machines' clocks."};
 }
 
-Signer verify(const Claim& claim, std::string_view canonical_request, std::span<const AccessKey> keys,
-              sys_seconds now) {
+Signer key_named(const Claim& claim, std::span<const AccessKey> keys, sys_seconds now) {
   std::string_view scope = claim.credential;
   const auto key = std::ranges::find(keys, take_until(scope, '/'), &AccessKey::id);
   if (key == keys.end())
@@ -128,8 +127,15 @@ Signer verify(const Claim& claim, std::string_view canonical_request, std::span<
   if (!scope.starts_with(claim.date.substr(0, 8) + '/') || !scope.ends_with(scope_end)) {
     return invalid("The credential must be scoped to the day of X-Amz-Date and to the service \"sagemaker\".");
   }
+  return &*key;
+}
 
-  const std::string secret = "AWS4" + key->secret;
+Signer verify(const Claim& claim, std::string_view canonical_request, std::span<const AccessKey> keys,
+              sys_seconds now) {
+  auto key = key_named(claim, keys, now);
+  if (!key) return key;
+  const std::string_view scope = std::string_view(claim.credential).substr((*key)->id.size() + 1);
+  const std::string secret = "AWS4" + (*key)->secret;
   std::string_view parts = scope;
   Digest signing_key = hmac({bytes_of(secret), secret.size()}, take_until(parts, '/'));
   while (!parts.empty()) signing_key = hmac(signing_key, take_until(parts, '/'));
@@ -141,7 +147,14 @@ Signer verify(const Claim& claim, std::string_view canonical_request, std::span<
         "The signature does not match. Check the secret key, and that no proxy on the way changes the path, "
         "the body, Host or another signed header.");
   }
-  return &*key;
+  return key;
+}
+
+Claim claim_of(const SignedRequest& request) {
+  return {.credential = std::string(parameter(request.authorization, "Credential=")),
+          .date = request.field("x-amz-date"),
+          .signature = std::string(parameter(request.authorization, "Signature=")),
+          .lifetime = skew_max};
 }
 
 std::string base64_decoded(std::string_view text) {
@@ -156,10 +169,7 @@ std::string base64_decoded(std::string_view text) {
 }  // namespace
 
 Signer verify_signature(const SignedRequest& request, std::span<const AccessKey> keys, sys_seconds now) {
-  const Claim claim{.credential = std::string(parameter(request.authorization, "Credential=")),
-                    .date = request.field("x-amz-date"),
-                    .signature = std::string(parameter(request.authorization, "Signature=")),
-                    .lifetime = skew_max};
+  const Claim claim = claim_of(request);
   const std::string_view names = parameter(request.authorization, "SignedHeaders=");
   if (std::ranges::count(names, ';') >= signed_fields_max) {
     return invalid(fmt::format("SignedHeaders may name {} headers at most. Sign fewer.", signed_fields_max));
@@ -181,6 +191,10 @@ Signer verify_signature(const SignedRequest& request, std::span<const AccessKey>
                 fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, percent_encoded(path, "/"),
                             canonical(parse_query(query)), fields, names, sha256_hex(request.body)),
                 keys, now);
+}
+
+Signer alleged_signer(const SignedRequest& request, std::span<const AccessKey> keys, sys_seconds now) {
+  return key_named(claim_of(request), keys, now);
 }
 
 Signer verify_bearer_token(std::string_view token, std::span<const AccessKey> keys, sys_seconds now) {

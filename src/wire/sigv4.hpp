@@ -28,6 +28,8 @@ struct SignedRequest {
 using Signer = Result<const AccessKey*, Problem>;
 
 Signer verify_signature(const SignedRequest& request, std::span<const AccessKey> keys, std::chrono::sys_seconds now);
+// All that can be checked without the body. The key is only the one that the request names.
+Signer alleged_signer(const SignedRequest& request, std::span<const AccessKey> keys, std::chrono::sys_seconds now);
 Signer verify_bearer_token(std::string_view token, std::span<const AccessKey> keys, std::chrono::sys_seconds now);
 
 }  // namespace warmroute::wire

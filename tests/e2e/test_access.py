@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from harness.chat import chat_body
-from harness.client import call
+from harness.client import Client, call
 from harness.mock_engine import Exchange
 from harness.ports import HOST
 from harness.processes import PATIENCE_S, binary, environment
@@ -64,12 +64,30 @@ def test_the_admin_port_takes_only_small_bodies(gateway):
     assert admin(gateway, "POST", headers={"Content-Length": "65537"})[0] == 413
 
 
+def test_idle_callers_cannot_fill_the_admin_port(gateway, stack):
+    idle = [stack.enter_context(closing(Client(gateway.admin_port))) for _ in range(200)]
+
+    assert admin(gateway)[0] == 200
+    assert all(each.was_closed() for each in idle[:72])
+    assert idle[-1].call(path="/").status == 200
+
+
 CONTROL_PATHS = [
     *("/reset_prefix_cache", "/flush_cache?timeout=1", "/sleep", "/wake_up", "/v1/load_lora_adapter", "/pause"),
     *("/update_weights_from_disk", "/start_profile", "/abort_request", "/slots/0?action=erase", "/props", "/metrics"),
     *("/get_server_info", "/collective_rpc", "/lora-adapters", "/models/unload", "/models"),
     *("/%73leep", "/%2573leep", "//sleep", "/sleep/", "/./sleep", "/v1/../sleep", "/v1/%2e%2e%2Fsleep", "/SLEEP"),
     *("/sleep;a", "/sleep#a", "/sleep%00", "/v1\\..\\sleep", "/v1/chat/completions/../../../sleep"),
+    *(
+        "/weight_checker",
+        "/api/delete",
+        "/api/pull",
+        "/checkpoint/restore",
+        "/v1/set_lora",
+        "/v1/files",
+        "/v1/invented",
+    ),
+    *("/v1/responses/../cancel", "/v1/responses/%2e%2e%2f%2e%2e%2fsleep%3f/cancel", "/v1/conversations/%252e%252e"),
 ]
 
 
@@ -81,14 +99,16 @@ def test_control_paths_reach_no_engine_however_they_are_spelt(start_gateway, sta
 
     assert {path: reply.status for path, reply in replies.items()} == dict.fromkeys(CONTROL_PATHS, 403)
     assert "allow_paths" in replies["/sleep/"].json()["error"]["message"]
-    assert call(gateway.port, path="/flush_cache").status == 403
+    for method, path in [("GET", "/flush_cache"), ("GET", "/v1/loads"), ("DELETE", "/models"), ("PUT", "/v1/messages")]:
+        assert call(gateway.port, path=path, method=method).status == 403, path
+    assert call(gateway.port, {}, "/endpoints/default/openai/v1/set_lora").status == 403
     assert fleet.request_counts() == [0]
 
 
 def test_ordinary_paths_pass(start_gateway, start_mocks):
     gateway = start_gateway(start_mocks([["org/sleep"]], Exchange.reply).urls)
 
-    for path in ("/v1/embeddings", "/tokenize", "/v1/responses/resp_1/cancel", "/generate?next=/sleep", "/v1/uploads"):
+    for path in ("/v1/embeddings", "/tokenize", "/v1/responses/resp_1/cancel", "/generate?next=/sleep", "/api/chat"):
         assert call(gateway.port, {}, path).status == 200, path
     for path in ("/models", "/v1/models/org/sleep"):
         assert call(gateway.port, path=path).status == 200, path
@@ -108,7 +128,7 @@ def test_a_key_from_a_file_goes_on_requests_and_probes(start_gateway, start_mock
     (tmp_path / "key").write_bytes(b"engine-key\r\n")
     pool = {"name": "chat", "backends": fleet.urls, "api_key_file": str(tmp_path / "key")}
 
-    call(start_gateway(config=json.dumps({"pools": [pool]})).port, chat_body())
+    call(start_gateway(config=json.dumps({"pools": [pool]})).port, chat_body(), headers=[("x-api-key", "engine-key")])
 
     (engine,) = fleet.engines
     assert engine.requests
@@ -123,6 +143,11 @@ def test_a_key_from_a_file_goes_on_requests_and_probes(start_gateway, start_mock
         ({}, {"api_key_file": "lines"}, "on one line"),
         ({}, {"api_key_file": "key", "api_key_env": "A_KEY"}, "either api_key_env or api_key_file"),
         ({"admin_token_file": "key", "admin_token_env": "A_KEY"}, {}, "either admin_token_env or admin_token_file"),
+        (
+            {"endpoint_picker": {"listen": "0.0.0.0:9002"}},
+            {"api_key_env": "A_KEY", "lend_api_key": True},
+            "trust_network",
+        ),
         ({"allow_paths": ["metrics"]}, {}, "must be a path that starts with /"),
     ],
 )

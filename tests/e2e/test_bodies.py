@@ -1,6 +1,5 @@
 """The engine receives the client's bytes, and the client the engine's."""
 
-import gzip
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -71,7 +70,7 @@ def test_an_unusual_body_passes_byte_for_byte_in_both_directions(engine, client,
 
 
 def test_an_unreadable_body_is_routed_by_load_and_counted(engine, gateway, client):
-    client.send(gzip.compress(encode_body(chat_body())), headers=[("Content-Encoding", "gzip")])
+    client.send(b"no JSON")
     engine.next().reply()
 
     assert client.read_reply().header("x-warmroute-reason") == "load"

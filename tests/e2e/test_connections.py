@@ -105,7 +105,7 @@ def test_an_http_1_0_client_gets_a_stream_without_chunks(engine, client):
     ("method", "status", "length"), [("HEAD", 200, "1234"), ("DELETE", 204, None), ("GET", 304, "1234")]
 )
 def test_a_reply_without_a_body_ends_at_its_head(engine, client, method, status, length):
-    client.send(path="/v1/files/1", method=method)
+    client.send(path="/v1/responses/resp_1", method=method)
     engine.next().write(encode_head(f"HTTP/1.1 {status} Fine", [("Content-Length", length)] if length else []))
 
     head = client.read_head()
@@ -203,7 +203,7 @@ def test_an_upload_goes_on_after_a_100_that_nobody_asked_for(monkeypatch, engine
         return read_pieces(stream, request, **options)
 
     monkeypatch.setattr(mock_engine, "read_pieces", continue_first)
-    client.send(b"x" * 20_000_000, "/v1/files")
+    client.send(b"x" * 20_000_000, "/v1/audio/transcriptions")
 
     assert len(engine.next().request.body) == 20_000_000
 

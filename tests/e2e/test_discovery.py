@@ -344,6 +344,7 @@ def test_pods_get_the_pools_key_ranks_feeds_and_tls(api, start, start_mocks, tmp
         "kubernetes": {"service": "vllm", "scheme": "https"},
         "tls": {"ca_file": authority.file},
         "api_key_file": str(tmp_path / "key"),
+        "lend_api_key": True,
         "data_parallel_size": 2,
         "kv_events_port": free_ports(2)[0],
     }

@@ -92,7 +92,7 @@ def test_a_chunked_body_gets_413_once_it_passes_64_mib(engine, client):
 
 
 def test_a_body_of_exactly_64_mib_passes(engine, client):
-    client.send(b" " * (64 * MIB), "/v1/files")
+    client.send(b" " * (64 * MIB), "/v1/audio/transcriptions")
 
     assert len(engine.next().request.body) == 64 * MIB
 

@@ -65,8 +65,9 @@ def test_the_engine_gets_one_host_header_that_names_it(engine, client):
 
 
 @pytest.mark.parametrize("method", ["POST", "PUT", "PATCH", "DELETE", "OPTIONS"])
-def test_method_path_and_query_are_unchanged(engine, client, method):
-    target = "/v1/files/a%2Fb%20c?x=1&x=%C3%A9&y"
+def test_method_path_and_query_are_unchanged(engine, start_gateway, connect, method):
+    client = connect(start_gateway(engine.urls, "--allow-path", "/v1/files"))
+    target = "/v1/files/a?x=1&x=%C3%A9%2F%20&y"
     client.send(b"{}", target, method=method)
 
     assert engine.next().request.start_line == f"{method} {target} HTTP/1.1"

@@ -79,19 +79,19 @@ def test_a_refused_request_is_logged(client, log_file):
     assert (record["status"], record["phase"]) == (400, "read")
 
 
-def test_a_clients_text_stays_text(engine, client, log_file):
+def test_a_clients_text_stays_text(client, log_file):
     path, request_id = '/a"b\\c', '"},{"status":1,\t"x":"\xff'
-    client.send(path=path, headers=[("X-Request-Id", request_id)])
-    engine.next().reply()
+    client.call(path=path, headers=[("X-Request-Id", request_id)])
 
     (record,) = records(log_file.read_text, 1)
 
-    assert (record["path"], record["status"]) == (path, 200)
+    assert (record["path"], record["status"]) == (path, 403)
 
 
 def test_prompts_answers_and_keys_reach_no_log_or_report(start_mocks, start_gateway, connect, log_file):
     fleet = start_mocks(1, lambda exchange: exchange.reply({"error": {"message": "secret answer"}}, 400))
-    config = json.dumps({"pools": [{"name": "chat", "backends": fleet.urls, "api_key_env": "ENGINE_KEY"}]})
+    pool = {"name": "chat", "backends": fleet.urls, "api_key_env": "ENGINE_KEY", "lend_api_key": True}
+    config = json.dumps({"pools": [pool]})
     flags = ["--access-log", log_file, "--log-level", "debug"]
     gateway = start_gateway([], *flags, config=config, env={"ENGINE_KEY": "secret-engine-key"})
     client = connect(gateway)

@@ -90,7 +90,7 @@ def test_a_model_loaded_later_becomes_routable(fleet, client):
 def test_each_pool_has_its_own_models_policy_and_key(fleet, start_gateway, connect):
     pools = [
         {"name": "chat", "backends": fleet.urls[:2], "policy": "round-robin"},
-        {"name": "code", "backends": fleet.urls[2:], "api_key_env": "CODE_KEY"},
+        {"name": "code", "backends": fleet.urls[2:], "api_key_env": "CODE_KEY", "lend_api_key": True},
     ]
     client = connect(start_gateway(config=json.dumps({"pools": pools}), env={"CODE_KEY": "engine-key"}))
 

@@ -1,5 +1,6 @@
 """The endpoint picker's protocol and its faults, with the test in Envoy's place."""
 
+import gzip
 import json
 import subprocess
 from contextlib import closing
@@ -251,9 +252,35 @@ def test_a_replica_that_stays_silent_runs_out_of_time(start):
     assert picker.total("in_flight_requests") == 0
 
 
+def test_a_pools_key_is_asked_for_from_the_head_and_told_to_nobody_else(start):
+    picker = start(pool={"api_key_env": "KEY"}, env={"KEY": "engine-key"})
+
+    assert picker.stream().send_head().refusal() == (401, "missing_credentials")
+    assert picker.stream().send_head(headers=[("authorization", "Bearer guess")]).refusal() == (401, "invalid_api_key")
+    assert picker.request(headers=[("x-api-key", "engine-key")]).routed()[0]["authorization"] == "Bearer engine-key"
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_an_engines_refusal_of_a_key_tells_nothing_of_routing(start, status):
+    stream = start().request()
+    stream.routed()
+
+    assert set(stream.begin_reply(status)) == {"x-request-id"}
+
+
+def test_a_compressed_body_is_routed_by_its_model(start, start_mocks):
+    two = start_mocks([["first"], ["second"]], Exchange.reply)
+    plain = json.dumps(chat_body(model="second")).encode()
+
+    stream = start(pool={"backends": two.urls}).request(gzip.compress(plain), headers=[("content-encoding", "gzip")])
+
+    headers, body = stream.routed()
+    assert (headers[DESTINATION], body) == (address_of(two.engines[1]), plain)
+
+
 def test_the_pools_key_rank_and_wish_for_usage_go_with_the_request(start, fleet):
     pool = {"backends": [{"url": fleet.urls[0], "data_parallel_size": 2}], "api_key_env": "KEY", "ask_for_usage": True}
-    picker = start(pool=pool, env={"KEY": "engine-key"})
+    picker = start(pool=pool | {"lend_api_key": True}, env={"KEY": "engine-key"})
     stream = picker.request(chat_body(stream=True), headers=[("authorization", "Bearer mine")])
 
     headers, body = stream.routed()

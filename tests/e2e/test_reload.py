@@ -130,11 +130,13 @@ def test_no_request_fails_while_reloads_replace_every_replica(start_mocks, serve
 def test_the_policy_and_the_key_change(start_mocks, serve, reload):
     fleet = start_mocks(1, Exchange.reply)
     gateway = serve(settings(fleet.urls, {"api_key_env": "OLD_KEY"}), OLD_KEY="old", NEW_KEY="new")
-    call(gateway.port, chat_body())
+    old, new = ([("Authorization", f"Bearer {key}")] for key in ("old", "new"))
+    call(gateway.port, chat_body(), headers=old)
 
     reload(gateway, settings(fleet.urls, {"api_key_env": "NEW_KEY", "policy": "round-robin"}))
 
-    assert call(gateway.port, chat_body()).header("x-warmroute-reason") == "round-robin"
+    assert call(gateway.port, chat_body(), headers=old).status == 401
+    assert call(gateway.port, chat_body(), headers=new).header("x-warmroute-reason") == "round-robin"
     engine = fleet.engines[0]
     assert [request.header("authorization") for request in engine.requests] == ["Bearer old", "Bearer new"]
     wait_until(lambda: engine.probes[-1].header("authorization") == "Bearer new", "a probe with the new key")

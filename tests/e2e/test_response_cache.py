@@ -108,7 +108,7 @@ def test_requests_that_sample_or_have_state_always_reach_the_engine(serve, numbe
     gateway = serve(numbering)
     response = {"model": "mock", "input": "Hello", "temperature": 0}
     requests = [(chat_body(temperature=value),) for value in (0.01, None, "0")]
-    requests += [(chat_body(),), ({**PLAIN, "dynatemp_range": 1},), ({**PLAIN, "store": True},), (PLAIN, "/other")]
+    requests += [(chat_body(),), ({**PLAIN, "dynatemp_range": 1},), ({**PLAIN, "store": True},), (PLAIN, "/generate")]
     requests += [(b'{"temperature":0,"temperature":1}',), (b'{"temperature":0',), (response, "/v1/responses")]
     requests += [
         ({**response, "store": False, key: "id"}, "/v1/responses") for key in ("previous_response_id", "conversation")

@@ -25,7 +25,7 @@ def stream(engine, client):
 
 
 @pytest.mark.parametrize("headers", [[], [("Accept-Encoding", "gzip")]], ids=["identity", "accepts-gzip"])
-@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, *LAST_EVENTS, "/some/other/route"])
+@pytest.mark.parametrize("path", [CHAT, COMPLETIONS, *LAST_EVENTS, "/generate"])
 def test_each_event_arrives_before_the_next_is_sent(engine, client, path, headers):
     client.send(chat_body(prompt="Hello", stream=True), path, headers)
     exchange = engine.next()

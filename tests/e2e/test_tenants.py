@@ -174,7 +174,8 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
         assert code(send(gateway, "ann", plain, headers=[(header, "1")])) == (403, "field_not_allowed")
     for path in ("/generate", "/invocations", "/completion", "/v1//chat/completions", "/v1/chat/%63ompletions"):
         assert code(send(gateway, "ann", plain, path)) == (403, "path_not_allowed"), path
-    assert send(gateway, "ann", gzip.compress(plain), headers=[("Content-Encoding", "gzip")]).status == 415
+    packed = gzip.compress(json.dumps(forbidden[0]).encode())
+    assert code(send(gateway, "ann", packed, headers=[("Content-Encoding", "gzip")])) == (403, "field_not_allowed")
     assert code(send(gateway, "ann", chat_body(cache_salt=7))) == (400, "invalid_cache_salt")
     assert fleet.request_counts() == [0]
     assert send(gateway, "ann", chat_body('"uuid" \x7f', priority=0, kv_transfer_params=None)).status == 200

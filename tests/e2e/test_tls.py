@@ -175,7 +175,7 @@ def test_a_reply_that_ends_with_its_connection_is_whole_only_after_close_notify(
 
     client = connect(start(secure_engine(tls.server_context(ca.issue("engine")), answer).url, {"ca_file": ca.file}))
 
-    client.send(path="/file")
+    client.send(path="/version")
     client.read_head()
     assert (client.read_rest() if notifies else client.read_until_broken()) == b"part"
 

@@ -24,8 +24,10 @@ def encode_request(body: object = None, path: str = CHAT, headers: Headers = (),
 
 
 class Client:
-    def __init__(self, port: int, timeout_s: float = PATIENCE_S, tls: ssl.SSLContext | None = None) -> None:
-        self.socket = socket.create_connection((HOST, port), timeout_s)
+    def __init__(
+        self, port: int, timeout_s: float = PATIENCE_S, tls: ssl.SSLContext | None = None, source: str | None = None
+    ) -> None:
+        self.socket = socket.create_connection((HOST, port), timeout_s, (source, 0) if source else None)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_hostname=HOST, suppress_ragged_eofs=False)

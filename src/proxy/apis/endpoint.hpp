@@ -53,7 +53,7 @@ class EndpointCall : public Call {
 
  private:
   [[nodiscard]] Context inner_context() const {
-    return {request_, context().snapshot, context().runtime, context().tenant};
+    return {request_, context().snapshot, context().runtime, context().tenant, context().closed};
   }
   [[nodiscard]] std::optional<prompt::Splice> naming_component(std::string_view body) const;
 

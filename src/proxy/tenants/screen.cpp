@@ -38,15 +38,6 @@ bool is_understood(const net::Head& request, const Route& route) {
   return is_model_card || std::ranges::count(harmless_paths, bare_path(request)) > 0;
 }
 
-bool is_compressed(const net::Fields& fields) {
-  for (std::size_t index = 0; index < fields.size(); ++index) {
-    const auto field = fields[index];
-    if (!net::equals_ignoring_case(field.name, "content-encoding")) continue;
-    if (!net::equals_ignoring_case(field.value, "identity")) return true;
-  }
-  return false;
-}
-
 Result<std::optional<prompt::Splice>, wire::Problem> salting(std::string_view body, std::string_view own_salt,
                                                              const config::Tenant& tenant) {
   if (own_salt.empty()) {
@@ -88,9 +79,6 @@ Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& req
   }
   if (auto refusal = refuse_headers(request.fields)) return std::move(*refusal);
   if (body.empty()) return std::optional<prompt::Splice>();
-  if (is_compressed(request.fields)) {
-    return wire::Problem{415, "ambiguous_body", "A tenant's request must not be compressed. Drop Content-Encoding."};
-  }
   const bool may_be_a_file = opened && (!understood || route.api == prompt::Api::bytes) && tenant.models.empty();
   if (may_be_a_file && !looks_like_json(body)) return std::optional<prompt::Splice>();
 

@@ -1,0 +1,68 @@
+#include "proxy/body_coding.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "net/loop.hpp"
+#include "proxy/problems.hpp"
+#include "wire/decompressor.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr std::size_t step_bytes_min = std::size_t{16} << 10U;
+constexpr std::size_t step_bytes_max = std::size_t{256} << 10U;
+
+// Several codings come out as a list, which names no coding that we know.
+std::string coding_of(const net::Fields& fields) {
+  std::string coding;
+  for (std::size_t index = 0; index < fields.size(); ++index) {
+    const auto field = fields[index];
+    if (!net::equals_ignoring_case(field.name, "content-encoding")) continue;
+    if (field.value.empty() || net::equals_ignoring_case(field.value, "identity")) continue;
+    coding.append(coding.empty() ? "" : ", ").append(field.value);
+  }
+  for (char& letter : coding) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return coding;
+}
+
+wire::Problem unknown_coding() {
+  return {415, "unsupported_encoding", "Content-Encoding must be one of gzip, deflate and zstd, or absent."};
+}
+
+wire::Problem corrupt_body(std::string_view coding) {
+  return {400, "malformed_request",
+          fmt::format("The body is not whole and valid {}, which its Content-Encoding says.", coding)};
+}
+
+}  // namespace
+
+net::Task<bool> decode_body(Request& request) {
+  const std::string coding = coding_of(request.client.request().fields);
+  if (coding.empty()) co_return true;
+  const auto decompressor = wire::Decompressor::of(coding);
+  if (!decompressor) co_return request.fail(unknown_coding());
+
+  const net::ServerLimits& limits = request.worker.server_limits();
+  net::Body plain{.claim = request.body.claim.another()};
+  for (std::string_view rest = request.bytes();;) {
+    const auto room = plain.bytes.prepare(step_bytes_min);
+    const auto written = decompressor->step(rest, room.first(std::min(room.size(), step_bytes_max)));
+    if (!written) co_return request.fail(corrupt_body(coding));
+    plain.bytes.commit(*written);
+    const bool too_large = plain.bytes.size() > limits.body.bytes_max;
+    if (too_large) co_return request.fail(unreadable_request(net::Fault::body_too_large, limits));
+    if (!plain.claim.grow_to(plain.bytes.size())) {
+      const bool has_room = co_await net::wait_for_room(plain.claim);
+      if (!has_room) co_return request.fail(unreadable_request(net::Fault::no_memory_for_body, limits));
+    }
+    if (decompressor->done()) break;
+    co_await net::sleep_for(Duration::zero());  // the worker's other connections get their turn
+  }
+  request.body = std::move(plain);
+  co_return true;
+}
+
+}  // namespace warmroute::proxy
