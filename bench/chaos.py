@@ -1,4 +1,5 @@
 """Streams requests through the real gateway while replicas are killed, settings reloaded and the gateway replaced.
+Then has one replica fail in ways that no probe shows, behind the gateway and behind nginx.
 
 docs/benchmarks/chaos.md has the method.
 """
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from chaos_gray import add_gray_failures
 from harness import processes
 from harness.ports import HOST, free_ports, is_listening
 from report import Report, argument_parser, progress
@@ -136,12 +138,13 @@ def main() -> int:
     progress(f"sending {requests:,} requests")
     seen, faults = run(requests, options.seed)
 
-    report = Report("chaos", "the real gateway before emulated replicas")
+    report = Report("chaos", "the real gateway before emulated replicas; for gray failures, mocks and a real nginx")
     report.add_table("faults", [{"fault": fault, "times": times} for fault, times in faults.items()])
     report.add_table("requests", [{"outcome": outcome, "requests": count} for outcome, count in seen.most_common()])
     report.add_target("requests sent", seen.total(), "at least", requests)
     for outcome in ("failed before streaming", "looked complete and was not", "broke off without one"):
         report.add_target(outcome, seen[outcome], "at most", 0)
+    add_gray_failures(report, chats=100 if options.quick else 400)
     return report.finish(options.json)
 
 

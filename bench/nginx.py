@@ -37,6 +37,7 @@ http {{
       proxy_http_version 1.1;
       proxy_set_header Connection "";
       proxy_buffering off;
+      {directives}
     }}
   }}
 }}
@@ -44,15 +45,18 @@ http {{
 
 
 @contextmanager
-def nginx(port: int, backend_ports: Sequence[int], *, balancing: str = "") -> Iterator[Process]:
+def nginx(
+    port: int, backend_ports: Sequence[int], *, balancing: str = "", directives: str = "", fail_timeout_s: int = 1
+) -> Iterator[Process]:
     program = shutil.which("nginx", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
     if program is None:
         raise ProcessError("nginx is missing: ./run bench overhead installs it")
     config = _CONFIG.format(
         host=HOST,
         port=port,
+        directives=directives,
         balancing=f"{balancing};" if balancing else "",
-        servers=" ".join(f"server {HOST}:{backend} fail_timeout=1s;" for backend in backend_ports),
+        servers=" ".join(f"server {HOST}:{backend} fail_timeout={fail_timeout_s}s;" for backend in backend_ports),
         temporary_paths=" ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         ),

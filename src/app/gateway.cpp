@@ -15,10 +15,10 @@
 #include "telemetry/log.hpp"
 #include "watch/discovery/discovery.hpp"
 #include "watch/keep_warm.hpp"
-#include "watch/queue_watch.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/sharing/link.hpp"
 #include "watch/tls_watch.hpp"
+#include "watch/upkeep.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -132,7 +132,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   await_probes(roster);
   follow_shared_state(parts->link, runtime);
   parts->control.spawn(watch::keep_warm(runtime));
-  parts->control.spawn(watch::watch_queues(runtime));
+  parts->control.spawn(watch::keep_up(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
   parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
   telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at http://{}/",

@@ -139,10 +139,11 @@ std::vector<Option> gateway_options(SimulateArguments& arguments) {
       number_option("--sharing-delay", "Seconds until the others have a gateway's batch",
                     arguments.sharing_delay_seconds, 0, 60),
       switch_option("--no-sharing", "The gateways share no state", arguments.no_sharing),
-      list_option("--event", "EVENT",
-                  "add:TIME:COUNT, slow:TIME:REPLICA:FACTOR, restart:TIME:REPLICA, crash:TIME:REPLICA:SECONDS or "
-                  "hang:TIME:REPLICA:SECONDS",
-                  arguments.events),
+      list_option(
+          "--event", "EVENT",
+          "add:TIME:COUNT, slow:TIME:REPLICA:FACTOR, restart:TIME:REPLICA, fail:TIME:REPLICA:SECONDS:STATUS, or "
+          "one of crash, hang, sleep, empty and break with :TIME:REPLICA:SECONDS",
+          arguments.events),
       switch_option("--keep-warm", "Keep the static parts of prompts warm, as keep_warm: auto does",
                     scenario.keep_warm),
       switch_option("--session-hints", "Requests name their session", scenario.session_hints),

@@ -13,6 +13,7 @@ struct EngineReport {
   std::optional<std::uint32_t> page_tokens;   // the cache is reused in steps of this many tokens
   std::optional<std::uint32_t> slots;         // llama.cpp serves this many requests at once
   std::optional<bool> prefix_caching;
+  std::optional<bool> asleep;
   std::optional<std::uint32_t> running;  // requests
   std::optional<std::uint32_t> waiting;
   std::optional<double> kv_usage;  // from 0 to 1; counts live requests only, so a full but idle cache reads 0

@@ -42,6 +42,7 @@ void Router::first_token(Ticket ticket, Time now) {
   Replica& replica = fleet_[found->second.pin.replica];
   replica.load.first_token(found->second.charge, now);
   replica.health.progressed(now);
+  hints_.note(found->second.prompt.hint, replica.id);
   units_.first_token(found->second.tab, now);
   sharing_.first_token(ticket, now);
   admit_waiting(now);
@@ -56,46 +57,11 @@ void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now
   }
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return;
-  release(found->second, outcome, usage, now);
+  Placement& placement = found->second;
+  release(placement, outcome, usage, now);
+  outliers_.judge(placement.history, placement.prompt, now);
   placements_.erase(found);
   admit_waiting(now);
-}
-
-Availability Router::gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) {
-  const auto serving = fleet_.serving(prompt);
-  const auto was_tried = [&](ReplicaId id) { return std::ranges::find(tried, id) != tried.end(); };
-  const auto proven = [&](ReplicaId id) {
-    return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial() && !was_tried(id);
-  };
-  // With no healthy replica left, our judgement is as likely to be wrong as all of them: try them anyway.
-  const bool any_usable = std::ranges::any_of(serving, [&](ReplicaId id) { return fleet_[id].health.usable(now); });
-  const bool any_proven = any_usable && std::ranges::any_of(serving, proven);
-
-  candidates_.clear();
-  bool any_full = false;
-  for (const ReplicaId id : serving) {
-    const Replica& replica = fleet_[id];
-    if ((any_usable && !replica.health.usable(now)) || was_tried(id)) continue;
-    if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
-    const bool full = is_full(id, /*for_retry=*/!tried.empty());
-    any_full = any_full || full;
-    if (!full) candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
-  }
-  if (!candidates_.empty()) {
-    const bool had_its_turn = !tried.empty();
-    return had_its_turn || order_->narrow(prompt, candidates_, now) ? Availability::room : Availability::full;
-  }
-  return any_full ? Availability::full : Availability::nobody;
-}
-
-// A request that waits for its retry keeps its place on the replica that failed it. Otherwise a replica that fails
-// quickly would always have room, and swallow the queue. Retries ignore such places, or two could wait for each other.
-bool Router::is_full(ReplicaId replica, bool for_retry) const {
-  if (limits_.in_flight_max == 0) return false;
-  const std::uint32_t in_flight = sharing_.counted_against(limits_.in_flight_max, fleet_[replica].load);
-  if (in_flight >= limits_.in_flight_max) return true;
-  const auto keeps_place = [replica](const auto& entry) { return entry.second.tried.back() == replica; };
-  return !for_retry && in_flight + std::ranges::count_if(requeued_, keeps_place) >= limits_.in_flight_max;
 }
 
 Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
@@ -103,6 +69,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   std::span<const Reach> reach = match.reach;
   if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
   for (Candidate& candidate : candidates_) candidate.reach = reach[candidate.id];
+  if (any_in_doubt_) Outliers::pass_over_doubtful(candidates_, prompt, ticket, !placement.tried.empty(), now);
+  Outliers::prefer_roomy(candidates_, placement.history, prompt);
   const Situation situation{.prompt = prompt,
                             .stretches = match.stretches,
                             .candidates = candidates_,
@@ -124,7 +92,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   const auto estimated_tokens = static_cast<std::uint32_t>(std::lround(chosen.reach.held_bytes / token_bytes));
   return {.replica = chosen.id,
           .reason = reason,
-          .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens)};
+          .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens),
+          .last_resort = !replica.health.usable(now)};
 }
 
 // `estimated_bytes` is what the index alone expects to be cached, so that it keeps learning beside KV events.
@@ -138,7 +107,8 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
   if (replica.adapters.known() && std::ranges::count(replica.models | std::views::drop(1), prompt.model) > 0) {
     replica.adapters.use(prompt.model);
   }
-  hints_.note(prompt.hint, id);
+  replica.health.record.sent(now);
+  placement.hint_was_new = hints_.note_if_new(prompt.hint, id);
   placement.ticket = decision.ticket;
   placement.prompt = prompt.without_blocks();
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
@@ -159,11 +129,17 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& usage, 
   const bool left_after_prefill =
       placement.charge.prefilled || (!placement.charge.stream && now >= placement.charge.ready_at);
   const bool computed = outcome == Outcome::served || (outcome == Outcome::cancelled && left_after_prefill);
+  if (computed) {
+    hints_.note(placement.prompt.hint, replica.id);
+  } else if (did_no_work(outcome) && !placement.charge.prefilled) {
+    replica.learner.take_back(placement.prediction);
+    if (placement.hint_was_new) hints_.forget(placement.prompt.hint, replica.id);
+  }
+  note_outcome(placement, outcome, now);
   index_.release(placement.pin, computed, replica.learner.output_bytes(usage), now);
   sharing_.ended(placement.ticket, outcome, computed, usage, now);
   replica.load.remove(placement.charge, now);
   units_.ended(placement.tab, replica, index_.cache(replica.id).slots(), outcome, usage, now);
-  judge(placement, outcome, now);
 }
 
 void Router::learn(const Placement& placement, const Usage& usage, Time now) {
@@ -173,25 +149,22 @@ void Router::learn(const Placement& placement, const Usage& usage, Time now) {
   replica.load.measure(placement.charge, usage, now);
 }
 
-void Router::judge(Placement& placement, Outcome outcome, Time now) {
-  const ReplicaId id = placement.pin.replica;
-  Replica& replica = fleet_[id];
-  switch (outcome) {
-    case Outcome::served:
-      // An engine that can no longer generate may still answer GET /version.
-      if (placement.prompt.size_bytes > 0) replica.health.served(now);
-      for (const ReplicaId suspect : placement.suspects) fleet_[suspect].health.failed(now);
-      break;
-    case Outcome::errored: placement.suspects.push_back(id); break;
-    case Outcome::broken: replica.health.failed(now); break;
-    case Outcome::unreachable:
-      replica.health.could_not_connect();
-      replica.learner.doubt(index_.cache(id));
-      break;
-    case Outcome::rejected:
-    case Outcome::busy:
-    case Outcome::cancelled: break;
+void Router::note_outcome(Placement& placement, Outcome outcome, Time now) {
+  Replica& replica = fleet_[placement.pin.replica];
+  History::Place place{.replica = replica.id, .key = replica.key, .sent_at = placement.charge.sent_at};
+  if (outcome == Outcome::served) {
+    outliers_.note_served(placement.history, place, placement.prompt, now);
+    return;
   }
+  if (outcome == Outcome::cancelled) {
+    placement.history = {};  // nobody will know what a sibling would have made of it
+    return;
+  }
+  place.held_prefix = prefix_at(PrefixIndex::blocks_of(placement.pin), placement.prediction.held_bytes);
+  outliers_.note_failure(placement.history, place, outcome, placement.prompt, now);
+  if (outcome != Outcome::unreachable) return;
+  replica.health.could_not_connect();
+  replica.learner.doubt(index_.cache(replica.id));
 }
 
 }  // namespace warmroute::core

@@ -12,6 +12,7 @@
 #include "core/admission/wait_queue.hpp"
 #include "core/beliefs.hpp"
 #include "core/events/kv_feeds.hpp"
+#include "core/failover/outliers.hpp"
 #include "core/fleet/fleet.hpp"
 #include "core/forecast.hpp"
 #include "core/index/hint_table.hpp"
@@ -54,6 +55,8 @@ class Router final : private Usher {
 
   void observe(ReplicaId replica, Probe probe, Time now);
   void observe(ReplicaId replica, const EngineReport& report, Time now);
+  void observe_context(ReplicaId replica, std::uint64_t tokens) { fleet_[replica].health.context.report(tokens); }
+  void observe_sleep(ReplicaId replica, bool asleep, Time now);
   void observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases = {});
   // After a change to a replica's feed: if it has lost track or the cache is cleared, so have the estimates.
   void heed_kv_feed(ReplicaId replica);
@@ -74,7 +77,7 @@ class Router final : private Usher {
   std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
   // After a retry without a grant: if the other replicas are merely full, the ticket waits again, in its old place.
   bool requeue(Ticket ticket, Outcome outcome, Time now);
-  // If the ticket's replica has hung and another could serve, ejects it. The caller then retries as `unreachable`.
+  // True if the ticket's replica sleeps or has hung, and another could serve. The caller then retries as `unreachable`.
   bool give_up_if_hung(Ticket ticket, Time now);
   // For a ticket that still waits, `busy` says that it has waited too long.
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
@@ -111,18 +114,22 @@ class Router final : private Usher {
     Load::Charge charge;
     Prediction prediction;
     ModelUnits::Tab tab;
+    bool hint_was_new = false;
     std::uint32_t retries = 0;
     std::vector<ReplicaId> tried;
-    std::vector<ReplicaId> suspects;  // answered with an error, which is their fault if another replica serves it
+    History history;
   };
 
   [[nodiscard]] bool is_full(ReplicaId replica, bool for_retry) const;
   Availability gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now);
+  [[nodiscard]] std::uint64_t context_needed(const Fingerprint& prompt, std::span<const ReplicaId> tried,
+                                             Time now) const;
   Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
   void charge(Placement& placement, const Decision& decision, std::uint32_t estimated_bytes);
   void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
-  void judge(Placement& placement, Outcome outcome, Time now);
+  void note_outcome(Placement& placement, Outcome outcome, Time now);
+  [[nodiscard]] bool may_move(const Placement& placement, Outcome outcome, Time now) const;
   bool spend_retry(Placement& placement, Outcome outcome, Time now);
   Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);
 
@@ -139,6 +146,7 @@ class Router final : private Usher {
   Observer* observer_ = nullptr;
   RouterLimits limits_;
   Fleet fleet_;
+  Outliers outliers_{fleet_};
   PrefixIndex index_;
   KvFeeds kv_feeds_;
   HintTable hints_;
@@ -153,6 +161,7 @@ class Router final : private Usher {
   std::unordered_map<Ticket, Placement> requeued_;  // what waiting tickets have been through
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
+  bool any_in_doubt_ = false;          // among them
   Ticket last_ticket_ = 0;
   Pace arrivals_;
   Time last_arrival_;

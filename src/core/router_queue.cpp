@@ -38,7 +38,12 @@ Availability Router::gather_for(Ticket waiting, Time now) {
 }
 
 bool Router::is_ordinary(Ticket waiting) const {
-  return !requeued_.contains(waiting) && !queue_.entries().at(waiting).prompt.is_confined();
+  const Time now = last_arrival_;  // near enough for limits that last minutes
+  const Fingerprint& prompt = queue_.entries().at(waiting).prompt;
+  const auto fits = [&, tokens = context_needed(prompt, {}, now)](ReplicaId id) {
+    return fleet_[id].health.context.tokens(now) >= tokens;
+  };
+  return !requeued_.contains(waiting) && !prompt.is_confined() && std::ranges::all_of(fleet_.serving(prompt), fits);
 }
 
 void Router::end_wait(Ticket waiting, Availability availability, Time now) {

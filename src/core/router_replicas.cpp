@@ -34,6 +34,12 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
   units_.observe(fleet_[replica], report, now);
 }
 
+void Router::observe_sleep(ReplicaId replica, bool asleep, Time now) {
+  fleet_[replica].health.set_asleep(asleep);
+  if (asleep) fleet_[replica].learner.doubt(index_.cache(replica));  // sleep empties the cache, and a pause may
+  admit_waiting(now);
+}
+
 void Router::observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases) {
   fleet_.set_models(replica, std::move(models), std::move(aliases));
 }

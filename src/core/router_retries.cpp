@@ -6,11 +6,19 @@
 
 namespace warmroute::core {
 
+namespace {
+
+// Each may cost a connect_timeout.
+constexpr std::ptrdiff_t unreachable_replicas_max = 8;
+
+}  // namespace
+
 std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return std::nullopt;
   Placement& placement = found->second;
   placement.tried.push_back(placement.pin.replica);
+  if (!may_move(placement, outcome, now)) return std::nullopt;
   // If this was the last usable replica, those that look down get their chance.
   if (outcome == Outcome::unreachable) fleet_[placement.pin.replica].health.could_not_connect();
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::room) return std::nullopt;
@@ -24,6 +32,12 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return false;
   Placement& placement = found->second;
+  if (!may_move(placement, outcome, now)) return false;
+  // A bad request should not hold a place, so a replica that works is believed until it refuses one after another.
+  const Health& health = fleet_[placement.pin.replica].health;
+  const Attempt attempt = outliers_.describe(placement.pin.replica, outcome, placement.prompt, now);
+  const bool believed = attempt.replica_was_working && health.record.fruitless() == 0 && !attempt.may_be_too_long;
+  if (outcome == Outcome::rejected && believed) return false;
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
   if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
   enqueue(ticket, withdraw(placement, outcome, now), now);
@@ -32,10 +46,20 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   return true;
 }
 
+bool Router::may_move(const Placement& placement, Outcome outcome, Time now) const {
+  std::vector<Attempt> attempts = placement.history.attempts;
+  attempts.push_back(outliers_.describe(placement.pin.replica, outcome, placement.prompt, now));
+  return deserves_another_attempt(attempts) &&
+         std::ranges::count(attempts, Outcome::unreachable, &Attempt::outcome) < unreachable_replicas_max;
+}
+
 bool Router::spend_retry(Placement& placement, Outcome outcome, Time now) {
   // A request that never got through to a replica has added no load, so passing over that replica is free.
   if (outcome == Outcome::unreachable) return true;
-  if (placement.retries >= limits_.retries.per_request || !retry_budget_.try_spend(limits_.retries, now)) return false;
+  if (placement.retries >= limits_.retries.per_request) return false;
+  // The budget guards a failing fleet. Neither bad requests nor one sick replica may use it up for everybody.
+  const bool free = outcome == Outcome::rejected || fleet_[placement.pin.replica].health.record.is_outlier();
+  if (!free && !retry_budget_.try_spend(limits_.retries, now)) return false;
   ++placement.retries;
   return true;
 }
@@ -53,11 +77,13 @@ bool Router::give_up_if_hung(Ticket ticket, Time now) {
   if (found == placements_.end()) return false;
   Placement& placement = found->second;
   Health& health = fleet_[placement.pin.replica].health;
-  if (health.lifeless_for(now) < limits_.hang_timeout || placement.retries >= limits_.retries.per_request) return false;
+  const bool hung = health.lifeless_for(now) >= limits_.hang_timeout && placement.retries < limits_.retries.per_request;
+  if (!hung && !health.asleep()) return false;
   const auto could_serve = [&](ReplicaId id) {
     return id != placement.pin.replica && fleet_[id].health.usable(now) && std::ranges::count(placement.tried, id) == 0;
   };
   if (std::ranges::none_of(fleet_.serving(placement.prompt), could_serve)) return false;
+  if (!hung) return true;
   // The pool's budget is spared, or most of a hung replica's requests would stay. This one may be the cause, though.
   ++placement.retries;
   health.hangs(now);

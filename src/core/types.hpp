@@ -40,6 +40,7 @@ struct Grant {
   ReplicaId replica = 0;
   Reason reason = Reason::load;
   std::uint32_t expected_cached_tokens = 0;
+  bool last_resort = false;  // the replica is down or ejected, and so are its siblings
 };
 
 enum class Refusal : std::uint8_t { no_replica, queue_full, queue_timeout };
@@ -51,12 +52,12 @@ struct Admission {
   std::optional<Refusal> refusal;
 };
 
-// How one attempt on one replica ended.
+// How one attempt on one replica ended. Whose fault it was is for failover/judgement.hpp to say.
 enum class Outcome : std::uint8_t {
   served,
-  rejected,     // a 4xx: the request's fault
-  busy,         // 429 or 503: nobody's fault
-  errored,      // another 5xx: the request's fault or the replica's
+  rejected,     // a 4xx or a redirection
+  busy,         // 429 or 503
+  errored,      // another 5xx, an error inside a reply, or an empty reply
   broken,       // the connection failed or fell silent
   unreachable,  // no connection could be made, or the replica has hung
   cancelled,    // the client left, or we could not go on

@@ -6,6 +6,7 @@
 #include "extproc/return_trip.hpp"
 #include "proxy/body_coding.hpp"
 #include "proxy/control_paths.hpp"
+#include "proxy/crash_guard.hpp"
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/finish.hpp"
@@ -39,8 +40,10 @@ net::Task<> Pick::run() {
   going = going && screen();
   if (going && proxy::has_coded_body(request_)) going = co_await proxy::decode_body(request_);
   going = going && proxy::screen_for_tenant(request_) && admit();
+  if (going && proxy::any_crash_suspects(request_)) going = co_await proxy::clear_of_crashes(request_);
   if (going) going = co_await find_destination();
   if (going) co_await forward();
+  if (request_.problem) proxy::note_for_crashes(request_, request_.outcome);
   co_await proxy::finish(request_);
 }
 

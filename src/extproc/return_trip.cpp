@@ -1,5 +1,6 @@
 #include "extproc/return_trip.hpp"
 
+#include "proxy/crash_guard.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/tenants/steps.hpp"
 #include "wire/sse.hpp"
@@ -89,16 +90,16 @@ net::Task<> ReturnTrip::relay(const EnvoyClient::ReplyHead& reply, bool hides_us
   if (request_.lease) call.replied(head, *request_.lease);
   if (head.status >= 300 && call.wraps_errors()) co_return co_await wrap_error(head.status);
 
-  tap_.emplace(head, call);
-  if (hides_usage) tap_->hide_usage_event();
-  if (head.status >= 300) tap_->hide_salt(proxy::salt_mask_for(request_));
+  filter_.emplace(head, call, request_.worker.server_limits().body.budget);
+  if (hides_usage) filter_->hide_usage_event();
+  if (head.status >= 300) filter_->hide_salt(proxy::salt_mask_for(request_));
   request_.body = {};
   request_.record.status = head.status;
   std::string fields;
   call.append_fields(fields, head);
   request_.append_own_fields(fields, &head);
   envoy_.relay(head);
-  envoy_.begin_reply(head.status, "", fields, tap_->keeps_length() ? head.content_length : std::nullopt);
+  envoy_.begin_reply(head.status, "", fields, filter_->keeps_length() ? head.content_length : std::nullopt);
   co_await relay_body(deadlines_.for_reply(head));
 }
 
@@ -112,7 +113,7 @@ net::Task<> ReturnTrip::wrap_error(unsigned status) {
     text.append(*piece, 0, wrapped_error_bytes_max - text.size());
   }
   if (const auto mask = proxy::salt_mask_for(request_)) text = std::string(mask->pass(text));
-  request_.outcome = proxy::outcome_of(status);
+  request_.outcome = core::outcome_of({.status = status});
   request_.fail(proxy::unusable_reply(replica_name(), status, text), End::replica);
 }
 
@@ -124,35 +125,42 @@ net::Task<> ReturnTrip::relay_body(proxy::Relay::Timing timing) {
     const Time deadline = std::min(timing.deadline(progress_, Clock::now()), timing.end_by);
     if (sent) piece = co_await envoy_.read_reply_piece(deadline);
     // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
-    if (!piece && tap_->seen().saw_end()) {
+    if (!piece && filter_->seen().saw_end()) {
       channel_.set_status({});
-      co_return end_lease(tap_->outcome());
+      co_return end_lease(filter_->outcome());
     }
-    if (!piece && settle_without_reply(request_, piece.error())) co_return end_lease(Outcome::cancelled);
+    if (!piece && settle_without_reply(request_, piece.error())) {
+      proxy::note_for_crashes(request_, Outcome::broken);  // Envoy does not say which side has left
+      co_return end_lease(Outcome::cancelled);
+    }
     if (!piece) co_return co_await break_off(interruption());
-    passed = tap_->pass(*piece, envoy_.has_read_reply());
+    passed = filter_->pass(*piece, envoy_.has_read_reply());
+    filter_->settle();
     note_progress();
+    if (filter_->overflowed()) break;
   }
-  if (tap_->cut_short()) {
+  if (filter_->overflowed() || filter_->cut_short()) {
     request_.record.end = End::replica;
     request_.outcome = Outcome::broken;
     std::ignore = co_await envoy_.write(passed);
-    co_return co_await break_off(proxy::broken_reply(replica_name(), net::Fault::closed));
+    const net::Fault fault = filter_->overflowed() ? net::Fault::body_too_large : net::Fault::closed;
+    co_return co_await break_off(proxy::broken_reply(replica_name(), fault));
   }
-  end_lease(tap_->outcome());  // before the client can act on the reply
+  end_lease(filter_->outcome());  // before the client can act on the reply
   std::ignore = co_await envoy_.write_last(passed);
 }
 
 void ReturnTrip::note_progress() {
   if (progress_ == Progress::flowing) return;
-  progress_ = tap_->carries_events() && !tap_->seen().saw_token() ? Progress::no_token_yet : Progress::flowing;
-  if (progress_ != Progress::flowing || !tap_->carries_events()) return;
+  progress_ = filter_->carries_events() && !filter_->is_generating() ? Progress::no_token_yet : Progress::flowing;
+  if (progress_ != Progress::flowing || !filter_->carries_events()) return;
   request_.record.time_to_first_token = Clock::now() - request_.started_at;
   if (request_.lease) request_.lease->first_token();
 }
 
 void ReturnTrip::end_lease(Outcome outcome) {
-  request_.record.usage = tap_->seen().usage();
+  request_.record.usage = filter_->seen().usage();
+  proxy::note_for_crashes(request_, outcome);
   if (request_.lease) request_.lease->finish(outcome, request_.record.usage);
 }
 
@@ -161,7 +169,7 @@ net::Task<> ReturnTrip::break_off(wire::Problem problem) {
   request_.error_code = problem.code;
   end_lease(request_.outcome);
   channel_.set_status({RpcStatus::Code::aborted, problem.message});
-  const std::string event = tap_->break_off(problem);
+  const std::string event = filter_->break_off(problem);
   std::ignore = co_await envoy_.write(event);
 }
 

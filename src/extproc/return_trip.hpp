@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "extproc/envoy_client.hpp"
-#include "extproc/reply_tap.hpp"
 #include "proxy/deadlines.hpp"
+#include "proxy/reply_filter.hpp"
 
 namespace warmroute::extproc {
 
@@ -39,7 +39,7 @@ class ReturnTrip {
   Channel& channel_;
   proxy::Deadlines deadlines_{request_};
   Progress progress_ = Progress::nothing;
-  std::optional<ReplyTap> tap_;
+  std::optional<proxy::ReplyFilter> filter_;
 };
 
 }  // namespace warmroute::extproc

@@ -94,26 +94,44 @@ net::Task<bool> Admission::wait_in_queue() {
 
 bool Admission::move_on(core::Outcome outcome) {
   if (request_.lease->retry(outcome) || request_.lease->requeue(outcome)) return true;
-  return (outcome == core::Outcome::unreachable && move_to_next_pool()) || fall_back(outcome);
+  return move_to_next_pool(outcome) || (outcome != core::Outcome::rejected && fall_back(outcome));
 }
 
-bool Admission::move_to_next_pool() {
-  request_.lease->finish(core::Outcome::unreachable, {});
-  unreachable_pools_.push_back(&request_.lease->pool());
-  undo_edits();
-  request_.read_prompt();  // its blocks went to the last pool's index
-  const auto pool = request_.call->choose_pool(request_.prompt, unreachable_pools_);
-  return pool && !try_pool(**pool).has_value();
+// What a replica has answered goes only to a pool of the very same model.
+bool Admission::move_to_next_pool(core::Outcome outcome) {
+  const runtime::Directory& directory = request_.snapshot->directory;
+  if (directory.pools().size() == 1) return false;
+  auto failed_pools = failed_pools_;
+  failed_pools.push_back(&request_.lease->pool());
+  Fingerprint unread = request_.prompt.without_blocks();
+  unread.subset.clear();
+  const auto pool = request_.call->choose_pool(unread, failed_pools);
+  if (!pool || std::ranges::count(failed_pools, *pool) > 0) return false;
+  const bool same_model = directory.lists(**pool, unread.model) && (*pool)->any_usable(unread.model);
+  if (outcome != core::Outcome::unreachable && !same_model) return false;
+
+  const bool moved = try_elsewhere(outcome, [&] {
+    undo_edits();
+    request_.read_prompt();  // its blocks went to the last pool's index
+    return !try_pool(**pool).has_value();
+  });
+  if (moved) failed_pools_ = std::move(failed_pools);
+  return moved;
 }
 
-// If no other model takes the request, all stays as it was.
 bool Admission::fall_back(core::Outcome outcome) {
   if (fallback_ == nullptr || !fallback_->has_next() || request_.client.reply_began()) return false;
+  const bool moved = try_elsewhere(outcome, [this] { return fallback_->admit_next(); });
+  if (moved) failed_pools_.clear();
+  return moved;
+}
+
+// Unless `admit` gets the request a new lease, all stays as it was.
+bool Admission::try_elsewhere(core::Outcome outcome, const std::function<bool()>& admit) {
   runtime::Lease failed = std::move(*request_.lease);
   const std::string sent(request_.bytes());
   auto before = std::tuple(edits_, request_.prompt, hides_usage_);
-  if (fallback_->admit_next()) {
-    unreachable_pools_.clear();
+  if (admit()) {
     failed.finish(outcome, {});
     return true;
   }

@@ -37,18 +37,19 @@ class Admission {
 
   // We asked for it, and the client did not.
   [[nodiscard]] bool hides_usage() const { return hides_usage_; }
-  [[nodiscard]] bool changed_pool() const { return !unreachable_pools_.empty(); }
+  [[nodiscard]] bool changed_pool() const { return !failed_pools_.empty(); }
 
  private:
   void edit(const std::optional<prompt::Splice>& splice);
-  bool move_to_next_pool();
+  bool move_to_next_pool(core::Outcome outcome);
+  bool try_elsewhere(core::Outcome outcome, const std::function<bool()>& admit);
   bool fall_back(core::Outcome outcome);
 
   Request& request_;
   Fallback* fallback_ = nullptr;
   BodyEdits edits_;
   bool hides_usage_ = false;
-  std::vector<const runtime::Pool*> unreachable_pools_;
+  std::vector<const runtime::Pool*> failed_pools_;
 };
 
 }  // namespace warmroute::proxy

@@ -7,7 +7,6 @@
 namespace warmroute::proxy {
 namespace {
 
-constexpr std::size_t held_bytes_max = std::size_t{1} << 20U;
 constexpr std::size_t kept_capacity_max = 1024;
 constexpr std::size_t boundary_bytes_max = 4;
 
@@ -19,27 +18,21 @@ std::string_view EventGate::pass(std::string_view piece) {
   if (buffer_.empty()) {
     const auto end = wire::complete_events_end(piece);
     buffer_.assign(piece.substr(end));
-    inside_event_ = inside_event_ && end == 0;
     return piece.substr(0, end);
   }
   // What was held has no boundary in it, so only its last bytes can be part of one.
   const auto searched = buffer_.size() - std::min(buffer_.size(), boundary_bytes_max);
   const auto end = wire::complete_events_end(std::string_view(buffer_.append(piece)).substr(searched));
-  if (end > 0) {
-    passed_bytes_ = searched + end;
-    inside_event_ = false;
-  } else if (buffer_.size() > held_bytes_max) {
-    passed_bytes_ = buffer_.size() - boundary_bytes_max;
-    inside_event_ = true;
-  }
+  if (end > 0) passed_bytes_ = searched + end;
   return std::string_view(buffer_).substr(0, passed_bytes_);
 }
 
-void EventGate::settle() {
-  if (passed_bytes_ == 0) return;
+bool EventGate::settle() {
+  if (passed_bytes_ == 0) return false;
   buffer_.erase(0, passed_bytes_);
   passed_bytes_ = 0;
   if (buffer_.capacity() > kept_capacity_max) buffer_.shrink_to_fit();
+  return true;
 }
 
 }  // namespace warmroute::proxy

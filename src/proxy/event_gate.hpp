@@ -12,15 +12,12 @@ class EventGate {
   std::string_view pass(std::string_view piece);
   // The bytes of an event that has not ended.
   [[nodiscard]] std::string_view held() const { return std::string_view(buffer_).substr(passed_bytes_); }
-  // Whether the client has part of an event, which happens only with one too large to hold.
-  [[nodiscard]] bool inside_event() const { return inside_event_; }
-  // Frees what has been passed.
-  void settle();
+  // Frees what has been passed. True if there was any.
+  bool settle();
 
  private:
   std::string buffer_;
   std::size_t passed_bytes_ = 0;
-  bool inside_event_ = false;
 };
 
 }  // namespace warmroute::proxy

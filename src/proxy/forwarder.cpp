@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "proxy/crash_guard.hpp"
 #include "proxy/credentials.hpp"
 #include "proxy/fields.hpp"
 #include "proxy/kv_binding.hpp"
@@ -37,8 +38,8 @@ void Forwarder::look(Time now) {
     unlink();
     return;
   }
-  const bool overdue =
-      upstream_ && !request_.client.reply_began() && now - attempted_at_ >= request_.limits().hang_timeout;
+  const bool overdue = upstream_ && !request_.client.reply_began() &&
+                       (now - attempted_at_ >= request_.limits().hang_timeout || request_.lease->backend()->is_asleep);
   if (overdue && !replica_hangs_ && request_.lease->give_up_if_hung()) {
     replica_hangs_ = true;
     upstream_->interrupt();
@@ -47,6 +48,10 @@ void Forwarder::look(Time now) {
 }
 
 net::Task<bool> Forwarder::connect() {
+  if (request_.record.attempts == 0 && any_crash_suspects(request_)) {
+    const bool clear = co_await clear_of_crashes(request_);
+    if (!clear) co_return false;
+  }
   for (;;) {
     while (request_.lease->waiting()) {
       const bool granted = co_await admission_.wait_in_queue();
@@ -56,8 +61,15 @@ net::Task<bool> Forwarder::connect() {
     request_.record.phase = telemetry::Phase::connect;
     const auto miss = co_await attempt();
     if (request_.client_left) co_return false;
-    if (!miss && !retry(outcome_of(upstream_->reply().head().status))) co_return true;
-    if (miss && !recover(*miss)) co_return false;
+    if (miss) {
+      const bool again = co_await recover(*miss);
+      if (!again) co_return false;
+      continue;
+    }
+    const Outcome outcome = core::outcome_of({.status = upstream_->reply().head().status});
+    if (outcome == Outcome::served) co_return true;
+    const Next next = co_await after_fruitless_reply(outcome);
+    if (next != Next::attempt) co_return next == Next::relay;
   }
 }
 
@@ -78,6 +90,7 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
   if (!is_still_apart(request_)) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::cancelled};
   ++request_.record.attempts;
   attempted_at_ = Clock::now();
+  end_noted_ = false;
   request_.lease->note_sent(attempted_at_);
   bind_to_tokens(request_);
   net::Origin& origin = request_.worker.origin(request_.lease->backend());
@@ -85,13 +98,16 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
   origin.set_limits({.connect_timeout = limits.connect_timeout, .idle_timeout = limits.backend_idle_timeout});
   const std::string head = head_for(origin);
   // A request that kills connections looks like a stale one each time, so after one resend it gets only new ones.
+  bool was_cut = false;
   for (upstream_ = resent_ ? nullptr : origin.take_idle(attempted_at_);; upstream_ = nullptr) {
     if (!upstream_) {
       auto fresh = co_await origin.connect();
       if (!fresh) {
         // Our own lack of descriptors says nothing of the replica.
         const bool ours = fresh.error() == net::Fault::no_descriptors;
-        co_return Miss{.fault = fresh.error(), .outcome = ours ? Outcome::cancelled : Outcome::unreachable};
+        co_return Miss{.fault = fresh.error(),
+                       .outcome = ours ? Outcome::cancelled : Outcome::unreachable,
+                       .died = was_cut && !ours};
       }
       upstream_ = std::move(*fresh);
       if (may_have_changed(request_)) {
@@ -103,34 +119,59 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
     const auto answered = co_await upstream_->exchange(head, request_.bytes(), deadlines_.head_by());
     if (answered) co_return std::nullopt;
     if (!upstream_->proved_stale()) co_return Miss{.fault = answered.error(), .outcome = Outcome::broken};
-    resent_ = true;
+    resent_ = was_cut = true;
   }
 }
 
-// After a reply: true if its outcome calls for another attempt, and there will be one.
-bool Forwarder::retry(Outcome outcome) {
-  if (outcome != Outcome::busy && outcome != Outcome::errored) return false;
-  if (request_.client.reply_began() || !admission_.move_on(outcome)) return false;
+// For a reply that does no work, and of which the client has no byte.
+net::Task<Forwarder::Next> Forwarder::after_fruitless_reply(Outcome outcome) {
+  if (request_.client.reply_began()) {
+    note_end(outcome);
+    co_return Next::relay;
+  }
+  const bool safe = co_await is_safe_to_move(outcome, /*died=*/false);
+  if (!safe) co_return Next::finish;
+  if (!admission_.move_on(outcome)) co_return Next::relay;
   drop_reply();
-  return true;
+  co_return Next::attempt;
 }
 
 // After an attempt that gave no reply: true if there will be another, and otherwise the request has failed.
-bool Forwarder::recover(Miss miss) {
-  if (request_.is_cut_off) return request_.fail(shutting_down());
+net::Task<bool> Forwarder::recover(Miss miss) {
+  if (request_.is_cut_off) co_return request_.fail(shutting_down());
   const bool hung = std::exchange(replica_hangs_, false);
-  if (hung) miss.outcome = Outcome::unreachable;
+  if (hung)
+    miss = {.fault = miss.fault, .outcome = Outcome::unreachable, .died = !request_.lease->backend()->is_asleep};
   const bool late = miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out;
   const std::string_view limit = hung ? "hang_timeout" : deadlines_.expired_limit(current_relay());
   drop_reply();
+  const bool safe = co_await is_safe_to_move(miss.outcome, miss.died);
+  if (!safe) co_return false;
+
   // A request that has reached no replica is not being retried, so our own comments need not stop it.
   const bool untouched = miss.outcome == Outcome::unreachable || !request_.client.reply_began();
   const bool may_move = untouched && miss.outcome != Outcome::cancelled && Clock::now() < deadlines_.head_by();
-  if (may_move && admission_.move_on(miss.outcome)) return true;
+  if (may_move && admission_.move_on(miss.outcome)) co_return true;
+
   request_.outcome = late && Clock::now() >= deadlines_.end_by() ? Outcome::cancelled : miss.outcome;
   const std::string& replica = request_.lease->backend()->name;
-  if (hung || late) return request_.fail(out_of_time(replica, limit), End::replica);
-  return request_.fail((miss.outcome == Outcome::broken ? no_reply : no_connection)(replica, miss.fault), End::replica);
+  if (hung || late) co_return request_.fail(out_of_time(replica, limit), End::replica);
+  const auto problem_of = miss.outcome == Outcome::broken ? no_reply : no_connection;
+  co_return request_.fail(problem_of(replica, miss.fault), End::replica);
+}
+
+// False if the request has ended.
+net::Task<bool> Forwarder::is_safe_to_move(Outcome outcome, bool died) {
+  note_end(outcome, died);
+  if (!died && outcome != Outcome::broken && outcome != Outcome::errored) co_return true;
+  bool safe = co_await may_risk_another_replica(request_);
+  if (safe && request_.is_cut_off) safe = request_.fail(shutting_down());
+  if (!safe || request_.client_left) request_.outcome = outcome;
+  co_return safe && !request_.client_left;
+}
+
+void Forwarder::note_end(Outcome outcome, bool died) {
+  if (!std::exchange(end_noted_, true)) note_for_crashes(request_, outcome, died);
 }
 
 void Forwarder::drop_reply() {
@@ -147,12 +188,14 @@ net::Task<bool> Forwarder::relay() {
 
   const Relay::Timing timing = deadlines_.for_reply(relay_->head());
   auto last_piece = co_await relay_->run(timing, request_.body);
-  if (!last_piece && last_piece.error().opening_error) {
-    if (retry(*last_piece.error().opening_error)) co_return true;
+  if (!last_piece && last_piece.error().fruitless) {
+    const Next next = co_await after_fruitless_reply(relay_->outcome());
+    if (next != Next::relay) co_return next == Next::attempt;
     last_piece = co_await relay_->run(timing, request_.body);
   }
   if (!last_piece && !request_.client.reply_began() && !request_.client_left) {
-    co_return recover({.fault = last_piece.error().fault, .outcome = Outcome::broken});
+    const Miss miss{.fault = last_piece.error().fault, .outcome = Outcome::broken};
+    co_return co_await recover(miss);
   }
   unlink();
   request_.body = {};
@@ -161,7 +204,9 @@ net::Task<bool> Forwarder::relay() {
   // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
   if (last_piece || relay_->seen().saw_end()) {
     request_.record.end = End::complete;
-    request_.lease->finish(relay_->outcome(), request_.record.usage);
+    const Outcome outcome = relay_->outcome();
+    note_end(outcome);
+    request_.lease->finish(outcome, request_.record.usage);
     const auto rest = last_piece ? *last_piece : std::string_view();
     std::ignore = co_await request_.client.write_last(rest);
   } else if (request_.client_left || last_piece.error().client_side) {
@@ -177,10 +222,11 @@ bool Forwarder::begin_relay() {
   Call& call = *request_.call;
   const net::Head& reply = upstream_->reply().head();
   call.replied(reply, *request_.lease);
-  relay_.emplace(upstream_->reply(), request_.client, *request_.lease, call);
-  if (admission_.hides_usage()) relay_->hide_usage_event();
+  relay_.emplace(upstream_->reply(), request_.client, *request_.lease, call,
+                 request_.worker.server_limits().body.budget);
+  if (admission_.hides_usage()) relay_->filter().hide_usage_event();
   if (reply.status >= 300) {
-    relay_->hide_salt(salt_mask_for(request_));
+    relay_->filter().hide_salt(salt_mask_for(request_));
     if (call.wraps_errors()) return false;
   }
   if (request_.client.reply_began()) return relay_->carries_events();
@@ -216,6 +262,7 @@ net::Task<> Forwarder::break_off(net::Fault fault) {
   const bool too_long = request_.is_cut_off || Clock::now() >= deadlines_.end_by();  // says nothing of the replica
   request_.record.end = too_long ? End::gateway : End::replica;
   request_.error_code = problem.code;
+  if (!too_long) note_end(Outcome::broken);
   request_.lease->finish(too_long ? Outcome::cancelled : Outcome::broken, request_.record.usage);
   co_await relay_->break_off(problem);
 }

@@ -32,12 +32,16 @@ class Forwarder final : public Watched {
   struct Miss {
     net::Fault fault;
     core::Outcome outcome;
+    bool died = false;  // its connection closed under the request, and it takes no new one
   };
 
   [[nodiscard]] std::string head_for(const net::Origin& origin) const;
   net::Task<std::optional<Miss>> attempt();
-  bool retry(core::Outcome outcome);
-  bool recover(Miss miss);
+  enum class Next : std::uint8_t { attempt, relay, finish };
+  net::Task<Next> after_fruitless_reply(core::Outcome outcome);
+  net::Task<bool> recover(Miss miss);
+  net::Task<bool> is_safe_to_move(core::Outcome outcome, bool died);
+  void note_end(core::Outcome outcome, bool died = false);
   void drop_reply();
 
   bool begin_relay();
@@ -54,6 +58,7 @@ class Forwarder final : public Watched {
   Time attempted_at_;
   bool resent_ = false;  // the free resend after a stale connection is spent
   bool replica_hangs_ = false;
+  bool end_noted_ = false;  // of this attempt
 };
 
 }  // namespace warmroute::proxy

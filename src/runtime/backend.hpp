@@ -36,8 +36,10 @@ struct Backend {
   core::ReplicaId id = 0;
   std::shared_ptr<net::TlsContext> tls;  // null for http://
   Finding is_container{};                // it has only /invocations and /ping
-  std::optional<std::uint32_t> rank{};   // where the server has several data-parallel ranks
-  std::string kv_events{};               // tcp://HOST:PORT or empty, as is the next
+  Finding is_vllm{};
+  Finding is_asleep{};
+  std::optional<std::uint32_t> rank{};  // where the server has several data-parallel ranks
+  std::string kv_events{};              // tcp://HOST:PORT or empty, as is the next
   std::string kv_events_replay{};
   bool speculative = false;
   bool discovered = false;

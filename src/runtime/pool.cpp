@@ -97,16 +97,31 @@ void Pool::observe(const Backend& backend, const EngineReport& report) {
                                                      "reused; start vLLM with --enable-prefix-caching");
 }
 
+void Pool::observe_sleep(const Backend& backend, const std::string& why) {
+  const bool asleep = !why.empty();
+  backend.is_asleep.set(asleep);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!is_current(backend)) return;
+    if (router_.fleet()[backend.id].health.asleep() != asleep) router_.observe_sleep(backend.id, asleep, Clock::now());
+    wake_waiters();
+  }
+  set_warning(backend, "asleep", why);
+}
+
 void Pool::observe_models(const Backend& backend, std::vector<wire::ModelEntry> models) {
   std::vector<std::string> names;
   std::vector<std::string> aliases;
+  std::uint64_t context_tokens = 0;
   for (const auto& model : models) {
     names.push_back(model.id);
+    context_tokens = std::max(context_tokens, model.context_tokens);
     aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
   }
   const std::scoped_lock lock(mutex_);
   if (!is_current(backend)) return;
   members_[backend.id].models = std::move(models);
+  router_.observe_context(backend.id, context_tokens);
   router_.observe_models(backend.id, std::move(names), std::move(aliases));
 }
 

@@ -66,6 +66,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   void observe(const Backend& backend, core::Probe probe);
   void observe(const Backend& backend, const EngineReport& report);
+  // `why` is empty for an engine that is awake.
+  void observe_sleep(const Backend& backend, const std::string& why);
   void observe_models(const Backend& backend, std::vector<wire::ModelEntry> models);
   [[nodiscard]] bool follows_kv_events() const { return follows_kv_events_; }
   void start_kv_feed(const Backend& backend);

@@ -64,6 +64,7 @@ std::optional<SharingStatus> Runtime::sharing() const {
 std::map<std::string, std::string> Runtime::warnings() const {
   auto warnings = reloads().warnings;
   if (auto status = sharing()) warnings.merge(status->warnings);
+  if (auto story = crash_suspects_.warning(); !story.empty()) warnings["request_ends_engines"] = std::move(story);
   if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {
     warnings["tls_files"] = std::move(trouble);
   }

@@ -9,6 +9,7 @@
 
 #include "config/settings.hpp"
 #include "net/byte_budget.hpp"
+#include "runtime/crash_suspects.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/owners.hpp"
 #include "runtime/pool.hpp"
@@ -72,6 +73,7 @@ class Runtime {
 
   [[nodiscard]] TenantCaps& tenant_caps() const { return *tenant_caps_; }
   Owners& owners() { return owners_; }
+  CrashSuspects& crash_suspects() { return crash_suspects_; }
   net::ByteBudget& body_budget() { return body_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
 
@@ -95,6 +97,7 @@ class Runtime {
   std::optional<SharingStatus> sharing_;
   GatewayCounts counts_;
   Owners owners_;
+  CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime
   net::TlsContext client_port_tls_{net::TlsRole::server};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};

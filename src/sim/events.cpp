@@ -15,8 +15,10 @@ constexpr double added_max = 1000;
 constexpr double factor_min = 0.001;
 constexpr double factor_max = 1000;
 
-constexpr std::array<std::string_view, 5> forms{"add:TIME:COUNT", "slow:TIME:REPLICA:FACTOR", "restart:TIME:REPLICA",
-                                                "crash:TIME:REPLICA:SECONDS", "hang:TIME:REPLICA:SECONDS"};
+constexpr auto forms = std::to_array<std::string_view>(
+    {"add:TIME:COUNT", "slow:TIME:REPLICA:FACTOR", "restart:TIME:REPLICA", "crash:TIME:REPLICA:SECONDS",
+     "hang:TIME:REPLICA:SECONDS", "sleep:TIME:REPLICA:SECONDS", "fail:TIME:REPLICA:SECONDS:STATUS",
+     "empty:TIME:REPLICA:SECONDS", "break:TIME:REPLICA:SECONDS"});
 
 struct Event {
   std::string_view text;
@@ -43,6 +45,25 @@ Result<Event> read_event(std::string_view text) {
   return event;
 }
 
+// What an event that lasts SECONDS begins with.
+Result<Change> onset_of(const Event& event) {
+  using Kind = Change::Kind;
+  if (event.kind == "crash") return Change{.kind = Kind::crash};
+  if (event.kind == "hang") return Change{.kind = Kind::hang};
+  if (event.kind == "sleep") return Change{.kind = Kind::sleep};
+  Change change{.kind = Kind::sicken};
+  core::Evidence& reply = change.sickness.reply;
+  if (event.kind == "fail") {
+    reply.status = static_cast<unsigned>(event.numbers.back());
+    if (reply.status != event.numbers.back() || (reply.status != 200 && (reply.status < 400 || reply.status > 599)))
+      return mistake(event.text, "STATUS must be from 400 to 599, or 200 for an error in the body");
+  }
+  reply.empty = event.kind == "empty";
+  if (reply.status == 200 && !reply.empty) reply.error_status = 500;
+  change.sickness.after_a_token = event.kind == "break";
+  return change;
+}
+
 // `speeds` has each replica's own, and grows with the fleet.
 Result<> apply(const Event& event, std::vector<double>& speeds, std::vector<Change>& changes) {
   const Duration time = from_seconds(event.numbers[0]);
@@ -64,13 +85,17 @@ Result<> apply(const Event& event, std::vector<double>& speeds, std::vector<Chan
     changes.push_back({.time = time, .kind = Change::Kind::set_speed, .replica = whole, .speed = speeds[whole] / last});
     return {};
   }
-  Change restart{.time = time, .kind = Change::Kind::restart, .replica = whole};
+  Change end{.time = time, .kind = Change::Kind::restart, .replica = whole};
   if (event.kind != "restart") {
-    changes.push_back(
-        {.time = time, .kind = event.kind == "crash" ? Change::Kind::crash : Change::Kind::hang, .replica = whole});
-    restart.time += from_seconds(last);
+    auto onset = onset_of(event);
+    if (!onset) return onset.error();
+    onset->time = time;
+    onset->replica = whole;
+    changes.push_back(*onset);
+    end.time += from_seconds(event.numbers[2]);
+    if (onset->kind == Change::Kind::sicken) end.kind = Change::Kind::mend;
   }
-  changes.push_back(restart);
+  changes.push_back(end);
   return {};
 }
 

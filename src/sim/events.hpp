@@ -9,9 +9,7 @@
 
 namespace warmroute::sim {
 
-// Reads events for a fleet that starts with `replicas`. Times are in seconds, and replicas count from 0:
-//   add:TIME:COUNT  slow:TIME:REPLICA:FACTOR  restart:TIME:REPLICA  crash:TIME:REPLICA:SECONDS
-//   hang:TIME:REPLICA:SECONDS
+// Reads events such as crash:TIME:REPLICA:SECONDS, for a fleet that starts with `replicas`.
 Result<std::vector<Change>> parse_events(std::span<const std::string> events, std::span<const EngineSettings> replicas);
 
 }  // namespace warmroute::sim

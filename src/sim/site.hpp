@@ -5,17 +5,21 @@
 #include "base/engine_report.hpp"
 #include "sim/engine.hpp"
 #include "sim/peers.hpp"
+#include "sim/sickness.hpp"
 
 namespace warmroute::sim {
 
 // One simulated replica: its engine, and the state of the process around it.
 struct Site {
-  enum class State : std::uint8_t { up, down, hung };
+  enum class State : std::uint8_t { up, down, hung, asleep, sick };
 
   Engine engine;
   Time started;
   State state = State::up;
+  Sickness sickness{};
   Backlog backlog;
+
+  [[nodiscard]] bool parks_requests() const { return state == State::hung || state == State::asleep; }
 
   // What vLLM's /metrics would say.
   [[nodiscard]] EngineReport report() const {

@@ -143,20 +143,46 @@ class World final : public Oracle {
 
   void probe(core::ReplicaId replica) {
     const bool down = sites_[replica].state == Site::State::down;
+    const bool asleep = sites_[replica].state == Site::State::asleep;
     for (core::Router& router : gateways_) {
       router.observe(replica, down ? core::Probe::unreachable : core::Probe::passed, now_);
       if (scenario_.engine_metrics && !down) router.observe(replica, sites_[replica].report(), now_);
+      if (scenario_.engine_metrics && router.fleet()[replica].health.asleep() != asleep) {
+        router.observe_sleep(replica, asleep, now_);
+      }
     }
+    if (asleep) rescue_from(replica);
+  }
+
+  void rescue_from(core::ReplicaId sleeper) {
+    std::vector<JobId> rescued;
+    std::erase_if(stranded_, [&](const auto& entry) {
+      const JobId request = entry.second;
+      const auto ticket = flights_[request].ticket;
+      const bool moves =
+          records_[request].replica == sleeper && ticket && router_of(request).give_up_if_hung(*ticket, now_);
+      if (moves) rescued.push_back(request);
+      return moves;
+    });
+    for (const JobId request : rescued) retry_or_fail(request, core::Outcome::unreachable);
   }
 
   void apply(const Change& change) {
-    Engine& engine = sites_.at(change.replica).engine;
+    Site& site = sites_.at(change.replica);
     switch (change.kind) {
-      case Change::Kind::add: add_replica(engine.settings()); return;
-      case Change::Kind::set_speed: engine.set_speed(change.speed, now_); break;
+      case Change::Kind::add: add_replica(site.engine.settings()); return;
+      case Change::Kind::set_speed: site.engine.set_speed(change.speed, now_); break;
       case Change::Kind::restart: reset(change.replica, Site::State::up); break;
       case Change::Kind::crash: reset(change.replica, Site::State::down); break;
       case Change::Kind::hang: reset(change.replica, Site::State::hung); break;
+      case Change::Kind::sleep: reset(change.replica, Site::State::asleep); break;
+      case Change::Kind::sicken:
+        site.sickness = change.sickness;
+        if (site.state == Site::State::up) site.state = Site::State::sick;
+        break;
+      case Change::Kind::mend:
+        if (site.state == Site::State::sick) site.state = Site::State::up;
+        break;
     }
     poll(change.replica);
   }
@@ -165,7 +191,7 @@ class World final : public Oracle {
     Site& site = sites_[replica];
     site.engine.restart(now_);
     site.state = state;
-    if (state == Site::State::hung) return;
+    if (site.parks_requests()) return;
     site.started = now_;
     std::multimap<Time, JobId> stranded;
     for (const auto& [time, request] : stranded_)
@@ -263,10 +289,13 @@ class World final : public Oracle {
             .output_tokens = record.output_tokens};
     if (site.state == Site::State::down) {
       retry_or_fail(request, core::Outcome::unreachable);
-    } else if (site.state == Site::State::hung) {
+    } else if (site.parks_requests()) {
       lose(request);
+    } else if (site.state == Site::State::sick) {
+      if (site.sickness.after_a_token) first_token(request, 0);
+      retry_or_fail(request, core::outcome_of(site.sickness.reply));
     } else if (!site.engine.submit(std::move(job), now_)) {
-      finish(request, core::Outcome::rejected);
+      retry_or_fail(request, core::outcome_of({.status = 400}));
     }
     next_polls_[replica] = site.engine.next_poll();
   }
@@ -304,7 +333,7 @@ class World final : public Oracle {
   }
 
   void lose(JobId request) {
-    if (sites_[*records_[request].replica].state == Site::State::hung) {
+    if (sites_[*records_[request].replica].parks_requests()) {
       stranded_.emplace(now_ + scenario_.silence_timeout, request);
     } else {
       retry_or_fail(request, core::Outcome::broken);
@@ -315,8 +344,9 @@ class World final : public Oracle {
     set_charge(request, {});
     const auto ticket = flights_[request].ticket;
     const bool client_has_tokens = scenario_.stream && records_[request].cached_tokens;
-    const auto grant = ticket && !client_has_tokens ? router_of(request).retry(*ticket, outcome, now_) : std::nullopt;
-    if (grant) {
+    if (!ticket || client_has_tokens) return finish(request, outcome);
+    const auto grant = router_of(request).retry(*ticket, outcome, now_);
+    if (grant || router_of(request).requeue(*ticket, outcome, now_)) {
       admit(request, {.ticket = *ticket, .grant = grant}, chunks_of(request));
     } else {
       finish(request, outcome);

@@ -9,6 +9,7 @@
 #include "sim/engine_settings.hpp"
 #include "sim/gateways.hpp"
 #include "sim/peers.hpp"
+#include "sim/sickness.hpp"
 #include "sim/slo.hpp"
 #include "sim/traffic.hpp"
 
@@ -22,12 +23,16 @@ struct Change {
     restart,    // `replica` loses its jobs and its cache, and is back at once
     crash,      // the same, but it refuses connections until a restart
     hang,       // it passes its probes and answers nothing else until a restart
+    sleep,      // the same, but its metrics say so
+    sicken,     // it passes its probes and answers every request at once, as `sickness` says
+    mend,       // the end of that, with its cache whole
   };
 
   Duration time{};
   Kind kind = Kind::add;
   std::uint32_t replica = 0;  // must exist by then
   double speed = 1;
+  Sickness sickness{};
 };
 
 struct Scenario {

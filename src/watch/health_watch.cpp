@@ -28,8 +28,9 @@ Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
 }
 
 // Some engines put the time of asking in their entries, so not all of an entry counts as a change.
-bool same_names(const wire::ModelEntry& left, const wire::ModelEntry& right) {
-  return left.id == right.id && left.aliases == right.aliases && left.build == right.build;
+bool same_offer(const wire::ModelEntry& left, const wire::ModelEntry& right) {
+  return left.id == right.id && left.aliases == right.aliases && left.build == right.build &&
+         left.context_tokens == right.context_tokens;
 }
 
 class HealthWatch {
@@ -62,7 +63,10 @@ class HealthWatch {
     pool_.observe(backend_, probe);
     // All that a restart between two probes may show is a closed connection. Some servers close one every time.
     const bool lost = prober_.lost_connections() != lost_before;
-    if (!std::exchange(lost_last_time_, lost) && lost) pool_.warming().suspect_restart(backend_.id);
+    const bool may_have_restarted = !std::exchange(lost_last_time_, lost) && lost;
+    if (may_have_restarted) pool_.warming().suspect_restart(backend_.id);
+    const bool merely_slow = !health && health.error() == net::Fault::timed_out;
+    if (may_have_restarted || (!up && !merely_slow)) runtime_.crash_suspects().note_death(backend_, Clock::now());
     pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
@@ -100,8 +104,9 @@ class HealthWatch {
     if (!models) co_return "GET /v1/models: " + models.error().message;
     if (list_is_stale_) release_ = {};
     co_await release_.complete(prober_, *models);
-    const bool changed = !std::ranges::equal(*models, models_, same_names);
+    const bool changed = !std::ranges::equal(*models, models_, same_offer);
     models_ = std::move(*models);
+    backend_.is_vllm.set(!models_.empty() && models_.front().build.engine == wire::Engine::vllm);
     if (changed) runtime_.set_models(pool_, backend_, models_);
     co_return "";
   }

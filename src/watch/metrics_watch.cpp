@@ -3,6 +3,7 @@
 #include "net/loop.hpp"
 #include "watch/prober.hpp"
 #include "watch/replica_watch.hpp"
+#include "watch/sleep_probe.hpp"
 #include "wire/engine_report.hpp"
 
 namespace warmroute::watch {
@@ -36,6 +37,7 @@ bool concerns_metrics_alone(net::Fault fault) {
 net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                           std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
   Prober prober(*backend);
+  SleepProbe sleep_probe;
   bool once_had_load = false;
   for (bool ever_reported = false; pool->has(*backend);) {
     const auto metrics = co_await prober.get("/metrics");
@@ -49,11 +51,14 @@ net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runti
     // A replica that is down or loading has a warning of its own.
     const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
     if (!down) pool->observe(*backend, report);
+    std::string why_asleep;
+    if (!down) why_asleep = co_await sleep_probe.look(prober, report, static_cast<bool>(backend->is_vllm));
+    pool->observe_sleep(*backend, why_asleep);
     const bool explained = down && (metrics || !concerns_metrics_alone(metrics.error()));
     pool->set_warning(*backend, "no_engine_metrics", explained ? "" : trouble_with(metrics, report, once_had_load));
     once_had_load = once_had_load || report.running.has_value();
     first_look.reset();
-    ever_reported = ever_reported || report != EngineReport{};
+    ever_reported = ever_reported || report != EngineReport{} || backend->is_vllm;
     const Duration interval = runtime.snapshot()->settings->probe_interval;
     const Duration pause = down || ever_reported ? interval : std::max(interval, silent_engine_interval);
     co_await net::sleep_for(pause);

@@ -165,6 +165,12 @@ void read_hits(const Metrics& metrics, EngineReport& report) {
   report.cached_tokens_total = whole<std::uint64_t>(cached);
 }
 
+void read_sleep(const Metrics& metrics, EngineReport& report) {
+  for (const Sample& sample : metrics.first_of({"vllm:engine_sleep_state"})) {
+    if (sample.label("sleep_state") == "awake") report.asleep = report.asleep.value_or(false) || sample.value == 0;
+  }
+}
+
 void read_adapters(const Metrics& metrics, EngineReport& report) {
   const Series& infos = metrics.first_of({"vllm:lora_requests_info"});
   if (infos.empty()) return;
@@ -186,6 +192,7 @@ EngineReport read_engine_metrics(std::string_view prometheus_text, std::optional
   read_load(metrics, report);
   read_hits(metrics, report);
   read_adapters(metrics, report);
+  read_sleep(metrics, report);
   report.started_at = first(metrics.first_of({"process_start_time_seconds"}));
   return report;
 }

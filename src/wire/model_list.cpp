@@ -70,6 +70,7 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
     const std::string_view id = name_of(entry["id"]);
     if (id.empty() || !ids.insert(id).second) continue;
     models.push_back({std::string(id), aliases_of(entry, id), simdjson::minify(entry), {.engine = engine_of(entry)}});
+    if (entry["max_model_len"].get(models.back().context_tokens) != simdjson::SUCCESS) models.back().context_tokens = 0;
     names += 1 + models.back().aliases.size();
     if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};
   }

@@ -20,6 +20,8 @@ struct ModelEntry {
   std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
   EngineBuild build{};               // a list does not tell the release
 
+  std::uint64_t context_tokens = 0;  // 0 unless the engine says
+
   bool operator==(const ModelEntry&) const = default;
 };
 

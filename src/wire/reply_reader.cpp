@@ -57,6 +57,8 @@ bool has_text(const Value& value) { return value.kind == Kind::string && !value.
 
 bool is_id(const Value& value) { return has_text(value) && unwrapped(value.path) == Path{Key::id}; }
 
+Key last_key(const Path& path) { return *std::prev(std::ranges::find(path, Key::none)); }
+
 bool is_output(const Value& value) {
   const Path& path = value.path;
   if (value.kind == Kind::object) return path == Path{Key::choices, Key::delta, Key::call};
@@ -67,21 +69,28 @@ bool is_output(const Value& value) {
                              path == Path{Key::output});                             // llama.cpp's own API
 }
 
+// Any other reason, such as a limit on the length or a call to a tool, shows that the model ran.
+bool is_plain_stop(std::string_view reason) {
+  return reason == "stop" || reason == "end_turn" || reason == "abort" || reason == "error";
+}
+
+bool is_content(const Value& value, Key key) {
+  if (value.kind == Kind::object) return key == Key::call;
+  return has_text(value) &&
+         (key == Key::output || key == Key::delta || (key == Key::finish && !is_plain_stop(value.text)));
+}
+
+// The events of Anthropic's and the Responses API that only frame what is generated.
+bool is_framing_type(std::string_view type) {
+  constexpr auto starts = std::to_array<std::string_view>(
+      {"message_", "content_block_", "ping", "response.created", "response.in_progress", "response.output_item.",
+       "response.content_part.", "response.reasoning_part.", "response.output_text.", "response.completed"});
+  return std::ranges::any_of(starts, [type](std::string_view start) { return type.starts_with(start); });
+}
+
 bool is_error(const Value& value) {
   if (value.path == Path{Key::type}) return value.text == "error";
   return unwrapped(value.path) == Path{Key::error} && (value.kind == Kind::object || has_text(value));
-}
-
-// Inside a string the quote would be escaped, so generated text cannot match.
-bool has_finish_reason(std::string_view events) {
-  constexpr std::string_view key = "finish_reason\":";
-  for (auto at = events.find(key); at != std::string_view::npos; at = events.find(key, at)) {
-    at += key.size();
-    auto value = events.substr(at);
-    if (value.starts_with(' ')) value.remove_prefix(1);
-    if (value.starts_with('"') && !value.starts_with(R"("")")) return true;
-  }
-  return false;
 }
 
 template <class Number>
@@ -115,16 +124,27 @@ bool ReplyReader::may_hold_news(std::string_view events) const {
                              [events](std::string_view word) { return contains(events, word); });
 }
 
+// Inside a string the quote would be escaped, so generated text cannot match.
+void ReplyReader::read_finish_reasons(std::string_view events) {
+  constexpr std::string_view key = "finish_reason\":";
+  for (auto at = events.find(key); at != std::string_view::npos; at = events.find(key, at)) {
+    at += key.size();
+    auto value = events.substr(at);
+    if (value.starts_with(' ')) value.remove_prefix(1);
+    saw_finish_ = saw_finish_ || (value.starts_with('"') && !value.starts_with(R"("")"));
+  }
+}
+
 void ReplyReader::read_events(std::string_view complete_events) {
-  saw_finish_ = saw_finish_ || has_finish_reason(complete_events);
-  if (saw_token() && !may_hold_news(complete_events)) {
+  read_finish_reasons(complete_events);
+  if (is_flowing() && !may_hold_news(complete_events)) {
     output_events_ += count_data_lines(complete_events);
     return;
   }
   // Older llama.cpp sends a failure in a field of its own, in place of "data".
   if (complete_events.starts_with("error:") || contains(complete_events, "\nerror:")) saw_error_ = true;
   for (EventData events(complete_events); const auto data = events.next();) {
-    if (!saw_token() || may_hold_news(*data)) {
+    if (!is_flowing() || may_hold_news(*data)) {
       read_event(*data);
     } else {
       ++output_events_;
@@ -132,28 +152,78 @@ void ReplyReader::read_events(std::string_view complete_events) {
   }
 }
 
+// What one event, or one piece of a body, has had.
+struct ReplyReader::Shape {
+  bool choices = false;
+  bool framing = false;
+  bool finish = false;
+};
+
+void ReplyReader::read_value(const Value& value, Shape& shape) {
+  const Key key = last_key(value.path);
+  switch (key) {
+    case Key::id:
+      if (id_ == 0 && is_id(value)) id_ = hash_bytes(value.text);
+      return;
+    case Key::choices: shape.choices = saw_choices_ = true; return;
+    case Key::role: shape.framing = true; return;
+    case Key::code:
+      if (const auto code = number_in(value.text); code >= 400 && code < 600) {
+        error_code_ = static_cast<std::uint16_t>(*code);
+      }
+      return;
+    case Key::type:
+      if (error_code_ == 0 && value.text == "invalid_request_error") error_code_ = 400;
+      [[fallthrough]];
+    case Key::error: saw_error_ = saw_error_ || is_error(value); return;
+    case Key::finish:
+      shape.finish = shape.finish || has_text(value);
+      finished_in_error_ = finished_in_error_ || (has_text(value) && value.text == "error");
+      break;
+    default:
+      if (const auto count = count_of(value)) set(*count, value.text);
+  }
+  saw_content_ = saw_content_ || is_content(value, key);
+}
+
 void ReplyReader::read_event(std::string_view data) {
+  constexpr std::uint8_t bare_events_max = 4;  // more are likely to be audio, or the like
   if (data.starts_with("[DONE]")) {
     saw_end_ = saw_end_ || end_->types.empty();
     return;
   }
+  saw_data_ = true;
+  Shape shape;
   bool has_output = false;
   for (ReplyScanner scanner; const auto value = scanner.next(data);) {
+    read_value(*value, shape);
     has_output = has_output || is_output(*value);
-    saw_error_ = saw_error_ || is_error(*value);
-    saw_end_ = saw_end_ || (value->path == Path{Key::type} && std::ranges::count(end_->types, value->text) > 0);
-    if (id_ == 0 && is_id(*value)) id_ = hash_bytes(value->text);
-    if (const auto count = count_of(*value)) set(*count, value->text);
+    if (value->path != Path{Key::type}) continue;
+    saw_end_ = saw_end_ || std::ranges::count(end_->types, value->text) > 0;
+    shape.framing = shape.framing || is_framing_type(value->text);
+    saw_known_type_ = saw_known_type_ || is_framing_type(value->text) || value->text.starts_with("response.");
   }
-  if (has_output) ++output_events_;
+  if (has_output || shape.finish) ++output_events_;
+  if (saw_content_ || saw_error_ || shape.framing || shape.finish) return;
+  saw_content_ = !shape.choices || ++bare_events_ > bare_events_max;
 }
 
 void ReplyReader::read_body(std::string_view piece) {
   if (!body_scanner_) body_scanner_ = std::make_unique<ReplyScanner>();
-  while (const auto value = body_scanner_->next(piece)) {
-    if (id_ == 0 && is_id(*value)) id_ = hash_bytes(value->text);
-    if (const auto count = count_of(*value)) set(*count, value->text);
-  }
+  saw_data_ = saw_data_ || piece.find_first_not_of("{}[] \t\r\n") != std::string_view::npos;
+  for (Shape shape; const auto value = body_scanner_->next(piece);) read_value(*value, shape);
+}
+
+// Engines put the status that they would have sent into an error's code.
+unsigned ReplyReader::error_status() const {
+  if (!saw_error_ && !finished_in_error_) return 0;
+  return error_code_ != 0 ? error_code_ : 500;
+}
+
+bool ReplyReader::generated_nothing() const {
+  if (saw_content_) return false;
+  const auto tokens = usage().output_tokens;
+  return tokens ? *tokens == 0 : saw_choices_ || is_blank();
 }
 
 void ReplyReader::set(ReplyCount count, std::string_view number) {

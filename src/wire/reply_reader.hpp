@@ -13,6 +13,7 @@
 namespace warmroute::wire {
 
 class ReplyScanner;
+struct ReplyValue;
 enum class ReplyCount : std::uint8_t;
 
 // How an API's streams close.
@@ -40,8 +41,18 @@ class ReplyReader {
   // An event had generated output or a finish reason, so the prefill is over. A role alone can come sooner.
   [[nodiscard]] bool saw_token() const { return output_events_ > 0; }
 
+  // Something came that a client could miss: more than a role, an API's opening events and a plain stop.
+  [[nodiscard]] bool saw_content() const { return saw_content_; }
   // An event reported a failure, under a status that had already said 200.
-  [[nodiscard]] bool saw_error() const { return saw_error_; }
+  [[nodiscard]] bool saw_error() const { return saw_error_ && !body_scanner_; }
+  // The status that goes with a failure in an event or a body, or with a finish reason of "error". 0 for none.
+  [[nodiscard]] unsigned error_status() const;
+  // Of a whole reply: it has nothing but brackets and white space.
+  [[nodiscard]] bool is_blank() const { return !saw_data_; }
+  // Of a whole reply to a request for text: none was generated.
+  [[nodiscard]] bool generated_nothing() const;
+  // Its events are of no API that we know, so only HTTP can say where they end.
+  [[nodiscard]] bool is_foreign() const { return saw_data_ && !saw_choices_ && !saw_known_type_; }
 
   // The stream's closing event.
   [[nodiscard]] bool saw_end() const { return saw_end_; }
@@ -57,8 +68,12 @@ class ReplyReader {
  private:
   static constexpr std::size_t count_kinds = 10;
 
+  [[nodiscard]] bool is_flowing() const { return saw_content_ && saw_token(); }
   [[nodiscard]] bool may_hold_news(std::string_view events) const;
   void read_event(std::string_view data);
+  struct Shape;
+  void read_value(const ReplyValue& value, Shape& shape);
+  void read_finish_reasons(std::string_view events);
   void set(ReplyCount count, std::string_view number);
   [[nodiscard]] std::optional<std::uint32_t> get(ReplyCount count) const;
 
@@ -68,9 +83,16 @@ class ReplyReader {
   std::array<std::uint32_t, count_kinds> counts_{};
   std::uint32_t output_events_ = 0;  // after the first, any event without news is taken for one
   std::uint16_t known_counts_ = 0;   // a bit each
-  bool saw_error_ = false;
-  bool saw_end_ = false;
-  bool saw_finish_ = false;
+  std::uint16_t error_code_ = 0;
+  std::uint8_t bare_events_ = 0;  // with a choice that has nothing that we know
+  bool saw_data_ : 1 = false;
+  bool saw_choices_ : 1 = false;
+  bool saw_known_type_ : 1 = false;
+  bool saw_content_ : 1 = false;
+  bool finished_in_error_ : 1 = false;
+  bool saw_error_ : 1 = false;
+  bool saw_end_ : 1 = false;
+  bool saw_finish_ : 1 = false;
 };
 
 }  // namespace warmroute::wire

@@ -24,8 +24,11 @@ constexpr auto known_keys = std::to_array<std::pair<std::string_view, Key>>({
     {"refusal", Key::output},
     {"thinking", Key::output},
     {"partial_json", Key::output},
-    {"finish_reason", Key::output},
-    {"stop_reason", Key::output},
+    {"finish_reason", Key::finish},
+    {"stop_reason", Key::finish},
+    {"output", Key::output},
+    {"role", Key::role},
+    {"code", Key::code},
     {"tool_calls", Key::call},
     {"function_call", Key::call},
     {"usage", Key::usage},
@@ -121,6 +124,7 @@ std::optional<ReplyScanner::Value> ReplyScanner::read_byte(char c) {
       value = take_value(Kind::object);
       ++depth_;
       break;
+    case '[': value = take_value(Kind::array); break;
     case '}':
     case ']':
     case ',':
@@ -128,7 +132,7 @@ std::optional<ReplyScanner::Value> ReplyScanner::read_byte(char c) {
       if (c == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
       break;
     default:
-      if (c > ' ' && c != '[' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
+      if (c > ' ' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
   }
   return value;
 }

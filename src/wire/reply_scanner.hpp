@@ -17,7 +17,10 @@ enum class Key : std::uint8_t {
   error,
   choices,
   delta,
-  output,  // any of the names of generated text and of finish reasons
+  output,  // any of the names of generated text
+  finish,
+  role,
+  code,
   call,
   usage,
   details,
@@ -34,21 +37,24 @@ enum class Key : std::uint8_t {
   predicted_n,
 };
 
+struct ReplyValue {
+  // The keys from the root down to a value. Arrays are passed through without a trace.
+  using Path = std::array<Key, 4>;
+  enum class Kind : std::uint8_t { atom, string, object, array };
+
+  Path path;
+  Kind kind;
+  std::string_view text;  // only the start of a long string, with its escapes; valid until the next call
+};
+
 // Finds the values under known keys in JSON that comes in pieces, in constant memory. It validates nothing.
 class ReplyScanner {
  public:
-  // The keys from the root down to a value. Arrays are passed through without a trace.
-  using Path = std::array<Key, 4>;
+  using Value = ReplyValue;
+  using Path = Value::Path;
+  using Kind = Value::Kind;
 
-  enum class Kind : std::uint8_t { atom, string, object };
-
-  struct Value {
-    Path path;
-    Kind kind;
-    std::string_view text;  // only the start of a long string, with its escapes; valid until the next call
-  };
-
-  // Consumes `piece` up to the next value, or to its end. An object is reported as it opens.
+  // Consumes `piece` up to the next value, or to its end. An object or array is reported as it opens.
   std::optional<Value> next(std::string_view& piece);
 
  private:

@@ -106,11 +106,11 @@ def test_a_finish_event_comes_before_the_error_of_a_broken_stream(engine, client
     client.send(chat_body(stream=True))
     exchange = engine.next()
     exchange.start_stream()
-    exchange.send_chunk(event(FINISH))
+    exchange.send_chunk(TOKEN_EVENT + event(FINISH))
     exchange.close()
 
     client.read_head()
-    assert client.read_until_broken().startswith(event(FINISH) + b'data: {"error"')
+    assert client.read_until_broken().startswith(TOKEN_EVENT + event(FINISH) + b'data: {"error"')
 
 
 def test_a_request_that_moves_to_a_pool_without_the_setting_is_restored(start_mocks, start_gateway, connect):

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from harness.chat import chat_body
-from harness.messages import encode_event
+from harness.gray_failures import answering, streaming
+from harness.messages import encode_event, encode_head
 from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
 from harness.processes import PATIENCE_S, wait_until
 
@@ -14,18 +15,9 @@ def error_event(code):
     return encode_event({"error": {"message": "no", "code": code}})
 
 
-def streaming(*events, then=Exchange.end_stream):
-    def answer(exchange):
-        exchange.start_stream()
-        for event in events:
-            exchange.send_chunk(event)
-        then(exchange)
-
-    return answer
-
-
-def answering(status):
-    return lambda exchange: exchange.reply(b"no", status)
+def dying_inside_a_short_reply(exchange):
+    exchange.write(encode_head("HTTP/1.1 200 OK", [("Content-Length", 100)]) + b"the start")
+    exchange.close()
 
 
 def states(gateway):
@@ -41,6 +33,7 @@ EARLY_FAULTS = {
     "dies-in-prefill": streaming(then=Exchange.close),
     "dies-inside-its-first-event": streaming(b'data: {"cho', then=Exchange.close),
     "errs-in-prefill": streaming(error_event(500), DONE_EVENT),
+    "dies-inside-a-short-reply": dying_inside_a_short_reply,
     "ends-with-nothing": streaming(),
 }
 
@@ -58,13 +51,18 @@ def test_a_failure_before_the_first_byte_is_hidden(start_mocks, start_limited, c
 
 
 @pytest.mark.parametrize("answer", [answering(400), streaming(error_event(400), DONE_EVENT)], ids=["status", "event"])
-def test_a_4xx_is_neither_retried_nor_a_fault(start_mocks, start_limited, connect, answer):
-    fleet = start_mocks(2, answer)
+def test_a_refusal_is_final_once_a_replica_that_works_agrees(start_mocks, start_limited, connect, answer):
+    fleet = start_mocks(
+        3, lambda exchange: (answer if b"stream" in exchange.request.body else Exchange.reply)(exchange)
+    )
     gateway = start_limited(fleet)
+    client = connect(gateway)
+    for _ in range(3):
+        client.call(chat_body())
 
-    assert connect(gateway).call(chat_body(stream=True)).body in (b"no", error_event(400) + DONE_EVENT)
-    assert fleet.request_counts() == [1, 0]
-    assert gateway.metrics().total("warmroute_requests_total", outcome="rejected") == 1
+    assert client.call(chat_body(stream=True)).body in (b"no", error_event(400) + DONE_EVENT)
+    assert sorted(fleet.request_counts()) == [1, 2, 2]
+    assert gateway.metrics().total("warmroute_requests_total", outcome="rejected") == 2
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def test_trailers_end_a_body_in_either_direction(start):
     assert not body.request_body.response.body_mutation.streamed_response.end_of_stream
     assert trailers.HasField("request_trailers")
     stream.begin_reply()
-    assert stream.pass_chunk(b"{}") == b"{}"
+    assert stream.pass_chunk(b'{"text":"ok"}') == b'{"text":"ok"}'
     stream.send(response_trailers={})
     assert stream.receive().HasField("response_trailers")
     assert picker.total("requests_total", outcome="served") == 1

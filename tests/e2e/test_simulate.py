@@ -97,6 +97,20 @@ def test_a_hung_replica_is_ejected_and_its_requests_are_retried():
     assert result["failures"] == 0
 
 
+@pytest.mark.parametrize(
+    "event", ["fail:80:1:40:503", "fail:80:1:40:401", "fail:80:1:40:200", "empty:80:1:40", "sleep:80:1:40"]
+)
+def test_a_replica_that_does_no_work_for_a_while_loses_nothing(event):
+    result = one_run(f"--event={event}", "--plain-replies")
+    steady, sick, _ = result["requests_by_replica"]
+    assert result["failures"] == 0
+    assert 0.2 * steady < sick < 0.8 * steady
+
+
+def test_a_replica_that_breaks_its_streams_loses_few():
+    assert 0 < one_run("--event=break:80:1:40")["failures"] <= 12
+
+
 def test_slowing_down_shows_in_the_time_per_token():
     assert one_run("--event=slow:0:0:3")["per_token_p99_seconds"] > 2 * one_run()["per_token_p99_seconds"]
 
@@ -123,6 +137,7 @@ def test_direct_traffic_goes_past_the_router():
         (["--rate=nan"], "must be a number"),
         (["--event=boom:1"], "write one of add:TIME:COUNT"),
         (["--event=crash:1:0"], "write crash:TIME:REPLICA:SECONDS"),
+        (["--event=fail:1:0:1:204"], "STATUS must be from 400 to 599"),
         (["--event=restart:1:8", "--event=add:2:1"], "numbered 0 to 7"),
     ],
 )

@@ -114,7 +114,7 @@ def test_a_stream_with_damaged_chunks_never_ends_cleanly(stream, client):
 def test_a_plain_reply_that_is_cut_short_never_ends_cleanly(engine, client):
     client.send(chat_body())
     exchange = engine.next()
-    exchange.write(encode_head("HTTP/1.1 200 OK", [("Content-Length", 100)]) + b"the start")
+    exchange.write(encode_head("HTTP/1.1 200 OK", [("Content-Length", 100_000)]) + b"the start")
     client.read_head()
     exchange.close()
 

@@ -24,5 +24,7 @@ void fuzz(std::string_view input) {
     passed += events;
   }
   require(cut_body.usage() == whole_body.usage());
+  require(cut_body.error_status() == whole_body.error_status());
+  require(cut_body.generated_nothing() == whole_body.generated_nothing());
   require(passed.append(gate.held()) == input);
 }

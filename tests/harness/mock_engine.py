@@ -27,7 +27,7 @@ from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S
 
 RELEASE_PROBES = ("/version?probe", "/server_info?probe")
-PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props", *RELEASE_PROBES)
+PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props", "/is_sleeping", "/is_paused", *RELEASE_PROBES)
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})
 DONE_EVENT = encode_event(b"[DONE]")
@@ -83,6 +83,7 @@ class MockEngine:
         self.release = release
         self.port = port or free_port()
         self.url = f"http://{HOST}:{self.port}"
+        self.context_tokens: int | None = 4096
         self.metrics: bytes | None = None
         self.metrics_handler: Handler | None = None  # in place of `metrics`
         self.probe_handler: Handler | None = None  # in place of the usual answers
@@ -137,7 +138,7 @@ class MockEngine:
             handler(exchange)
             return
         if exchange.request.target == "/v1/models":
-            card = {"object": "model", "owned_by": self.owner, "max_model_len": 4096}
+            card = {"object": "model", "owned_by": self.owner, "max_model_len": self.context_tokens}
             cards = [{"id": name, **card} for name in self.models]
             exchange.reply({"object": "list", "data": cards})
         elif exchange.request.target in RELEASE_PROBES:

@@ -16,6 +16,7 @@ from harness.aws import sagemaker_runtime
 from harness.chat import Turn, chat_body, converse, hit_rate, message, words
 from harness.client import Client, call, encode_request
 from harness.envoy import Envoy, envoy, http_filters
+from harness.gray_failures import GRAY_FAILURES, count_lost, is_served, streaming, working
 from harness.messages import encode_event
 from harness.mock_engine import COMPLETION, DONE_EVENT, TOKEN_EVENT, Exchange, MockFleet
 from harness.ports import HOST, free_port
@@ -233,6 +234,28 @@ def test_a_stream_whose_replica_dies_has_no_clean_end(mocks, start, client_of, d
     assert b"[DONE]" not in rest
     assert death is Exchange.reset or b"replica_failed" in rest
     front.gateway.wait_until_idle()
+
+
+@pytest.mark.parametrize("fault", ["503", "401", "200 with an error object", "a token, then an error"])
+def test_a_replica_that_fails_quickly_attracts_nothing(mocks, start, fault):
+    fleet = mocks(4, working(0.2))
+    fleet.engines[0].handler = GRAY_FAILURES[fault]
+
+    assert 0 < count_lost(start(fleet.urls).port, chats=200, per_second=100, stream=True) <= 8
+
+
+@pytest.mark.parametrize("after_a_token", [False, True])
+def test_a_request_that_crashes_engines_ends_two(mocks, start, after_a_token):
+    def crash(exchange):
+        exchange.engine.stop()
+
+    fleet = mocks(8, streaming(TOKEN_EVENT, then=crash) if after_a_token else crash)
+    front = start(fleet.urls)
+
+    assert not any(is_served(front.port, chat_body("poison", stream=True)) for _ in range(6))
+
+    assert sum(fleet.request_counts()) == 2
+    assert code(call(front.port, chat_body("poison", stream=True))) == (422, "request_ends_engines")
 
 
 def test_a_gateway_that_stops_finishes_its_streams_while_another_takes_the_new_requests(stack, mocks):

@@ -1,6 +1,7 @@
 #include "core/fleet/cache_learner.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace warmroute::core {
@@ -77,13 +78,28 @@ void CacheLearner::restore(const Beliefs::Cache& saved, ShadowCache& cache) {
   apply(cache);
 }
 
-void CacheLearner::note_sent(const Prediction& prediction, const ShadowCache& cache) {
+void CacheLearner::note_sent(Prediction& prediction, const ShadowCache& cache) {
   ledger_.note_sent(prediction.prompt_bytes, prediction.held_bytes);
-  sent_bytes_ = (sent_bytes_ * crowding_memory) + prediction.prompt_bytes;
-  crowded_bytes_ *= crowding_memory;
+  prediction.number = ++sent_;
   for (const auto& span : prediction.footprint.spans) {
     const double depth = static_cast<double>(span.depth_bytes) / static_cast<double>(cache.capacity_bytes());
-    crowded_bytes_ += (span.end_bytes - span.start_bytes) * std::min(depth, 1.0);
+    prediction.crowded_bytes += (span.end_bytes - span.start_bytes) * std::min(depth, 1.0);
+  }
+  sent_bytes_ = (sent_bytes_ * crowding_memory) + prediction.prompt_bytes;
+  crowded_bytes_ = (crowded_bytes_ * crowding_memory) + prediction.crowded_bytes;
+  crowding_ = crowded_bytes_ / std::max(sent_bytes_, 1.0);
+}
+
+void CacheLearner::take_back(const Prediction& prediction) {
+  ledger_.take_back(prediction.prompt_bytes, prediction.held_bytes);
+  if (prediction.number > sent_) return;
+  const double left = std::pow(crowding_memory, sent_ - prediction.number);
+  sent_bytes_ = std::max(0.0, sent_bytes_ - (left * prediction.prompt_bytes));
+  crowded_bytes_ = std::clamp(crowded_bytes_ - (left * prediction.crowded_bytes), 0.0, sent_bytes_);
+  if (prediction.number == sent_) {  // the earlier ones need not have faded
+    --sent_;
+    sent_bytes_ /= crowding_memory;
+    crowded_bytes_ /= crowding_memory;
   }
   crowding_ = crowded_bytes_ / std::max(sent_bytes_, 1.0);
 }

@@ -22,6 +22,9 @@ struct Prediction {
   std::uint32_t held_bytes = 0;
   Footprint footprint;
   std::uint32_t era = 0;
+  // Its part in the crowding, as note_sent() has counted it.
+  std::uint32_t number = 0;
+  double crowded_bytes = 0;
 };
 
 // Corrects one replica's shadow cache by what the engine says: its capacity, its tokens' size, and restarts.
@@ -29,7 +32,9 @@ class CacheLearner {
  public:
   // Begins with no knowledge of the replica.
   void start(ShadowCache& cache);
-  void note_sent(const Prediction& prediction, const ShadowCache& cache);
+  void note_sent(Prediction& prediction, const ShadowCache& cache);
+  // The engine never began on it.
+  void take_back(const Prediction& prediction);
   // `shared` says that others send to this engine too.
   void read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now);
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
@@ -78,6 +83,7 @@ class CacheLearner {
   bool lost_ = false;
   EngineReport last_report_;
   Ledger ledger_;
+  std::uint32_t sent_ = 0;
   double sent_bytes_ = 0;
   double crowded_bytes_ = 0;
 };

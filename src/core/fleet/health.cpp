@@ -8,7 +8,6 @@ namespace {
 
 // A busy engine may fail its probes while it serves well.
 constexpr Duration progress_counts_for = 10s;
-constexpr std::uint32_t failures_to_eject = 5;
 constexpr Duration first_ejection = 2s;
 constexpr std::uint32_t ejection_doublings_max = 5;
 
@@ -25,12 +24,14 @@ void Health::progressed(Time now) {
   alive_until_ = now + progress_counts_for;
   lifeless_since_ = never;
   hung_ = false;
+  record.progressed();
   if (!ejected(now)) on_trial_ = false;
 }
 
 void Health::served(Time now) {
   progressed(now);
-  failures_in_a_row_ = 0;
+  record.served();
+  settled_at_ = now;
   if (!ejected(now)) ejections_in_a_row_ = 0;
 }
 
@@ -39,20 +40,17 @@ void Health::could_not_connect() {
   alive_until_ = Time::min();
 }
 
-void Health::failed(Time now) {
-  if (ejected(now) || (++failures_in_a_row_ < failures_to_eject && ejections_in_a_row_ == 0)) return;
-  eject(now);
-}
-
 void Health::hangs(Time now) {
-  if (!std::exchange(hung_, true)) eject(now);
+  eject(now);
+  hung_ = true;
 }
 
 void Health::eject(Time now) {
+  if (ejected(now)) return;
   ++ejections_;
   on_trial_ = true;
   ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));
-  failures_in_a_row_ = 0;
+  settled_at_ = now;
 }
 
 }  // namespace warmroute::core

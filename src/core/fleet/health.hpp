@@ -3,6 +3,8 @@
 #include <cstdint>
 
 #include "base/time.hpp"
+#include "core/fleet/context_limit.hpp"
+#include "core/fleet/work_record.hpp"
 
 namespace warmroute::core {
 
@@ -16,13 +18,22 @@ class Health {
   void progressed(Time now);
   void served(Time now);
   void could_not_connect();
-  void failed(Time now);
+  void eject(Time now);
   // Ejects the replica until it shows a sign of life.
   void hangs(Time now);
+  // It passes its probes, and would park what it is sent.
+  void set_asleep(bool asleep) { asleep_ = asleep; }
 
   [[nodiscard]] bool alive(Time now) const { return probe_passed_ || now < alive_until_; }
   [[nodiscard]] bool ejected(Time now) const { return hung_ || now < ejected_until_; }
-  [[nodiscard]] bool usable(Time now) const { return alive(now) && !ejected(now); }
+  [[nodiscard]] bool usable(Time now) const { return alive(now) && !ejected(now) && !asleep_; }
+  [[nodiscard]] bool asleep() const { return asleep_; }
+  // It has given a token or a reply of late.
+  [[nodiscard]] bool is_working(Time now) const { return now < alive_until_; }
+  // Ejected since its last whole reply, so one more failure will do.
+  [[nodiscard]] bool on_probation() const { return ejections_in_a_row_ > 0; }
+  // Whether a whole reply or an ejection has come since then.
+  [[nodiscard]] bool settled_since(Time time) const { return settled_at_ > time; }
   // Back from an ejection and not yet proven: it gets one request at a time.
   [[nodiscard]] bool on_trial() const { return on_trial_; }
   [[nodiscard]] bool hung() const { return hung_; }
@@ -32,9 +43,11 @@ class Health {
     return lifeless_since_ == never ? Duration::zero() : now - lifeless_since_;
   }
 
- private:
-  void eject(Time now);
+  WorkRecord record;
+  ContextLimit context;
 
+ private:
+  bool asleep_ = false;
   bool hung_ = false;
   bool on_trial_ = false;
   Time lifeless_since_ = never;
@@ -42,7 +55,7 @@ class Health {
   bool probe_passed_ = false;
   Time alive_until_ = Time::min();
   Time ejected_until_ = Time::min();
-  std::uint32_t failures_in_a_row_ = 0;
+  Time settled_at_ = Time::min();
   std::uint32_t ejections_in_a_row_ = 0;
 };
 

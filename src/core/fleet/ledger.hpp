@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 
@@ -22,6 +23,11 @@ class Ledger {
     ++open_.requests;
     open_.sent_bytes += prompt_bytes;
     open_.held_bytes += held_bytes;
+  }
+  void take_back(std::uint32_t prompt_bytes, std::uint32_t held_bytes) {
+    open_.requests -= std::min<std::uint64_t>(open_.requests, 1);
+    open_.sent_bytes = std::max(0.0, open_.sent_bytes - prompt_bytes);
+    open_.held_bytes = std::max(0.0, open_.held_bytes - held_bytes);
   }
   void note_counted_reply() { ++open_.counted_replies; }
 

@@ -23,6 +23,17 @@ class HintTable {
     slots_[hint % slot_count] = {.check = check_of(hint), .replica = replica};
   }
 
+  // For a request that has yet to show that its replica serves it. True if the hint was new.
+  bool note_if_new(Hash hint, ReplicaId replica) {
+    if (hint == 0 || find(hint)) return false;
+    note(hint, replica);
+    return true;
+  }
+
+  void forget(Hash hint, ReplicaId replica) {
+    if (find(hint) == replica) slots_[hint % slot_count] = {};
+  }
+
  private:
   static constexpr std::size_t slot_count = std::size_t{1} << 17U;
 

@@ -149,6 +149,7 @@ class PrefixIndex::State {
       holding.output_bytes = output_bytes;
       holding.top = holding.computed ? cache.store(std::uint64_t{node->size_bytes()} + output_bytes, now) : 0;
     }
+    if (!computed) take_back(*pin.last);
     cache.settle();
     evict();
   }
@@ -231,6 +232,19 @@ class PrefixIndex::State {
   [[nodiscard]] double traffic_share(const Node& node) const {
     const double heat_min = heat_requests_per_replica_min * static_cast<double>(caches.size());
     return node.heat * cooling(requests_ - node.heated_at) / std::max(all_heat_, heat_min);
+  }
+
+  // A prompt that was never computed must not make its prefix look popular.
+  void take_back(Node& last) {
+    all_heat_ = std::max(0.0, all_heat_ - 1);
+    for (Node* node = &last; node != nullptr; node = node->parent) {
+      if (node->children > 1) node->heat = std::max(0.0, node->heat - 1);
+    }
+    for (Node* node = &last; node != nullptr && node->in_flight == 0;) {
+      Node* parent = node->parent;
+      if (!drop_if_forgotten(*node)) break;
+      node = parent;
+    }
   }
 
   void unlink(Node& node) {

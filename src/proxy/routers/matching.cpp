@@ -66,7 +66,7 @@ net::Task<Embedded> embed(Worker& worker, const std::string& model, std::span<co
   const auto reply = co_await worker.origin(lease->backend()).fetch(call);
   // Our short patience says nothing of the replica, so the lease ends as cancelled.
   if (!reply) co_return EmbeddingFailure{"gave no answer: " + std::string(to_string(reply.error()))};
-  lease->finish(outcome_of(reply->status), {});
+  lease->finish(core::outcome_of({.status = reply->status}), {});
   if (reply->status != 200) {
     const bool denied = reply->status == 401 || reply->status == 403;
     co_return EmbeddingFailure{.cause = "answered with status " + std::to_string(reply->status) +

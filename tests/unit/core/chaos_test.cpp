@@ -1,5 +1,5 @@
-// The Router under crashes, hangs, restarts, cancels and reloads, driven as the proxy drives it.
-// For a million requests: core_test --gtest_filter='Chaos.*' --gtest_shuffle --gtest_repeat=50
+// The Router under crashes, hangs, gray failures, bad requests, restarts, cancels and reloads, driven as the proxy
+// drives it. For a million requests: core_test --gtest_filter='Chaos.*' --gtest_shuffle --gtest_repeat=50
 
 #include <gtest/gtest.h>
 
@@ -18,7 +18,7 @@ class Storm {
     for (ReplicaId id = 0; id < 4; ++id) engines[id] = Engine::working;
   }
 
-  enum class Engine : std::uint8_t { working, crashed, hung };
+  enum class Engine : std::uint8_t { working, crashed, hung, asleep, busy, locked, erring, empty, breaking };
 
   // A tenth of a second, in which two requests arrive if `sending`.
   void step(bool sending, bool faults) {
@@ -26,6 +26,7 @@ class Storm {
     for (int count = 0; sending && count < 2; ++count) {
       const auto admission = bench.start(prompt_of({{random_.below(40), 256}, {random_.next(), 64}}));
       ++sent;
+      if (faults && random_.below(20) == 0) bad_.insert(admission.ticket);
       open[admission.ticket] = std::nullopt;
       admit(admission);
     }
@@ -73,13 +74,26 @@ class Storm {
     }
   }
 
+  static Evidence reply_of(Engine engine) {
+    if (engine == Engine::busy) return {.status = 503};
+    if (engine == Engine::locked) return {.status = 401};
+    return engine == Engine::empty ? Evidence{.empty = true} : Evidence{.error_status = 500};
+  }
+
   void advance(Ticket ticket, std::optional<ReplicaId> replica, bool cancels) {
     if (cancels && random_.below(200) == 0) return end(ticket, Outcome::cancelled);
     if (!replica) return;
     const Engine engine = engines.contains(*replica) ? engines[*replica] : Engine::working;
     if (engine == Engine::crashed) return fail_over(ticket, ticket % 2 == 0 ? Outcome::broken : Outcome::unreachable);
-    if (engine == Engine::hung) {
+    if (engine == Engine::hung || engine == Engine::asleep) {
       if (bench.router.give_up_if_hung(ticket, bench.now)) fail_over(ticket, Outcome::unreachable);
+    } else if (engine == Engine::breaking) {
+      bench.router.first_token(ticket, bench.now);
+      end(ticket, outcome_of({.error_status = 500}));
+    } else if (engine != Engine::working) {
+      fail_over(ticket, outcome_of(reply_of(engine)));
+    } else if (bad_.contains(ticket)) {
+      fail_over(ticket, outcome_of({.status = 400}));
     } else if (random_.below(5) == 0) {
       serving.insert(*replica);
       bench.router.first_token(ticket, bench.now);
@@ -89,10 +103,11 @@ class Storm {
 
   void disturb() {
     const auto victim = std::next(engines.begin(), static_cast<std::ptrdiff_t>(random_.below(engines.size())));
-    const auto kind = random_.below(8);
-    if (kind < 6) {
-      victim->second = kind < 3 ? static_cast<Engine>(kind) : Engine::working;
-    } else if (kind == 6) {
+    constexpr std::uint64_t states = static_cast<std::uint64_t>(Engine::breaking) + 1;
+    const auto kind = random_.below((2 * states) + 4);
+    if (kind < 2 * states) {
+      victim->second = kind < states ? static_cast<Engine>(kind) : Engine::working;
+    } else if (kind % 2 == 0) {
       bench.router.set_membership(victim->first, Replica::Membership::removed);
       engines.erase(victim);
       engines[bench.add()] = Engine::working;
@@ -104,18 +119,38 @@ class Storm {
 
   void probe() {
     for (const auto& [replica, engine] : engines) {
-      const Probe failure = engine == Engine::hung ? Probe::failed : Probe::unreachable;
-      bench.router.observe(replica, engine == Engine::working ? Probe::passed : failure, bench.now);
+      const Probe if_it_listens = engine == Engine::hung ? Probe::failed : Probe::passed;
+      bench.router.observe(replica, engine == Engine::crashed ? Probe::unreachable : if_it_listens, bench.now);
+      bench.router.observe_sleep(replica, engine == Engine::asleep, bench.now);
     }
   }
 
   Random random_;
+  std::set<Ticket> bad_;  // every replica refuses these
   std::uint64_t steps_ = 0;
 };
 
+std::uint64_t seed() {
+  return GTEST_FLAG_GET(shuffle) ? static_cast<std::uint64_t>(testing::UnitTest::GetInstance()->random_seed()) : 1;
+}
+
+TEST(Chaos, OneSickReplicaLosesNothingThatAnotherCouldServe) {
+  using Engine = Storm::Engine;
+  for (const Engine sickness : {Engine::crashed, Engine::hung, Engine::asleep, Engine::busy, Engine::locked,
+                                Engine::erring, Engine::empty, Engine::breaking}) {
+    Storm storm(seed());
+    for (int step = 0; step < 600; ++step) {
+      if (step == 50) storm.engines[seed() % 4] = sickness;
+      storm.step(/*sending=*/step < 250, /*faults=*/false);
+    }
+    // A stream that has begun cannot move: it loses those that it had, and then those that show it to be sick.
+    EXPECT_LE(storm.failed, sickness == Engine::breaking ? 16 : 0) << static_cast<int>(sickness);
+    EXPECT_EQ(storm.served + storm.failed, storm.sent) << static_cast<int>(sickness);
+  }
+}
+
 TEST(Chaos, EachRequestEndsOnceAndTheFleetRecovers) {
-  const bool shuffled = GTEST_FLAG_GET(shuffle);
-  Storm storm(shuffled ? static_cast<std::uint64_t>(testing::UnitTest::GetInstance()->random_seed()) : 1);
+  Storm storm(seed());
   const Router& router = storm.bench.router;
   for (int step = 0; step < 9000; ++step) {
     storm.step(/*sending=*/true, /*faults=*/true);

@@ -79,7 +79,8 @@ TEST(Router, AReplicaOnTrialTakesRetriesThatHaveNowhereElseToGo) {
 TEST(Router, AReplicaThatKeepsBreakingIsEjectedAndComesBackOnTrial) {
   Bench bench(2, {.kind = PolicyKind::round_robin});
   const Health& health = bench.router.fleet()[0].health;
-  for (std::uint64_t id = 0; id < 10; ++id) {
+  for (std::uint64_t id = 100; id < 130 && !health.ejected(bench.now); ++id) {
+    bench.now += 1s;
     const auto admission = bench.start(small(id));
     bench.router.finish(admission.ticket, admission.grant->replica == 0 ? Outcome::broken : Outcome::served, {},
                         bench.now);
@@ -87,6 +88,7 @@ TEST(Router, AReplicaThatKeepsBreakingIsEjectedAndComesBackOnTrial) {
   EXPECT_TRUE(health.ejected(bench.now));
 
   bench.now += 1min;
+  for (std::uint64_t id = 0; id < 2; ++id) ASSERT_EQ(bench.serve(small(id)).replica, 1);
   const auto trial = bench.start(small(10));
   EXPECT_EQ(trial.grant->replica, 0);
   for (std::uint64_t id = 11; id < 15; ++id) EXPECT_EQ(bench.start(small(id)).grant->replica, 1);

@@ -26,18 +26,12 @@ TEST(EventGate, PassesEachEventAsItCompletesHoweverTheStreamIsCut) {
   }
 }
 
-TEST(EventGate, AnEventTooLargeToHoldGoesThroughInPieces) {
+TEST(EventGate, ALargeEventIsHeldUntilItIsWhole) {
   EventGate gate;
   const std::string piece(100'000, 'x');
-  std::size_t passed = 0;
-  for (int count = 0; count < 50; ++count) {
-    passed += gate.pass(piece).size();
-    EXPECT_LE(gate.held().size(), 1U << 20U);
-  }
-  EXPECT_TRUE(gate.inside_event());
-  passed += gate.pass("\n\n").size();
-  EXPECT_EQ(passed, (50 * piece.size()) + 2);
-  EXPECT_FALSE(gate.inside_event());
+  for (int count = 0; count < 50; ++count) EXPECT_EQ(gate.pass(piece), "");
+  EXPECT_EQ(gate.pass("\n\n").size(), (50 * piece.size()) + 2);
+  EXPECT_EQ(gate.held(), "");
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "watch/queue_watch.hpp"
+#include "watch/upkeep.hpp"
 
 #include "net/loop.hpp"
 
@@ -16,8 +16,9 @@ Duration look_at_queues(const runtime::Snapshot& snapshot) {
 
 }  // namespace
 
-net::Task<> watch_queues(const runtime::Runtime& runtime) {
+net::Task<> keep_up(runtime::Runtime& runtime) {
   for (;;) {
+    runtime.crash_suspects().expire(Clock::now());
     const Duration pause = look_at_queues(*runtime.snapshot());
     co_await net::sleep_for(pause);
   }

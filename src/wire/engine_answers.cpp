@@ -16,6 +16,13 @@ std::optional<std::uint32_t> positive_at(simdjson::dom::element root, std::strin
 
 }  // namespace
 
+bool read_flag(std::string_view json, std::string_view key) {
+  const simdjson::padded_string padded(json);
+  simdjson::dom::parser parser;
+  bool value = false;
+  return parser.parse(padded)[key].get(value) == simdjson::SUCCESS && value;
+}
+
 EngineReport read_llama_props(std::string_view json) {
   const simdjson::padded_string padded(json);
   simdjson::dom::parser parser;

@@ -1,0 +1,49 @@
+#include "core/failover/judgement.hpp"
+
+#include <algorithm>
+
+namespace warmroute::core {
+namespace {
+
+// The status never says whose fault a failure is. It only names the failure, so that two can be seen to agree.
+Outcome outcome_named_by(unsigned status) {
+  if (status == 429 || status == 503) return Outcome::busy;
+  if (status >= 500) return Outcome::errored;
+  return status >= 300 && status != 304 ? Outcome::rejected : Outcome::served;
+}
+
+// Two replicas that are sick in the same way agree too, so the second must be known to work.
+bool last_confirms_earlier(std::span<const Attempt> attempts) {
+  const Attempt& last = attempts.back();
+  return last.replica_was_working &&
+         std::ranges::count(attempts.first(attempts.size() - 1), last.outcome, &Attempt::outcome) > 0;
+}
+
+}  // namespace
+
+Outcome outcome_of(const Evidence& evidence) {
+  if (evidence.error_status != 0) return outcome_named_by(evidence.error_status);
+  if (evidence.cut_short) return Outcome::broken;
+  return evidence.empty ? Outcome::errored : outcome_named_by(evidence.status);
+}
+
+Blame blame_for(std::size_t failed, std::span<const Attempt> attempts) {
+  const Attempt& own = attempts[failed];
+  const Outcome last = attempts.back().outcome;
+  if (last == Outcome::served) return own.may_be_too_long ? Blame::too_long : Blame::replicas;
+  if (own.outcome == last && last_confirms_earlier(attempts)) return Blame::requests;
+  const auto had_its_say = [&](const Attempt& other) {
+    return &other != &own && other.outcome != Outcome::unreachable;
+  };
+  // No request is an excuse for a reply that breaks off, unless a working sibling's did too.
+  return own.outcome == Outcome::broken || std::ranges::none_of(attempts, had_its_say) ? Blame::uncompared
+                                                                                       : Blame::unknown;
+}
+
+bool deserves_another_attempt(std::span<const Attempt> attempts) {
+  const Attempt& last = attempts.back();
+  if (last.outcome != Outcome::rejected) return did_no_work(last.outcome);
+  return last.may_be_too_long || !last_confirms_earlier(attempts);
+}
+
+}  // namespace warmroute::core

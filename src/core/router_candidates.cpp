@@ -1,0 +1,82 @@
+// Which replicas the Router lets its policy choose from.
+
+#include <algorithm>
+
+#include "core/router.hpp"
+
+namespace warmroute::core {
+
+Availability Router::gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) {
+  const std::uint64_t context = context_needed(prompt, tried, now);
+  const auto serving = fleet_.serving(prompt);
+  const auto is_eligible = [&](ReplicaId id) {
+    const Health& health = fleet_[id].health;
+    // A call without a prompt may be the one that wakes it.
+    return health.context.tokens(now) >= context && (!health.asleep() || prompt.size_bytes == 0) &&
+           std::ranges::find(tried, id) == tried.end();
+  };
+  const auto proven = [&](ReplicaId id) {
+    return fleet_[id].health.usable(now) && !fleet_[id].health.on_trial() && is_eligible(id);
+  };
+  // With no healthy replica left, our judgement is as likely to be wrong as all of them: try them anyway.
+  const bool any_usable = std::ranges::any_of(serving, [&](ReplicaId id) { return fleet_[id].health.usable(now); });
+  const bool any_proven = any_usable && std::ranges::any_of(serving, proven);
+
+  candidates_.clear();
+  any_in_doubt_ = false;
+  bool any_full = false;
+  bool any_sound_full = false;
+  for (const ReplicaId id : serving) {
+    const Replica& replica = fleet_[id];
+    if ((any_usable && !replica.health.usable(now)) || !is_eligible(id)) continue;
+    if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
+    const bool in_doubt = replica.health.record.in_doubt(now);
+    if (is_full(id, /*for_retry=*/!tried.empty())) {
+      any_full = true;
+      any_sound_full = any_sound_full || !in_doubt;
+      continue;
+    }
+    any_in_doubt_ = any_in_doubt_ || in_doubt;
+    candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
+  }
+  // One that keeps failing always has room, and would swallow the queue.
+  if (any_in_doubt_ && any_sound_full) {
+    std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
+  }
+  if (candidates_.empty()) return any_full ? Availability::full : Availability::nobody;
+  const bool had_its_turn = !tried.empty();
+  return had_its_turn || order_->narrow(prompt, candidates_, now) ? Availability::room : Availability::full;
+}
+
+// The least context that a candidate must have. Sizes are estimates, so a prompt that seems to fit nowhere still goes
+// to the largest.
+std::uint64_t Router::context_needed(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) const {
+  const std::uint64_t tokens = context_tokens_of(prompt);
+  std::uint64_t wanted = tokens;
+  for (const ReplicaId id : tried) {
+    const ContextLimit& context = fleet_[id].health.context;
+    if (context.could_exclude(tokens) && context.tokens(now) != ContextLimit::unknown) {
+      wanted = std::max(wanted, context.tokens(now) + 1);
+    }
+  }
+  std::uint64_t largest = 0;
+  for (const ReplicaId id : fleet_.serving(prompt)) {
+    const Health& health = fleet_[id].health;
+    if (!health.usable(now) || std::ranges::find(tried, id) != tried.end()) continue;
+    largest = std::max(largest, health.context.tokens(now));
+    if (largest >= wanted) return wanted;
+  }
+  return largest;
+}
+
+// A request that waits for its retry keeps its place on the replica that failed it. Otherwise a replica that fails
+// quickly would always have room, and swallow the queue. Retries ignore such places, or two could wait for each other.
+bool Router::is_full(ReplicaId replica, bool for_retry) const {
+  if (limits_.in_flight_max == 0) return false;
+  const std::uint32_t in_flight = sharing_.counted_against(limits_.in_flight_max, fleet_[replica].load);
+  if (in_flight >= limits_.in_flight_max) return true;
+  const auto keeps_place = [replica](const auto& entry) { return entry.second.tried.back() == replica; };
+  return !for_retry && in_flight + std::ranges::count_if(requeued_, keeps_place) >= limits_.in_flight_max;
+}
+
+}  // namespace warmroute::core

@@ -1,0 +1,90 @@
+#include "proxy/reply_filter.hpp"
+
+#include "base/json_extent.hpp"
+#include "proxy/fields.hpp"
+
+namespace warmroute::proxy {
+namespace {
+
+constexpr std::size_t uncounted_event_bytes_max = std::size_t{64} << 10U;
+
+// A container's own format may mean anything by "error", and a stored response may tell of an old one.
+bool asks_for_inference(const Route& route) {
+  return route.api != prompt::Api::other && route.api != prompt::Api::bytes;
+}
+
+}  // namespace
+
+ReplyFilter::ReplyFilter(const net::Head& reply, Call& call, net::ByteBudget* budget)
+    : call_(call),
+      budget_(budget),
+      status_(reply.status),
+      events_(reply.status < 300 && is_event_stream(reply)),
+      inference_(reply.status == 200 && asks_for_inference(call.route())),
+      encoded_(reply.fields.find("content-encoding").value_or("identity") != "identity"),
+      web_page_(!events_ && reply.fields.find("content-type").value_or("").starts_with("text/html")),
+      claim_(budget),
+      seen_(call.route().generates() ? *call.route().stream_end : wire::done_marker) {}
+
+std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
+  ended_ = last;
+  if (!events_) {
+    seen_.read_body(piece);
+    return call_.pass(salt_mask_ ? salt_mask_->pass(piece) : piece, seen_);
+  }
+  const std::string_view passed = pass_events(piece, last);
+  const std::size_t held_bytes = gate_.held().size();
+  if (held_bytes > uncounted_event_bytes_max) overflowed_ = held_bytes > event_bytes_max || !claim_.grow_to(held_bytes);
+  if (!last || held_bytes == 0) return passed;
+
+  tail_ = passed;
+  // SDKs drop an event that lacks its blank line, and would take the stream for a success.
+  if (holds_whole_error()) return tail_ += pass_events(gate_.held().ends_with('\n') ? "\n" : "\n\n", last);
+  return cut_short() ? tail_ : tail_ += call_.pass(gate_.held(), seen_);
+}
+
+std::string_view ReplyFilter::pass_events(std::string_view piece, bool last) {
+  const auto events = gate_.pass(piece);
+  seen_.read_events(events);
+  return call_.pass(usage_filter_ ? usage_filter_->pass(events, last) : events, seen_);
+}
+
+void ReplyFilter::settle() {
+  if (gate_.settle()) claim_ = net::ByteBudget::Claim(budget_);
+}
+
+bool ReplyFilter::holds_whole_error() const {
+  if (object_bytes(gate_.held()) == 0) return false;
+  wire::ReplyReader tail;
+  tail.read_events(std::string(gate_.held()) + "\n\n");
+  return tail.saw_error();
+}
+
+bool ReplyFilter::cut_short() const {
+  if (!events_ || !call_.route().generates() || seen_.saw_end() || seen_.saw_error()) return false;
+  const auto held = gate_.held();
+  if (held.starts_with("data: [DONE]") || held.starts_with("data:[DONE]")) return false;
+  const bool finished = seen_.saw_finish() || seen_.is_foreign();
+  return !finished || ends_by_closing_ || held.find_first_not_of("\r\n") != std::string_view::npos;
+}
+
+bool ReplyFilter::is_empty() const {
+  if (web_page_) return true;
+  return call_.route().generates() && !encoded_ ? seen_.generated_nothing() : seen_.is_blank();
+}
+
+core::Evidence ReplyFilter::evidence() const {
+  const bool read = events_ || (inference_ && !encoded_);
+  return {.status = status_,
+          .error_status = read ? seen_.error_status() : 0,
+          .empty = inference_ && (ended_ || seen_.saw_end()) && is_empty(),
+          .cut_short = ended_ && cut_short()};
+}
+
+std::string ReplyFilter::break_off(const wire::Problem& problem) {
+  if (keeps_length()) return "";
+  const std::string kept_back(usage_filter_ ? usage_filter_->pass({}, /*last=*/true) : "");
+  return std::string(call_.pass(kept_back, seen_)) + call_.error_event(problem);
+}
+
+}  // namespace warmroute::proxy
