@@ -20,7 +20,8 @@ std::string coding_of(const net::Fields& fields) {
   std::string coding;
   for (std::size_t index = 0; index < fields.size(); ++index) {
     const auto field = fields[index];
-    if (!net::equals_ignoring_case(field.name, "content-encoding")) continue;
+    const auto is_named = [&](std::string_view name) { return net::equals_ignoring_case(field.name, name); };
+    if (std::ranges::none_of(coding_fields, is_named)) continue;
     if (field.value.empty() || net::equals_ignoring_case(field.value, "identity")) continue;
     coding.append(coding.empty() ? "" : ", ").append(field.value);
   }
@@ -29,7 +30,7 @@ std::string coding_of(const net::Fields& fields) {
 }
 
 wire::Problem unknown_coding() {
-  return {415, "unsupported_encoding", "Content-Encoding must be one of gzip, deflate and zstd, or absent."};
+  return {415, "unsupported_encoding", "The body's Content-Encoding must be one of gzip, deflate and zstd, or absent."};
 }
 
 wire::Problem corrupt_body(std::string_view coding) {

@@ -91,7 +91,7 @@ Call::PoolChoice Call::allowed_pool(Fingerprint& prompt, Pools except) {
 Call::PoolChoice Call::pool_for(const Fingerprint& prompt, Pools except) {
   const runtime::Directory& directory = context_.snapshot.directory;
   const bool needs_no_model = prompt.model.empty() && !is_about_a_model() && except.empty();
-  runtime::Pool* pool = needs_no_model ? directory.any_pool() : directory.pool_for(prompt.model, except);
+  runtime::Pool* pool = needs_no_model ? context_.closed.any_open(directory) : directory.pool_for(prompt.model, except);
   const bool unreadable = body_ == Body::unreadable && !needs_no_model;
   if (unreadable && (pool == nullptr || !directory.takes_every_name(*pool))) return unreadable_model();
   if (pool == nullptr) return unknown_model(prompt.model, directory);

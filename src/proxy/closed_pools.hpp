@@ -23,6 +23,14 @@ struct ClosedPools {
     return std::ranges::any_of(pools, hides) && std::ranges::none_of(directory.pools(), shows);
   }
 
+  // For a request that is not about any model. A closed one if there is no other.
+  [[nodiscard]] runtime::Pool* any_open(const runtime::Directory& directory) const {
+    runtime::Pool* first = directory.any_pool();
+    if (!has(first)) return first;
+    const auto open = std::ranges::find_if(directory.pools(), [this](const auto& pool) { return !has(pool.get()); });
+    return open == directory.pools().end() ? first : open->get();
+  }
+
   // `choice` if it is open. Otherwise what `choose_except` gives without the closed pools, or the refusal.
   [[nodiscard]] Choice avoid(Choice choice, std::span<const runtime::Pool* const> except,
                              const auto& choose_except) const {
@@ -36,7 +44,7 @@ struct ClosedPools {
 
   // The gateway's errors about names list the closed pools' names too.
   [[nodiscard]] wire::Problem without_names(const wire::Problem& problem) const {
-    if (pools.empty() || problem.code.starts_with("stored_response")) return problem;
+    if (pools.empty() || problem.status == 400 || problem.code.starts_with("stored_response")) return problem;
     if (problem.status != 503) return refusal;
     return {503, problem.code, "No replica is known to serve this request yet. Try again shortly."};
   }

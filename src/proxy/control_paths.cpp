@@ -12,95 +12,34 @@
 namespace warmroute::proxy {
 namespace {
 
+// clang-format off
 // Of vLLM, SGLang, llama.cpp and Ollama, each with or without /v1. "*" is one name. docs/security.md lists them too.
-constexpr auto posted_paths = std::to_array<std::string_view>({"/api/chat",
-                                                               "/api/embed",
-                                                               "/api/embeddings",
-                                                               "/api/generate",
-                                                               "/api/show",
-                                                               "/apply-template",
-                                                               "/audio/speech",
-                                                               "/audio/transcriptions",
-                                                               "/audio/translations",
-                                                               "/chat/completions",
-                                                               "/chat/completions/batch",
-                                                               "/chat/completions/derender",
-                                                               "/chat/completions/input_tokens",
-                                                               "/chat/completions/render",
-                                                               "/classify",
-                                                               "/cohere/v2/chat",
-                                                               "/cohere/v2/chat/render",
-                                                               "/completion",
-                                                               "/completions",
-                                                               "/completions/derender",
-                                                               "/completions/render",
-                                                               "/conversations",
-                                                               "/conversations/*",
-                                                               "/conversations/*/items",
-                                                               "/detokenize",
-                                                               "/embedding",
-                                                               "/embeddings",
-                                                               "/encode",
-                                                               "/generate",
-                                                               "/generative_scoring",
-                                                               "/images/edits",
-                                                               "/images/generations",
-                                                               "/inference/v1/generate",
-                                                               "/infill",
-                                                               "/invocations",
-                                                               "/messages",
-                                                               "/messages/count_tokens",
-                                                               "/messages/render",
-                                                               "/parse_function_call",
-                                                               "/ping",
-                                                               "/pooling",
-                                                               "/rerank",
-                                                               "/reranking",
-                                                               "/responses",
-                                                               "/responses/*/cancel",
-                                                               "/responses/compact",
-                                                               "/responses/input_tokens",
-                                                               "/responses/render",
-                                                               "/score",
-                                                               "/separate_reasoning",
-                                                               "/systemone",
-                                                               "/tokenize",
-                                                               "/v2/embed",
-                                                               "/v2/rerank",
-                                                               "/vertex_generate",
-                                                               "/videos"});
+constexpr auto posted_paths = std::to_array<std::string_view>({
+    "/actions/generations", "/api/chat", "/api/embed", "/api/embeddings", "/api/generate", "/api/show",
+    "/apply-template", "/audio/speech", "/audio/transcriptions", "/audio/translations", "/chat/completions",
+    "/chat/completions/batch", "/chat/completions/derender", "/chat/completions/input_tokens",
+    "/chat/completions/render", "/classify", "/cohere/v2/chat", "/cohere/v2/chat/render", "/completion", "/completions",
+    "/completions/derender", "/completions/render", "/conversations", "/conversations/*", "/conversations/*/items",
+    "/decisions", "/detokenize", "/embedding", "/embeddings", "/encode", "/generate", "/generative_scoring",
+    "/images/edits", "/images/generations", "/inference/v1/generate", "/infill", "/invocations", "/meshes", "/messages",
+    "/messages/count_tokens", "/messages/render", "/parse_function_call", "/ping", "/pooling", "/rerank", "/reranking",
+    "/responses", "/responses/*/cancel", "/responses/compact", "/responses/input_tokens", "/responses/render", "/score",
+    "/separate_reasoning", "/systemone", "/tokenize", "/v2/embed", "/v2/rerank", "/vertex_generate", "/videos"});
 
 // SGLang takes these either way.
-constexpr auto put_paths = std::to_array<std::string_view>({"/classify", "/encode", "/generate", "/rerank"});
+constexpr auto put_paths = std::to_array<std::string_view>({
+    "/classify", "/encode", "/generate", "/rerank"});
 
 // Lists of stored things are missing, since they would show other users' ids.
-constexpr auto read_paths = std::to_array<std::string_view>({"",
-                                                             "/api/ps",
-                                                             "/api/tags",
-                                                             "/api/version",
-                                                             "/conversations/*",
-                                                             "/conversations/*/items",
-                                                             "/conversations/*/items/*",
-                                                             "/get_model_info",
-                                                             "/health",
-                                                             "/health_generate",
-                                                             "/images/*/content",
-                                                             "/model_info",
-                                                             "/models",
-                                                             "/models/*",
-                                                             "/models/*/*",
-                                                             "/ping",
-                                                             "/ready",
-                                                             "/readyz",
-                                                             "/responses/*",
-                                                             "/responses/*/input_items",
-                                                             "/tokenizer_info",
-                                                             "/version",
-                                                             "/videos/*",
-                                                             "/videos/*/content"});
+constexpr auto read_paths = std::to_array<std::string_view>({
+    "", "/actions/metadata", "/api/ps", "/api/tags", "/api/version", "/conversations/*", "/conversations/*/items",
+    "/conversations/*/items/*", "/get_model_info", "/health", "/health_generate", "/images/*/content", "/meshes/*",
+    "/meshes/*/content", "/model_info", "/models", "/models/*", "/models/*/*", "/ping", "/ready", "/readyz",
+    "/responses/*", "/responses/*/input_items", "/tokenizer_info", "/version", "/videos/*", "/videos/*/content"});
 
-constexpr auto deleted_paths =
-    std::to_array<std::string_view>({"/conversations/*", "/conversations/*/items/*", "/responses/*", "/videos/*"});
+constexpr auto deleted_paths = std::to_array<std::string_view>({
+    "/conversations/*", "/conversations/*/items/*", "/meshes/*", "/responses/*", "/videos/*"});
+// clang-format on
 
 // Decoded, it cannot lead out of its folder.
 bool is_plain_name(std::string_view segment) {

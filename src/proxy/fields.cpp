@@ -77,13 +77,12 @@ void append_end_to_end(std::string& lines, const net::Fields& fields, std::span<
 
 std::string upstream_head(const net::Head& request, const Forwarding& forwarding, const net::Origin& origin,
                           const runtime::Backend& backend) {
-  constexpr std::array names{"accept-encoding"sv,     "host"sv,          "expect"sv,
-                             "content-encoding"sv,    "authorization"sv, "x-api-key"sv,
-                             "x-amz-security-token"sv};
+  constexpr std::array names{"accept-encoding"sv,   "host"sv,          "expect"sv,    "content-encoding"sv,
+                             "x-body-compressed"sv, "authorization"sv, "x-api-key"sv, "x-amz-security-token"sv};
   const auto [target, body_bytes, uncompressed, without_credentials, may_use_key] = forwarding;
   const bool own_key = may_use_key && !backend.api_key.empty();
   const auto replaced =
-      std::span(names).first(own_key || without_credentials ? names.size() : 4).subspan(uncompressed ? 0 : 1);
+      std::span(names).first(own_key || without_credentials ? names.size() : 5).subspan(uncompressed ? 0 : 1);
 
   std::string head;
   head.reserve(usual_head_bytes);

@@ -69,6 +69,13 @@ def test_it_goes_to_its_model_and_finds_its_prefix(start, fleet, coding, compres
     assert int(reply.header("x-warmroute-expected-cached-tokens")) > 0
 
 
+def test_sglangs_own_header_names_a_coding_too(start, fleet):
+    call(start().port, zstd(PLAIN), headers=[("x-body-compressed", "zstd")])
+
+    (received,) = fleet.engines[1].requests
+    assert (received.body == PLAIN, received.header("x-body-compressed")) == (True, None)
+
+
 def test_what_cannot_be_read_reaches_no_model(start, fleet, connect):
     client = connect(start())
     packed = gzip.compress(PLAIN)

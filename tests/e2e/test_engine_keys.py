@@ -183,6 +183,7 @@ def test_no_feature_leads_from_an_open_pool_into_a_locked_one(mixed, locked):
         assert (code(reply), own_headers(reply)) == ((401, "missing_credentials"), []), model
     assert call(mixed.port, PROMPT, INVOKE).status in (401, 403)
     assert call(mixed.port, PROMPT | {"model": "public"}).status == 200
+    assert call(mixed.port, path="/api/version").status == 200
     assert locked.request_counts() == served
 
 

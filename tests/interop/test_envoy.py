@@ -1,5 +1,6 @@
 """The endpoint picker behind a real Envoy that runs deploy/envoy.yaml."""
 
+import gzip
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -307,6 +308,23 @@ def test_boto3_signs_for_a_tenant_whose_salt_and_not_whose_key_reaches_the_engin
         ann.invoke_endpoint(**invocation)
     assert "cache_salt" in str(raised.value)
     assert sent.json()["cache_salt"] not in str(raised.value.response)
+
+
+def test_a_key_is_asked_for_and_a_compressed_body_arrives_plain(mocks, start):
+    fleet = mocks(1, Exchange.reply)
+    pool = {"name": "default", "backends": fleet.urls, "api_key_env": "KEY"}
+    front = start([], config=json.dumps({"pools": [pool]}), env={"KEY": "engine-key"})
+    plain = json.dumps(chat_body(words(0, 30_000))).encode()
+    headers = [("Content-Encoding", "gzip"), ("x-api-key", "engine-key")]
+
+    assert code(call(front.port, plain)) == (401, "missing_credentials")
+    assert call(front.port, gzip.compress(plain), headers=headers).status == 200
+    (sent,) = fleet.engines[0].requests
+    assert (sent.body == plain, sent.header("content-encoding")) == (True, None)
+
+    fleet.engines[0].handler = lambda exchange: exchange.reply({}, 401, [("x-warmroute-model", "behind")])
+    refused = call(front.port, gzip.compress(plain), headers=headers)
+    assert (refused.status, [name for name, _ in refused.headers if name.startswith("x-warmroute")]) == (401, [])
 
 
 def test_an_envoy_that_drops_the_destination_is_told_its_fix(mocks, start):
