@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "base/fingerprint.hpp"
 #include "base/usage.hpp"
 
 namespace warmroute {
@@ -30,6 +31,11 @@ inline Usage plausible(Usage usage, std::uint32_t prompt_bytes, Duration elapsed
   if (usage.output_events > output_max) usage.output_events = 0;
   if (usage.prefill_time > elapsed + clock_error_max) usage.prefill_time = std::nullopt;
   return usage;
+}
+
+// Of a prompt that could not be read, only the body's size is known.
+inline std::uint32_t prompt_bytes_max(const Fingerprint& prompt) {
+  return std::max(prompt.size_bytes, prompt.body_bytes);
 }
 
 }  // namespace warmroute

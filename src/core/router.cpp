@@ -4,6 +4,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/plausible_usage.hpp"
+
 namespace warmroute::core {
 
 Router::Router(std::unique_ptr<Policy> policy, const RouterLimits& limits)
@@ -121,7 +123,8 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 }
 
-void Router::release(Placement& placement, Outcome outcome, const Usage& usage, Time now) {
+void Router::release(Placement& placement, Outcome outcome, const Usage& reported, Time now) {
+  const Usage usage = plausible(reported, prompt_bytes_max(placement.prompt), now - placement.charge.sent_at);
   Replica& replica = fleet_[placement.pin.replica];
   if (outcome == Outcome::served) learn(placement, usage, now);
   if (KvFeed* feed = kv_feeds_.find(replica.id)) feed->ended(placement.ticket, outcome, usage, now);

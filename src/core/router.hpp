@@ -126,7 +126,7 @@ class Router final : private Usher {
                                              Time now) const;
   Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
   void charge(Placement& placement, const Decision& decision, std::uint32_t estimated_bytes);
-  void release(Placement& placement, Outcome outcome, const Usage& usage, Time now);
+  void release(Placement& placement, Outcome outcome, const Usage& reported, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
   void note_outcome(Placement& placement, Outcome outcome, Time now);
   [[nodiscard]] bool may_move(const Placement& placement, Outcome outcome, Time now) const;

@@ -4,6 +4,7 @@
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <utility>
 
+#include "base/plausible_usage.hpp"
 #include "insight/what_if.hpp"
 
 namespace warmroute::insight {
@@ -19,6 +20,7 @@ void identify(Entry& entry, const Account& account) {
 struct Insight::Open {
   core::ReplicaId replica = 0;
   std::uint32_t prompt_bytes = 0;
+  std::uint32_t prompt_bytes_max = 0;
   bool has_prefix = false;
   bool token_ids = false;
   Outlook outlook;
@@ -68,6 +70,7 @@ void Insight::placed(const core::Decision& decision) {
   open.first_token_at.reset();
   if (is_first) {
     open.prompt_bytes = prompt.size_bytes;
+    open.prompt_bytes_max = prompt_bytes_max(prompt);
     open.has_prefix = !prompt.blocks.empty();
     open.token_ids = prompt.token_ids;
     open.placed_at = decision.situation.now;
@@ -99,12 +102,13 @@ void Insight::first_token(core::Ticket ticket, const Account& account, Time now)
 }
 
 std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& account, core::Outcome outcome,
-                                       const Usage& usage, Time now) {
+                                       const Usage& reported, Time now) {
   const auto found = hidden_->open.find(ticket);
   if (found == hidden_->open.end()) return std::nullopt;
   const Open open = found->second;
   hidden_->open.erase(found);
 
+  const Usage usage = plausible(reported, open.prompt_bytes_max, now - open.placed_at);
   const bool served = outcome == core::Outcome::served;
   const Misses misses = attribute(open.outlook, usage.prompt_tokens.value_or(0), usage.cached_tokens.value_or(0));
   // SGLang leaves the count out on a miss.

@@ -37,8 +37,8 @@ class Insight final : public core::Observer {
   void placed_elsewhere(const Fingerprint& prompt, Time now) override;
   void first_token(core::Ticket ticket, const Account& account, Time now);
   // After the Router has been told, so that it has learned from the reply.
-  std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome, const Usage& usage,
-                                Time now);
+  std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome,
+                                const Usage& reported, Time now);
 
   // Warming requests are seen in no other way.
   void count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens);

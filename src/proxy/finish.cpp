@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "base/plausible_usage.hpp"
 #include "proxy/disclosure.hpp"
 
 namespace warmroute::proxy {
@@ -43,7 +44,6 @@ void write_access_log(Request& request) {
   record.model = request.prompt.model;
   if (request.tenant != nullptr) record.tenant = request.tenant->name;
   record.error = request.error_code;
-  record.duration = Clock::now() - request.started_at;
   const auto& lease = request.lease;
   if (lease) record.pool = lease->pool().name();
   if (lease && !lease->waiting()) {
@@ -57,7 +57,7 @@ void write_access_log(Request& request) {
 }  // namespace
 
 net::Task<> finish(Request& request) {
-  const telemetry::RequestRecord& record = request.record;
+  telemetry::RequestRecord& record = request.record;
   runtime::Runtime& runtime = request.worker.runtime();
   request.client.on_hangup(nullptr);
   request.body = {};
@@ -67,8 +67,14 @@ net::Task<> finish(Request& request) {
   if (!request.error_code.empty() && !upload_aborted) runtime.count_own_error(request.error_code);
   if (request.problem) co_await tell_problem(request);
   if (request.own_answer) co_await tell_answer(request);
-  if (request.snapshot->access_log && !request.logged_elsewhere) write_access_log(request);
-  if (auto* recorder = runtime.recorder()) recorder->add(request.started_at, std::move(request.prompt), record);
+
+  const bool logged = request.snapshot->access_log && !request.logged_elsewhere;
+  auto* recorder = runtime.recorder();
+  if (!logged && recorder == nullptr) co_return;
+  record.duration = Clock::now() - request.started_at;
+  record.usage = plausible(record.usage, prompt_bytes_max(request.prompt), record.duration);
+  if (logged) write_access_log(request);
+  if (recorder != nullptr) recorder->add(request.started_at, std::move(request.prompt), record);
 }
 
 }  // namespace warmroute::proxy

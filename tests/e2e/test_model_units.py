@@ -8,6 +8,7 @@ import pytest
 
 from harness.chat import chat_body, words
 from harness.client import CHAT
+from harness.mock_engine import COMPLETION
 from harness.processes import wait_until
 
 
@@ -81,6 +82,35 @@ def test_a_cap_spans_pools_and_apis_and_its_wait_is_enough(start_shared, start_e
     time.sleep(int(sagemaker.header("retry-after")))
     assert call(client, "capped", small).status == 200
     assert gateway.metrics().total("warmroute_tenant_capped_requests_total", tenant="capped") == 3
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 2_000_000_000, "completion_tokens": 1},
+        {"prompt_tokens": 10, "completion_tokens": 5_000_000},
+        {"prompt_tokens": 10**9, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 10**9}},
+    ],
+    ids=["prompt", "output", "cached"],
+)
+def test_an_absurd_count_is_charged_to_nobody_and_shown_nowhere(start_gateway, start_mocks, connect, tmp_path, usage):
+    fleet = start_mocks(1, lambda exchange: exchange.reply({**COMPLETION, "usage": usage}))
+    config = json.dumps({"tenants": [{"name": "team", "api_key_env": "KEY", "max_model_units": 10}]})
+    files = [tmp_path / "access.log", tmp_path / "record"]
+    flags = ["--access-log", files[0], "--record", files[1]]
+    gateway = start_gateway(fleet.urls, *flags, config=config, env={"KEY": key_of("team")})
+
+    for _ in range(2):
+        assert call(connect(gateway), "team", chat_body()).status == 200
+        gateway.wait_until_idle()
+
+    metrics = gateway.metrics()
+    for name in ("prompt", "cached", "output", "tenant_prompt", "tenant_cached", "tenant_output"):
+        assert metrics.total(f"warmroute_{name}_tokens_total") <= 20
+    gateway.process.stop()
+    lines = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    counts = [value for line in lines for key, value in line.items() if key.endswith(("_tokens", "_length"))]
+    assert 0 < max(counts) < 100
 
 
 def test_figures_agree_in_status_metrics_and_csv(start_shared, start_emulator, connect):

@@ -13,6 +13,8 @@ constexpr double batch_memory_samples = 500;
 // Long requests have larger errors, and would otherwise decide the fit alone.
 constexpr double steady_seconds = 0.1;
 
+// One sample that is far off would decide the fit for a long time, and no engine writes this fast.
+constexpr double output_tokens_per_second_max = 20'000;
 constexpr double relative_error_max = 0.1;
 constexpr double cached_weight_error_max = 0.03;
 constexpr double cached_weight_min = 0.01;
@@ -43,6 +45,7 @@ void CostMeter::served(const Mark& mark, double output_tokens, double full_batch
   const double decode_seconds = to_seconds(now - *mark.decoding_since);
   const double others = decode_seconds > 0 ? ((counts.decoder_seconds - mark.decoder_seconds) / decode_seconds) - 1 : 0;
   const double seconds = to_seconds(now - mark.sent_at);
+  if (output_tokens > (seconds + steady_seconds) * output_tokens_per_second_max) return;
   fit_.add({1, output_tokens, others * output_tokens, counts.prefilled.uncached - mark.prefilled.uncached,
             counts.prefilled.cached - mark.prefilled.cached},
            seconds, 1 / (seconds + steady_seconds));
