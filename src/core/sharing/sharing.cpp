@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/plausible_usage.hpp"
+#include "core/failover/judgement.hpp"
 
 namespace warmroute::core {
 namespace {
@@ -136,6 +137,7 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
   const Candidate chosen{.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica};
   stay.tab = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
   stay.placed_at = at;
+  stay.prompt_bytes_max = prompt_bytes_max(prompt);
   stay.recent = recent;
   if (recent) {
     replica.learner.note_sent(prediction, index_.cache(*id));
@@ -144,17 +146,25 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
     arrivals_.measure(static_cast<double>(stay.charge.work), gap, now);
   }
   // We may count on what was sent after it, and would then take its miss for an eviction.
-  if (reach.held_bytes <= placed.held_bytes) stay.prediction = std::move(prediction);
+  stay.checkable = reach.held_bytes <= placed.held_bytes;
+  stay.prediction = std::move(prediction);
   stay.pin = index_.pin(prompt.blocks, *id, stay.charge.ready_at, placed.held_anywhere_bytes);
-  hints_.note(prompt.hint, *id);
+  stay.hint = prompt.hint;
+  stay.hint_was_new = hints_.note_if_new(prompt.hint, *id);
   return stay;
 }
 
 void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time at, Time now) {
   Replica& replica = fleet_[stay.pin.replica];
-  const Usage usage = plausible(ended.usage, stay.charge.prompt_bytes, at - stay.placed_at);
-  if (ended.outcome == Outcome::served && stay.prediction && stay.pin.last != nullptr) {
-    replica.learner.read_reply(*stay.prediction, usage, index_.cache(replica.id));
+  const Usage usage = plausible(ended.usage, stay.prompt_bytes_max, at - stay.placed_at);
+  if (ended.outcome == Outcome::served && stay.checkable && stay.pin.last != nullptr) {
+    replica.learner.read_reply(stay.prediction, usage, index_.cache(replica.id));
+  }
+  if (ended.computed) {
+    hints_.note(stay.hint, replica.id);
+  } else if (did_no_work(ended.outcome) && !stay.charge.prefilled) {
+    if (stay.recent) replica.learner.take_back(stay.prediction);
+    if (stay.hint_was_new) hints_.forget(stay.hint, replica.id);
   }
   index_.release(stay.pin, ended.computed, replica.learner.output_bytes(usage), now);
   replica.load.remove(stay.charge, now);

@@ -50,9 +50,13 @@ class Sharing {
   struct Stay {
     PrefixIndex::Pin pin;
     Load::Charge charge;
-    std::optional<Prediction> prediction;  // if that gateway expected no less than we do
+    Prediction prediction;
+    bool checkable = false;  // that gateway expected no less than we do
+    Hash hint = 0;
+    bool hint_was_new = false;
     ModelUnits::Tab tab;
     Time placed_at;
+    std::uint32_t prompt_bytes_max = 0;
     bool recent = false;  // otherwise its tab counts only towards a cap
   };
 

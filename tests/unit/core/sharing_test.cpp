@@ -102,6 +102,19 @@ TEST_F(SharingTest, LoadElsewhereCountsOnlyWhileItsGatewayIsHeard) {
   EXPECT_EQ(load_seen_here(), 0);
 }
 
+TEST_F(SharingTest, AnAttemptElsewhereThatDidNoWorkTiesNoSessionToItsReplica) {
+  for (const Outcome outcome : {Outcome::errored, Outcome::served}) {
+    Fingerprint prompt = prompt_of({{static_cast<std::uint64_t>(outcome), 2000}});
+    prompt.hint = scramble(static_cast<Hash>(outcome) + 1);
+    there.router.finish(there.start(prompt).ticket, outcome, {}, there.now += 1s);
+    tell(there, here);
+
+    Fingerprint next = prompt_of({{100 + static_cast<std::uint64_t>(outcome), 2000}});
+    next.hint = prompt.hint;
+    EXPECT_EQ(here.serve(next).reason == Reason::hint, outcome == Outcome::served);
+  }
+}
+
 TEST_F(SharingTest, ARepeatedBatchCountsOnce) {
   const Ticket ticket = there.start(prompt_of({{1, 100}})).ticket;
   const News news = there.router.sharing().take_news().value();
