@@ -22,7 +22,8 @@ void sample_for_prefix_breakers(Request& request, runtime::Pool& pool) {
 
 void offer_for_warming(const Request& request, runtime::Pool& pool) {
   const auto& end = request.lease->wanted_prefix();
-  if (end) pool.warming().offer(request.call->route().api, request.bytes(), *end);
+  if (!end || request.record.attempts > 0) return;  // it has failed in another pool
+  pool.warming().offer(request.call->route().api, request.bytes(), *end, request.lease->ticket());
 }
 
 std::optional<prompt::Splice> asking_for_usage(const Request& request, const runtime::Pool& pool) {

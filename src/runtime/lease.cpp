@@ -27,6 +27,7 @@ std::optional<core::Refusal> Lease::take_turn(std::function<void()> wake) {
 }
 
 bool Lease::retry(core::Outcome outcome) {
+  settle_sample(outcome);
   const auto left = backend_;
   if (!pool_->retry(*this, outcome)) return false;
   pool_->log_ejection(*left);
@@ -39,12 +40,17 @@ bool Lease::give_up_if_hung() { return pool_->give_up_if_hung(*this); }
 
 void Lease::finish(core::Outcome outcome, const Usage& usage) {
   if (!std::exchange(open_, false)) return;
+  settle_sample(outcome);
   if (waiting()) {
     pool_->leave_queue(*this, outcome);
     return;
   }
   pool_->finish(*this, outcome, usage);
   if (core::is_failure(outcome)) pool_->log_ejection(*backend_);
+}
+
+void Lease::settle_sample(core::Outcome outcome) {
+  if (std::exchange(account_.wanted_prefix, {})) pool_->warming().settle(ticket_, outcome == core::Outcome::served);
 }
 
 }  // namespace warmroute::runtime

@@ -21,7 +21,8 @@ class Lease {
   Lease& operator=(Lease&&) = delete;
   ~Lease();
 
-  // These three stay valid after finish().
+  // These four stay valid after finish().
+  [[nodiscard]] core::Ticket ticket() const { return ticket_; }
   [[nodiscard]] const Pool& pool() const { return *pool_; }
   [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return backend_; }
   [[nodiscard]] const core::Grant& grant() const { return grant_; }
@@ -53,6 +54,8 @@ class Lease {
 
   Lease(std::shared_ptr<Pool> pool, core::Ticket ticket, insight::Account account, core::Grant grant,
         std::shared_ptr<const Backend> backend);
+
+  void settle_sample(core::Outcome outcome);
 
   std::shared_ptr<Pool> pool_;
   core::Ticket ticket_;

@@ -1,6 +1,6 @@
 #include "runtime/pool_warming.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 
@@ -62,10 +62,6 @@ void PoolWarming::offer(prompt::Api api, std::string_view body, Block end, core:
   Sample sample{.api = api, .body = std::string(body), .end = end};
   const std::scoped_lock lock(mutex_);
   if (sample_bytes_ + body.size() > all_samples_bytes_max) return;
-  if (ticket == 0) {
-    sample_bytes_ += body.size();
-    return samples_.push_back(std::move(sample));
-  }
   if (offered_.emplace(ticket, std::move(sample)).second) sample_bytes_ += body.size();
 }
 
@@ -104,10 +100,27 @@ std::vector<warming::Order> PoolWarming::plan() {
   return orders;
 }
 
-void PoolWarming::finish(const warming::Order& order, bool served, const Usage& usage) {
+void PoolWarming::finish(const warming::Order& order, core::Outcome outcome, const Usage& usage) {
   const std::scoped_lock lock(mutex_);
+  const bool served = outcome == core::Outcome::served;
+  const bool broke = outcome == core::Outcome::broken;
+  if (broke || outcome == core::Outcome::errored) warmer_.note_casualty(order, /*certain=*/broke, Clock::now());
   insight_.count_warming(order.replica, served, warmer_.finish(order, served, usage, Clock::now()));
   on_room_();
+}
+
+std::string PoolWarming::alarm() const {
+  const std::scoped_lock lock(mutex_);
+  const warming::Barred barred = warmer_.barred();
+  std::vector<std::string> prefixes;
+  for (const std::uint64_t id : barred.declared) prefixes.push_back(fmt::format("the declared prefix {}", id));
+  if (barred.found > 0) prefixes.push_back(fmt::format("{} of the found prefixes", barred.found));
+  if (prefixes.empty()) return "";
+  return fmt::format(
+      "engines broke twice under a request to keep a prefix warm, so warming has stopped for {}; see the engines' "
+      "logs{}",
+      fmt::join(prefixes, ", "),
+      barred.declared.empty() ? "" : ", then change the prefix, or withdraw it and declare it again");
 }
 
 }  // namespace warmroute::runtime

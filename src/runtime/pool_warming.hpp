@@ -32,14 +32,16 @@ class PoolWarming {
   // With the lock held, just before the Router gets a real request.
   std::optional<Block> note(const Fingerprint& prompt, Time now) { return warmer_.note(prompt, now); }
   // Copies the body of a request for which note() gave `end`.
-  void offer(prompt::Api api, std::string_view body, Block end, core::Ticket ticket = 0);
-  // That request has ended. Only the text of one that was served is ever sent again.
+  void offer(prompt::Api api, std::string_view body, Block end, core::Ticket ticket);
+  // Its first attempt has ended. Only the text of one that was served is ever sent again.
   void settle(core::Ticket ticket, bool served);
 
   [[nodiscard]] bool in_use() const;
   // Also reads the bodies on offer, so it is not for a worker thread.
   std::vector<warming::Order> plan();
-  void finish(const warming::Order& order, bool served, const Usage& usage);
+  void finish(const warming::Order& order, core::Outcome outcome, const Usage& usage);
+  // Names the prefixes under which engines broke. Empty if there are none.
+  [[nodiscard]] std::string alarm() const;
 
   // With the lock held.
   [[nodiscard]] warming::Status status() const { return warmer_.status(); }

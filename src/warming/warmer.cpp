@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/plausible_usage.hpp"
 #include "core/events/bindings.hpp"
 
 namespace warmroute::warming {
@@ -68,6 +69,10 @@ Warmer::Declared* Warmer::find_declared(const Request& request) {
 
 std::optional<std::uint64_t> Warmer::declare(SharedRequest request, Origin origin) {
   if (Declared* known = find_declared(*request)) {
+    if (known->request->body != request->body) {
+      known->proven = false;
+      casualties_.forget_if([known](Hash subject) { return subject == known->id; });
+    }
     known->request = std::move(request);
     if (origin == Origin::settings) known->origin = origin;
     return known->id;
@@ -93,6 +98,7 @@ bool Warmer::withdraw(std::uint64_t id) {
 
 void Warmer::suspect_restart(core::ReplicaId replica) {
   for (Declared& declared : declared_) declared.copies[replica].loaded_at.reset();
+  casualties_.replica_fell(router_.fleet()[replica].key);
 }
 
 std::optional<Block> Warmer::note(const Fingerprint& prompt, Time now) {
@@ -114,6 +120,10 @@ void Warmer::supply(SharedRequest request) {
 std::vector<Order> Warmer::plan(Time now) {
   if (!in_use()) return {};
   first_planned_at_ = std::min(first_planned_at_, now);
+  casualties_.age(now);
+  casualties_.forget_if([this](Hash subject) {
+    return std::ranges::count(declared_, subject, &Declared::id) == 0 && (!found_ || found_->find(subject) == nullptr);
+  });
   follow_fleet(now);
   const bool reviewed = found_ && found_->review(router_, now);
   if (router_.waiting() > 0) return {};
@@ -169,11 +179,23 @@ void Warmer::plan_declared(Declared& declared, Time now) {
     }
     const bool safe = stands.missing_bytes == 0 && stands.headroom_bytes > 0;
     if (copy.loaded_at && safe && now < *copy.loaded_at + declared_check_interval) continue;
+    if (!may_risk(declared)) return;
     // There is no prefill to take a share of before the first request, so a first load is outside the budget.
-    const Order order{
-        .replica = replica, .request = declared.request, .declared = true, .on_budget = copy.loaded_at.has_value()};
+    const Order order{.replica = replica,
+                      .request = declared.request,
+                      .subject = declared.id,
+                      .declared = true,
+                      .on_budget = copy.loaded_at.has_value()};
     copy.in_flight = send(order, stands.missing_bytes, now);
   }
+}
+
+// Until an engine has served a prefix, and again once one has broken under it, each load may cost an engine.
+bool Warmer::may_risk(const Declared& declared) const {
+  const std::size_t casualties = casualties_.of(declared.id);
+  if (declared.proven && casualties == 0) return true;
+  const auto loads = std::ranges::count_if(declared.copies, [](const auto& entry) { return entry.second.in_flight; });
+  return casualties + static_cast<std::size_t>(loads) < Casualties::allowed;
 }
 
 void Warmer::plan_found(Part& part, Time now) {
@@ -196,7 +218,7 @@ void Warmer::plan_found(Part& part, Time now) {
   if (!best) part.home.reset();
   if (!part.worth_keeping) return;
   if (best && best->headroom_bytes <= 0) {
-    part.in_flight = send({.replica = *part.home, .request = part.request}, 0, now);
+    part.in_flight = send({.replica = *part.home, .request = part.request, .subject = part.end.hash}, 0, now);
   } else {
     place_elsewhere(part, match, !best && on_leaving_replica, now);
   }
@@ -223,7 +245,7 @@ void Warmer::place_elsewhere(Part& part, const core::Match& match, bool orphaned
   }
   if (!target) return;
   const std::uint32_t missing_bytes = part.end.end_bytes - match.reach[*target].held_bytes;
-  part.in_flight = send({.replica = *target, .request = part.request}, missing_bytes, now);
+  part.in_flight = send({.replica = *target, .request = part.request, .subject = part.end.hash}, missing_bytes, now);
   // The rest need not wait for the next review.
   part.look_at_bytes = 0;
 }
@@ -245,21 +267,32 @@ bool Warmer::send(Order order, std::uint32_t missing_bytes, Time now) {
   const bool on_trial = router_.fleet()[order.replica].health.on_trial();
   if (order.on_budget && (on_trial || credit_bytes_ < order.expected_bytes)) return false;
   if (!has_time_for(order.replica, missing_bytes > 0, now)) return false;
+  const Hash replica_key = router_.fleet()[order.replica].key;
+  if (casualties_.of(order.subject) >= Casualties::allowed || casualties_.is_watching(order.subject, replica_key)) {
+    return false;
+  }
   Fingerprint prompt = request.prompt;
-  prompt.pinned_to = router_.fleet()[order.replica].key;
+  prompt.pinned_to = replica_key;
   const core::Admission admission = router_.submit(prompt, now);
   if (!admission.grant) {
     router_.cancel(admission.ticket, now);
     return false;
   }
   order.ticket = admission.ticket;
+  order.sent_at = now;
   if (order.on_budget) credit_bytes_ -= order.expected_bytes;
   ++sites_[order.replica].orders;
   orders_.push_back(std::move(order));
   return true;
 }
 
-std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& usage, Time now) {
+void Warmer::note_casualty(const Order& order, bool certain, Time now) {
+  casualties_.note(order.subject, router_.fleet()[order.replica].key, certain, now);
+}
+
+std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& reported, Time now) {
+  const Usage usage = plausible(reported, order.request->prompt.size_bytes, now - order.sent_at);
+  if (served) casualties_.acquit(order.subject, router_.fleet()[order.replica].key);
   const core::CacheLearner& learner = router_.fleet()[order.replica].learner;
   const bool undisturbed = sites_[order.replica].era == learner.era();
   // Whatever went wrong, our own request is no reason to eject a replica.
@@ -270,6 +303,7 @@ std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& usage
     copy.in_flight = false;
     copy.backoff = after_attempt(copy.backoff, served, now);
     if (served) copy.loaded_at = now;
+    declared->proven = declared->proven || (served && declared->request->body == order.request->body);
     // What its own reply has taught us of an empty cache is no further restart.
     if (served && !order.on_budget && undisturbed) sites_[order.replica].era = learner.era();
   }
@@ -287,6 +321,18 @@ std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& usage
   if (order.on_budget)
     credit_bytes_ -= std::clamp((tokens * token_bytes) - order.expected_bytes, 0.0, credit_bytes_max);
   return tokens;
+}
+
+Barred Warmer::barred() const {
+  Barred barred;
+  for (const Hash subject : casualties_.barred()) {
+    if (std::ranges::count(declared_, subject, &Declared::id) > 0) {
+      barred.declared.push_back(subject);
+    } else if (found_ && subject > last_id_) {
+      ++barred.found;
+    }
+  }
+  return barred;
 }
 
 Status Warmer::status() const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/router.hpp"
+#include "warming/casualties.hpp"
 #include "warming/static_parts.hpp"
 
 namespace warmroute::warming {
@@ -16,9 +17,11 @@ struct Order {
   core::Ticket ticket = 0;
   core::ReplicaId replica = 0;
   SharedRequest request;
+  Hash subject = 0;  // a declared prefix's id, or the hash of a found one
   bool declared = false;
   bool on_budget = true;
   double expected_bytes = 0;  // of prefill
+  Time sent_at{};
 };
 
 struct DeclaredStatus {
@@ -36,6 +39,12 @@ struct Status {
   std::size_t found = 0;  // static parts whose text is held
   std::size_t kept = 0;   // of those, the ones worth keeping
   std::size_t text_bytes = 0;
+};
+
+// The prefixes that are sent no more, because engines broke under them.
+struct Barred {
+  std::vector<std::uint64_t> declared;
+  std::size_t found = 0;
 };
 
 // Decides which prefix to send to which replica, and when. Like the Router it has no clock, I/O or lock.
@@ -68,9 +77,13 @@ class Warmer {
   // Submits to the Router, though never while real requests wait there.
   std::vector<Order> plan(Time now);
   // Returns the tokens that it made the engine compute: the reply's count, or else an estimate.
-  std::uint32_t finish(const Order& order, bool served, const Usage& usage, Time now);
+  std::uint32_t finish(const Order& order, bool served, const Usage& reported, Time now);
+
+  // Before finish, if the connection broke (`certain`) or the engine answered with an error of its own.
+  void note_casualty(const Order& order, bool certain, Time now);
 
   [[nodiscard]] Status status() const;
+  [[nodiscard]] Barred barred() const;
 
  private:
   // How a prefix stands on one replica.
@@ -91,6 +104,7 @@ class Warmer {
     Origin origin = Origin::settings;
     SharedRequest request;
     std::map<core::ReplicaId, Copy> copies;
+    bool proven = false;  // an engine has served it
   };
 
   struct Site {
@@ -108,6 +122,7 @@ class Warmer {
   void place_elsewhere(Part& part, const core::Match& match, bool orphaned, Time now);
   [[nodiscard]] Standing standing(const Request& request, const core::Match& match, core::ReplicaId replica) const;
   [[nodiscard]] bool has_time_for(core::ReplicaId replica, bool load, Time now) const;
+  [[nodiscard]] bool may_risk(const Declared& declared) const;
   bool send(Order order, std::uint32_t missing_bytes, Time now);
   Declared* find_declared(const Request& request);
 
@@ -116,6 +131,7 @@ class Warmer {
   std::vector<Declared> declared_;
   std::vector<Site> sites_;  // by replica
   std::vector<Order> orders_;
+  Casualties casualties_;
   std::uint64_t last_id_ = 0;
   double credit_bytes_ = 0;
   double sent_bytes_ = 0;

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 
+#include "core/failover/judgement.hpp"
 #include "net/loop.hpp"
 #include "watch/prober.hpp"
 #include "wire/reply_reader.hpp"
@@ -20,6 +21,13 @@ std::string warming_trouble(const Prober::Answer& answer) {
          (is_denied(answer) ? "; it carries no client's key, so set the pool's api_key_env"
                             : "; check that the engine serves the prefix's model and API, and that the prefix fits "
                               "its context");
+}
+
+core::Outcome warming_outcome(const Prober::Answer& answer, const wire::ReplyReader& reader) {
+  using enum core::Outcome;
+  using net::Fault;
+  if (!answer) return answer.error() == Fault::closed || answer.error() == Fault::timed_out ? broken : unreachable;
+  return core::outcome_of({.status = answer->status, .error_status = reader.error_status()});
 }
 
 // A replica's warning lasts until the prefix that it refused is served or withdrawn, whatever others meet meanwhile.
@@ -84,7 +92,7 @@ net::Task<> send_order(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<cons
   const auto answer = co_await prober.post(path, order.request->body, warming_timeout);
   wire::ReplyReader reader;
   if (is_ok(answer)) reader.read_body(answer->body);
-  pool->warming().finish(order, is_ok(answer), reader.usage());
+  pool->warming().finish(order, warming_outcome(answer, reader), reader.usage());
   bind_loaded(*pool, *backend, order, reader.usage());
   refusals->note(pool, backend, order, warming_trouble(answer));
 }
@@ -96,7 +104,7 @@ void send_orders(const std::shared_ptr<runtime::Pool>& pool, const std::shared_p
   for (const warming::Order& order : orders) {
     const auto backend = std::ranges::find(backends, order.replica, &runtime::Backend::id);
     if (backend == backends.end()) {
-      pool->warming().finish(order, /*served=*/false, {});
+      pool->warming().finish(order, core::Outcome::cancelled, {});
     } else {
       net::spawn(send_order(pool, *backend, order, refusals));
     }
@@ -111,6 +119,7 @@ net::Task<> keep_warm(const runtime::Runtime& runtime) {
     refusals->forget_withdrawn();
     for (const auto snapshot = runtime.snapshot(); const auto& pool : snapshot->directory.pools()) {
       if (pool->warming().in_use()) send_orders(pool, refusals);
+      pool->set_warning("warming_breaks_engines", pool->warming().alarm());
     }
     co_await net::sleep_for(warming::Warmer::tick);
   }

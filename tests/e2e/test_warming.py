@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.chat import ask, message, words
+from harness.chat import ask, chat_body, message, words
 from harness.client import call
 from harness.mock_engine import Exchange
 from harness.ports import HOST, free_port
@@ -264,6 +264,53 @@ def test_a_refusal_is_a_warning_and_no_failure_of_the_replica(start_mocks, start
     assert "api_key_env" in warning["message"]
     assert warming(gateway)["failures"] >= 1
     assert (gateway.replicas()["chat-1"]["state"], gateway.replicas()["chat-1"]["failures"]) == ("up", 0)
+
+
+def crash_on_poison(exchange):
+    if b"poison" not in exchange.request.body:
+        return exchange.reply()
+    return exchange.engine.stop()
+
+
+def test_a_declared_prefix_that_crashes_engines_ends_two_at_most(start_mocks, start_gateway):
+    fleet = start_mocks(6, crash_on_poison)
+    gateway = start_gateway(config=settings(fleet.urls), env=TOKEN).wait_until_all_usable()
+
+    _, poison = admin(gateway, "POST", "/api/warm", {"model": "mock", "prompt": "poison"})
+    [warning] = wait_until(
+        lambda: [each for each in gateway.status()["warnings"] if each["code"] == "warming_breaks_engines"], "a warning"
+    )
+    admin(gateway, "POST", "/api/warm", {"model": "mock", "prompt": "harmless"})
+
+    wait_until(lambda: len(warming(gateway)["declared"][1]["loaded_on"]) == 4, "the other's loads")
+    assert f"the declared prefix {poison['id']}" in warning["message"]
+    assert sum(b"poison" in request.body for engine in fleet.engines for request in engine.requests) == 2
+
+
+@pytest.mark.parametrize("fate", ["refused", "breaks-all", "breaks-one"])
+def test_no_prefix_is_taken_from_a_request_that_failed_anywhere(start_mocks, start_gateway, fate):
+    broken = []
+
+    def answer(exchange):
+        if b"poison" not in exchange.request.body or (broken and fate == "breaks-one"):
+            return exchange.reply()
+        if fate == "refused":
+            return exchange.reply({}, 400)
+        broken.append(exchange)
+        exchange.start_stream()
+        return exchange.close()
+
+    gateway = start_gateway(config=settings(start_mocks(3, answer).urls, keep_warm="auto")).wait_until_all_usable()
+    shorter = message("system", words("other rules", 500))
+
+    statuses = [
+        call(gateway.port, chat_body(system, question, stream=True)).status
+        for system, question in [(SYSTEM, "hello"), (SYSTEM, "poison"), (shorter, "hello"), (shorter, "again")]
+    ]
+
+    assert (statuses[1] == 200) == (fate == "breaks-one")
+    wait_until(lambda: warming(gateway)["found_prefixes"], "a prefix to be found")
+    assert warming(gateway)["text_bytes"] < len(SYSTEM["content"])
 
 
 def test_a_refusals_warning_lasts_as_long_as_its_prefix(start_mocks, start_gateway):

@@ -11,10 +11,11 @@ constexpr std::uint64_t proving_rounds = 2;
 // A sibling that has lost a request this shortly before is no proof that the requests are sound.
 constexpr Duration shared_trouble = 10s;
 
-// Replicas rightly differ on what is stored with them, and on calls that ask for no work.
+// Replicas rightly differ on what is stored with them, and on calls that ask for no work. What is meant for one
+// replica alone, as warming is, cannot be compared.
 bool speaks_of_replica(Outcome outcome, const Fingerprint& prompt) {
   if (outcome == Outcome::unreachable) return false;  // probes have the say
-  return outcome != Outcome::rejected || (prompt.size_bytes > 0 && prompt.continues == 0);
+  return outcome != Outcome::rejected || (prompt.size_bytes > 0 && prompt.continues == 0 && prompt.pinned_to == 0);
 }
 
 // One that turns requests away while it works on others is full, not sick.

@@ -94,6 +94,41 @@ TEST_F(WarmerTest, LoadsADeclaredPrefixOnceOnEachReplicaAndAgainAfterARestart) {
   EXPECT_EQ(warm(), (Replicas{1, 2}));
 }
 
+TEST_F(WarmerTest, RefusalsOfItsRequestsEjectNoReplica) {
+  join();
+  join();
+  for (Hash prefix = 1; prefix <= 50; ++prefix) warmer.declare(request_for(prefix), Origin::settings);
+  for (int tick = 0; tick < 50; ++tick) {
+    for (const Order& order : warmer.plan(now += Warmer::tick))
+      warmer.finish(order, order.replica == 1, {}, now += 1ms);
+    ASSERT_FALSE(router.fleet()[0].health.ejected(now));
+  }
+}
+
+TEST_F(WarmerTest, AnErrorCountsAgainstAPrefixOnlyIfItsReplicaFalls) {
+  for (int count = 0; count < 4; ++count) join();
+  const auto id = warmer.declare(request_for(1), Origin::settings).value();
+  const auto fail_loads = [this] {
+    const auto orders = warmer.plan(now += 1min);
+    for (const Order& order : orders) {
+      warmer.note_casualty(order, /*certain=*/false, now);
+      warmer.finish(order, /*served=*/false, {}, now);
+    }
+    return orders;
+  };
+  EXPECT_EQ(fail_loads().size(), 2);
+  EXPECT_EQ(warm(), Replicas{});
+
+  const auto orders = fail_loads();
+  ASSERT_EQ(orders.size(), 2);
+  for (const Order& order : orders) router.observe(order.replica, core::Probe::unreachable, now);
+  warm();
+
+  now += 2h;
+  EXPECT_EQ(warm(), Replicas{});
+  EXPECT_EQ(warmer.barred().declared, std::vector{id});
+}
+
 TEST_F(WarmerTest, LoadsAReplicaThatCrashedUnderLoadBeforeAnyRealRequest) {
   join();
   warmer.declare(request_for(1), Origin::settings);
