@@ -94,6 +94,7 @@ net::Task<bool> Admission::wait_in_queue() {
 }
 
 bool Admission::move_on(core::Outcome outcome) {
+  if (request_.is_delivered_once && outcome != core::Outcome::unreachable) return false;
   if (request_.lease->retry(outcome) || request_.lease->requeue(outcome)) return true;
   return move_to_next_pool(outcome) || (outcome != core::Outcome::rejected && fall_back(outcome));
 }

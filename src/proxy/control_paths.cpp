@@ -63,20 +63,21 @@ bool fits_pattern(std::string_view path, std::string_view pattern) {
   return path == pattern;
 }
 
+}  // namespace
+
 bool is_known_route(const net::Head& request) {
   const std::string_view path = bare_path(request);
+  const std::string_view method = request.method;
+  if (method == "POST" && path == "/chat/completions") return true;  // most are
   const auto is_in = [path](std::span<const std::string_view> patterns) {
     return std::ranges::any_of(patterns, [path](std::string_view pattern) { return fits_pattern(path, pattern); });
   };
-  const std::string_view method = request.method;
   if (method == "POST") return is_in(posted_paths);
   if (method == "GET" || method == "HEAD") return is_in(read_paths);
   if (method == "PUT") return is_in(put_paths);
   if (method == "DELETE") return is_in(deleted_paths);
   return method == "OPTIONS" && (is_in(posted_paths) || is_in(read_paths));
 }
-
-}  // namespace
 
 // Only a plainly written path is sure to stay below an allowed one.
 bool is_allowed_path(std::string_view path, std::span<const std::string> allow_paths) {
@@ -88,9 +89,7 @@ bool is_allowed_path(std::string_view path, std::span<const std::string> allow_p
 }
 
 std::optional<wire::Problem> refuse_control_path(const net::Head& request, std::span<const std::string> allow_paths) {
-  const auto path = request.path();
-  if (path == "/v1/chat/completions" && std::string_view(request.method) == "POST") return std::nullopt;  // most are
-  if (is_known_route(request) || is_allowed_path(path, allow_paths)) return std::nullopt;
+  if (is_known_route(request) || is_allowed_path(request.path(), allow_paths)) return std::nullopt;
   return wire::Problem{403, "path_not_allowed",
                        "The gateway forwards only known inference and read-only routes, since others may control an "
                        "engine. Check the method and the path, or list the path in the gateway's allow_paths setting."};

@@ -9,6 +9,8 @@
 
 namespace warmroute::proxy {
 
+// Whether it is for inference or only reads.
+bool is_known_route(const net::Head& request);
 bool is_allowed_path(std::string_view path, std::span<const std::string> allow_paths);
 
 // Refuses all but the known inference and read-only routes, unless `allow_paths` covers it.

@@ -18,6 +18,13 @@ bool may_be_stranger(const Request& request, unsigned replica_status) {
   return (backend->wants_key || backend->has_refused_client) && !is_vouched_for(request);
 }
 
+void remove_name(std::string& message, const std::string& name) {
+  for (const char after : {' ', ':'}) {
+    const auto at = message.find(' ' + name + after);
+    if (at != std::string::npos) message.replace(at + 1, name.size(), "(unnamed)");
+  }
+}
+
 }  // namespace
 
 bool may_tell_routing(const Request& request, const net::Head* reply) {
@@ -27,12 +34,9 @@ bool may_tell_routing(const Request& request, const net::Head* reply) {
 
 void hide_replica_from_stranger(Request& request) {
   if (!may_be_stranger(request, request.problem->replica_status)) return;
-  const std::string& name = replica_of(request)->name;
   std::string& message = request.problem->message;
-  for (const char after : {' ', ':'}) {
-    const auto at = message.find(' ' + name + after);
-    if (at != std::string::npos) message.replace(at + 1, name.size(), "(unnamed)");
-  }
+  for (const auto& backend : request.lease->pool().backends()) remove_name(message, backend->name);
+  remove_name(message, replica_of(request)->name);  // it may have left its pool
 }
 
 std::string without_own_fields(std::string_view lines) {

@@ -11,7 +11,7 @@ namespace warmroute::proxy {
 // `reply` is the replica's, or null.
 bool may_tell_routing(const Request& request, const net::Head* reply);
 
-// Takes the replica's name out of the request's problem, if the client may be a stranger to it.
+// Takes replicas' names out of the request's problem, if the client may be a stranger to them.
 void hide_replica_from_stranger(Request& request);
 
 // Both fronts pass the fields of such a reply through `without_own_fields`, whichever feature or gateway added them.

@@ -42,7 +42,10 @@ net::Task<> Exchange::run(net::ServerConnection& connection, Clients::Entry& ent
 bool Exchange::answer_locally() {
   auto answer = request_.call->answer();
   if (!answer) answer = refuse_control_path(request_.call->request(), request_.settings().allow_paths);
-  if (!answer) return false;
+  if (!answer) {
+    request_.is_delivered_once = !request_.settings().allow_paths.empty() && !is_known_route(request_.call->request());
+    return false;
+  }
   if (*answer) {
     request_.own_answer = std::move(**answer);
   } else {

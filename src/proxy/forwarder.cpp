@@ -20,6 +20,7 @@ void Forwarder::begin() {
   request_.interrupt = [this] {
     if (upstream_) upstream_->interrupt();
   };
+  resent_ = request_.is_delivered_once;  // only a new connection is sure not to be stale
   request_.watch_client();
   deadlines_.start(request_.started_at);
   request_.worker.watch(*this);
@@ -38,7 +39,7 @@ void Forwarder::look(Time now) {
     unlink();
     return;
   }
-  const bool overdue = upstream_ && !request_.client.reply_began() &&
+  const bool overdue = upstream_ && !request_.client.reply_began() && !request_.is_delivered_once &&
                        (now - attempted_at_ >= request_.limits().hang_timeout || request_.lease->backend()->is_asleep);
   if (overdue && !replica_hangs_ && request_.lease->give_up_if_hung()) {
     replica_hangs_ = true;

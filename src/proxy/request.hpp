@@ -55,6 +55,7 @@ struct Request {
   std::shared_ptr<const runtime::Snapshot> snapshot;
   const config::Tenant* tenant = nullptr;  // in the snapshot; null without tenants
   bool authenticated = false;              // by the gateway: as a tenant, by an access key or by a certificate
+  bool is_delivered_once = false;          // since we do not know what it changes on a replica
   ClosedPools closed;
   Time started_at;
   net::Body body;

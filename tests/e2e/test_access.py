@@ -123,6 +123,31 @@ def test_an_allowed_path_opens_itself_and_what_is_below_it_only(start_gateway, s
         assert call(gateway.port, {}, path).status == 403, path
 
 
+@pytest.mark.parametrize(
+    ("fail", "status"), [(lambda exchange: exchange.reply({}, 500), 500), (Exchange.close, 502)], ids=["error", "close"]
+)
+def test_what_only_allow_paths_lets_pass_is_delivered_once(start_gateway, start_mocks, connect, fail, status):
+    fleet = start_mocks(2, Exchange.reply)
+    client = connect(start_gateway(fleet.urls, "--allow-path", "/", "--policy", "round-robin").wait_until_all_usable())
+    for _ in fleet.engines:
+        client.call(chat_body())  # leaves a kept-alive connection, whose loss would earn a resend
+    for engine in fleet.engines:
+        engine.handler = fail
+
+    assert client.call({}, "/flush_cache").status == status
+    assert sum(fleet.request_counts()) == 3
+    client.call(chat_body())
+    assert sum(fleet.request_counts()) >= 5
+
+
+def test_it_still_passes_over_a_replica_that_it_cannot_reach(start_gateway, start_mocks):
+    fleet = start_mocks(2, Exchange.reply)
+    gateway = start_gateway(fleet.urls, "--allow-path", "/pause", "--policy", "round-robin").wait_until_all_usable()
+    fleet.engines[0].stop()
+
+    assert [call(gateway.port, {}, "/pause").status for _ in range(2)] == [200, 200]
+
+
 def test_a_key_from_a_file_goes_on_requests_and_probes(start_gateway, start_mocks, tmp_path):
     fleet = start_mocks(1, Exchange.reply)
     (tmp_path / "key").write_bytes(b"engine-key\r\n")
