@@ -71,8 +71,9 @@ def measure_open(report: Report, quick: bool) -> None:
     streams = 1000 if quick else 8000
     _, descriptors_max = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors_max, descriptors_max))
-    if descriptors_max < 2 * streams + 100:
-        raise SystemExit(f"{streams} streams need {2 * streams + 100} file descriptors; raise ulimit -Hn")
+    needed = 2 * streams + streams // 10 + 300  # one client may not take all connections
+    if descriptors_max < needed:
+        raise SystemExit(f"{streams} streams need {needed} file descriptors; raise ulimit -Hn")
     for body_bytes in (2_000, 400_000):
         each_kb = asyncio.run(kb_per_open_stream(streams, body_bytes))
         report.add_target(

@@ -69,9 +69,12 @@ def message_with_token(gateway, token):
 
 def test_a_signature_over_thousands_of_headers_is_refused_unchecked(guarded):
     names = ";".join(sorted(["host", *(f"h{number}" for number in range(5000))]))
-    claim = f"AWS4-HMAC-SHA256 Credential={FIRST[0]}/x, SignedHeaders={names}, Signature=0"
+    now = datetime.now(UTC)
+    scope = f"{FIRST[0]}/{now:%Y%m%d}/us-east-1/sagemaker/aws4_request"
+    claim = f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders={names}, Signature=0"
+    headers = [("Authorization", claim), ("X-Amz-Date", f"{now:%Y%m%dT%H%M%SZ}")]
 
-    reply = call(guarded.port, HELLO, "/endpoints/default/invocations", [("Authorization", claim)])
+    reply = call(guarded.port, HELLO, "/endpoints/default/invocations", headers)
 
     assert reply.status == 403
     assert b"100 headers at most" in reply.body

@@ -18,11 +18,8 @@ def test_an_unknown_route_gets_404_and_reaches_no_engine(engine, gateway):
     assert engine.request_counts() == [0]
 
 
-def test_the_client_port_does_not_serve_the_status(engine, client):
-    client.send(path="/api/status")
-    engine.next().reply(b"the engine's own", 404)
-
-    assert client.read_reply().body == b"the engine's own"
+def test_the_client_port_does_not_serve_the_status(client):
+    assert client.call(path="/api/status").json()["error"]["code"] == "path_not_allowed"
 
 
 @pytest.mark.parametrize(("path", "content_type"), [("/metrics", "text/plain"), ("/api/status", "application/json")])
