@@ -38,6 +38,17 @@ wire::Problem corrupt_body(std::string_view coding) {
           fmt::format("The body is not whole and valid {}, which its Content-Encoding says.", coding)};
 }
 
+wire::Problem window_too_large() {
+  return {400, "malformed_request",
+          "The body's zstd window is over 8 MiB, the most that HTTP allows. Compress at level 19 or below, and "
+          "without --long."};
+}
+
+net::Task<bool> claim_room(net::ByteBudget::Claim& claim, std::size_t bytes) {
+  if (claim.grow_to(bytes)) co_return true;
+  co_return co_await net::wait_for_room(claim);
+}
+
 }  // namespace
 
 net::Task<bool> decode_body(Request& request) {
@@ -48,17 +59,21 @@ net::Task<bool> decode_body(Request& request) {
 
   const net::ServerLimits& limits = request.worker.server_limits();
   net::Body plain{.claim = request.body.claim.another()};
+  net::ByteBudget::Claim working = plain.claim.another();
   for (std::string_view rest = request.bytes();;) {
-    const auto room = plain.bytes.prepare(step_bytes_min);
-    const auto written = decompressor->step(rest, room.first(std::min(room.size(), step_bytes_max)));
+    const std::size_t size = plain.bytes.size();
+    // One byte past the limit shows that the body is too large.
+    const std::size_t step =
+        std::min(std::clamp(size, step_bytes_min, step_bytes_max), limits.body.bytes_max + 1 - size);
+    bool has_room = co_await claim_room(plain.claim, size + step);
+    if (has_room) has_room = co_await claim_room(working, decompressor->working_bytes(size + step));
+    if (!has_room) co_return request.fail(unreadable_request(net::Fault::no_memory_for_body, limits));
+    const auto written = decompressor->step(rest, plain.bytes.prepare(step).first(step));
+    if (!written && decompressor->wants_larger_window()) co_return request.fail(window_too_large());
     if (!written) co_return request.fail(corrupt_body(coding));
     plain.bytes.commit(*written);
     const bool too_large = plain.bytes.size() > limits.body.bytes_max;
     if (too_large) co_return request.fail(unreadable_request(net::Fault::body_too_large, limits));
-    if (!plain.claim.grow_to(plain.bytes.size())) {
-      const bool has_room = co_await net::wait_for_room(plain.claim);
-      if (!has_room) co_return request.fail(unreadable_request(net::Fault::no_memory_for_body, limits));
-    }
     if (decompressor->done()) break;
     co_await net::sleep_for(Duration::zero());  // the worker's other connections get their turn
   }

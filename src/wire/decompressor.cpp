@@ -3,7 +3,9 @@
 #define ZLIB_CONST
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
+#include <algorithm>
 #include <new>
 
 namespace warmroute::wire {
@@ -12,6 +14,12 @@ namespace {
 // Input can cost time without giving any output.
 constexpr std::size_t input_bytes_per_step = std::size_t{64} << 10U;
 constexpr int gzip_window_bits = MAX_WBITS + 16;
+constexpr std::size_t inflater_bytes = std::size_t{40} << 10U;
+constexpr int zstd_window_bits_max = 23;
+constexpr std::size_t zstd_bytes_beside_window = std::size_t{512} << 10U;  // tables, and a block each way
+
+// Or a skippable one. The library may also read the formats from before zstd 1.0, whose windows it does not limit.
+bool may_begin_zstd_frame(char first) { return first == 0x28 || (first >= 0x50 && first <= 0x5f); }
 
 class Inflater final : public Decompressor {
  public:
@@ -19,6 +27,8 @@ class Inflater final : public Decompressor {
     if (inflateInit2(&stream_, window_bits) != Z_OK) throw std::bad_alloc();
   }
   ~Inflater() override { inflateEnd(&stream_); }
+
+  [[nodiscard]] std::size_t working_bytes(std::size_t /*written_bytes*/) const override { return inflater_bytes; }
 
  private:
   std::optional<Progress> decode(std::string_view input, std::span<char> room) override {
@@ -40,18 +50,28 @@ class ZstdDecompressor final : public Decompressor {
  public:
   ZstdDecompressor() {
     if (!context_) throw std::bad_alloc();
+    ZSTD_DCtx_setParameter(context_.get(), ZSTD_d_windowLogMax, zstd_window_bits_max);
+  }
+
+  [[nodiscard]] bool wants_larger_window() const override {
+    return ZSTD_getErrorCode(last_result_) == ZSTD_error_frameParameter_windowTooLarge;
+  }
+  [[nodiscard]] std::size_t working_bytes(std::size_t written_bytes) const override {
+    return std::min(ZSTD_sizeof_DCtx(context_.get()), zstd_bytes_beside_window + written_bytes);
   }
 
  private:
   std::optional<Progress> decode(std::string_view input, std::span<char> room) override {
+    if (last_result_ == 0 && !input.empty() && !may_begin_zstd_frame(input.front())) return std::nullopt;
     ZSTD_inBuffer from{input.data(), input.size(), 0};
     ZSTD_outBuffer to{room.data(), room.size(), 0};
-    const std::size_t result = ZSTD_decompressStream(context_.get(), &to, &from);
-    if (ZSTD_isError(result) != 0) return std::nullopt;
-    return Progress{from.pos, to.pos, result == 0};
+    last_result_ = ZSTD_decompressStream(context_.get(), &to, &from);
+    if (ZSTD_isError(last_result_) != 0) return std::nullopt;
+    return Progress{from.pos, to.pos, last_result_ == 0};
   }
 
   std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context_{ZSTD_createDCtx(), ZSTD_freeDCtx};
+  std::size_t last_result_ = 0;  // 0 between frames
 };
 
 }  // namespace

@@ -24,6 +24,10 @@ class Decompressor {
   std::optional<std::size_t> step(std::string_view& input, std::span<char> room);
   // Whether the last step ended the input, and all of it has been written.
   [[nodiscard]] bool done() const { return done_; }
+  // After a step that gave nothing: whether the input asks for a window of over 8 MiB, HTTP's limit for zstd.
+  [[nodiscard]] virtual bool wants_larger_window() const { return false; }
+  // The memory of its own that it has touched once it has written so much. Known only after the first step.
+  [[nodiscard]] virtual std::size_t working_bytes(std::size_t written_bytes) const = 0;
 
  protected:
   struct Progress {

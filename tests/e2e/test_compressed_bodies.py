@@ -107,3 +107,24 @@ def test_a_tenants_signature_is_of_the_packed_bytes_and_its_salt_goes_into_the_p
         client.invoke_endpoint(EndpointName="b", Body=gzip.compress(PLAIN))
 
     assert set(json.loads(fleet.engines[1].requests[0].body)) == {*json.loads(PLAIN), "cache_salt"}
+
+
+def spaces(window_log, blocks):
+    head = ZSTD_HEAD[:-1] + bytes([(window_log - 10) << 3])
+    return head + zstd_block(b" ", BLOCK_BYTES, repeats=True) * blocks + zstd_block(b"{}", 2, last=True)
+
+
+def test_a_zstd_window_may_be_8_mib_and_no_more(start_gateway, start_mocks):
+    gateway = start_gateway(start_mocks(1, Exchange.reply).urls)
+
+    allowed, refused = (call(gateway.port, spaces(log, 1), headers=coded("zstd")) for log in (23, 24))
+
+    assert (allowed.status, refused.status) == (200, 400)
+    assert b"8 MiB" in refused.body
+
+
+def test_a_zstd_window_counts_as_memory_for_bodies(start_gateway, start_mocks):
+    limits = {"body_size": "8MiB", "all_bodies_size": "12MiB"}
+    gateway = start_gateway(start_mocks(1, Exchange.reply).urls, config=json.dumps({"limits": limits}))
+
+    assert [call(gateway.port, spaces(log, 56), headers=coded("zstd")).status for log in (17, 23)] == [200, 503]
