@@ -14,6 +14,7 @@ struct Usage {
   std::optional<std::uint32_t> output_tokens;
   std::optional<Duration> prefill_time;  // llama.cpp reports it
   std::uint32_t output_events = 0;       // an estimate of the output tokens, for a stream that does not count them
+  bool silent = false;                   // the whole reply had no text or result
 
   bool operator==(const Usage&) const = default;
 };

@@ -44,6 +44,7 @@ void Router::first_token(Ticket ticket, Time now) {
   Replica& replica = fleet_[found->second.pin.replica];
   replica.load.first_token(found->second.charge, now);
   replica.health.progressed(now);
+  replica.health.record.wrote(found->second.charge.sent_at);
   hints_.note(found->second.prompt.hint, replica.id);
   units_.first_token(found->second.tab, now);
   sharing_.first_token(ticket, now);
@@ -72,7 +73,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
   for (Candidate& candidate : candidates_) candidate.reach = reach[candidate.id];
   if (any_in_doubt_) Outliers::pass_over_doubtful(candidates_, prompt, ticket, !placement.tried.empty(), now);
-  Outliers::prefer_roomy(candidates_, placement.history, prompt);
+  Outliers::prefer_witnesses(candidates_, placement.history, prompt);
   const Situation situation{.prompt = prompt,
                             .stretches = match.stretches,
                             .candidates = candidates_,
@@ -95,7 +96,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   return {.replica = chosen.id,
           .reason = reason,
           .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens),
-          .last_resort = !replica.health.usable(now)};
+          .last_resort = !replica.health.usable(now),
+          .silence_is_habit = replica.health.record.silence_is_habit() && fleet_.serving(prompt).size() > 1};
 }
 
 // `estimated_bytes` is what the index alone expects to be cached, so that it keeps learning beside KV events.
@@ -138,7 +140,7 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& reporte
     replica.learner.take_back(placement.prediction);
     if (placement.hint_was_new) hints_.forget(placement.prompt.hint, replica.id);
   }
-  note_outcome(placement, outcome, now);
+  note_outcome(placement, outcome, reported.silent, now);
   index_.release(placement.pin, computed, replica.learner.output_bytes(usage), now);
   sharing_.ended(placement.ticket, outcome, computed, usage, now);
   replica.load.remove(placement.charge, now);
@@ -152,11 +154,11 @@ void Router::learn(const Placement& placement, const Usage& usage, Time now) {
   replica.load.measure(placement.charge, usage, now);
 }
 
-void Router::note_outcome(Placement& placement, Outcome outcome, Time now) {
+void Router::note_outcome(Placement& placement, Outcome outcome, bool silent, Time now) {
   Replica& replica = fleet_[placement.pin.replica];
   History::Place place{.replica = replica.id, .key = replica.key, .sent_at = placement.charge.sent_at};
   if (outcome == Outcome::served) {
-    outliers_.note_served(placement.history, place, placement.prompt, now);
+    outliers_.note_served(placement.history, place, placement.prompt, silent, now);
     return;
   }
   if (outcome == Outcome::cancelled) {

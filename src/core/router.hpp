@@ -128,7 +128,7 @@ class Router final : private Usher {
   void charge(Placement& placement, const Decision& decision, std::uint32_t estimated_bytes);
   void release(Placement& placement, Outcome outcome, const Usage& reported, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
-  void note_outcome(Placement& placement, Outcome outcome, Time now);
+  void note_outcome(Placement& placement, Outcome outcome, bool silent, Time now);
   [[nodiscard]] bool may_move(const Placement& placement, Outcome outcome, Time now) const;
   bool spend_retry(Placement& placement, Outcome outcome, Time now);
   Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);

@@ -40,7 +40,8 @@ struct Grant {
   ReplicaId replica = 0;
   Reason reason = Reason::load;
   std::uint32_t expected_cached_tokens = 0;
-  bool last_resort = false;  // the replica is down or ejected, and so are its siblings
+  bool last_resort = false;       // the replica is down or ejected, and so are its siblings
+  bool silence_is_habit = false;  // its last replies had no text, so another such is a failure
 };
 
 enum class Refusal : std::uint8_t { no_replica, queue_full, queue_timeout };

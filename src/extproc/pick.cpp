@@ -40,10 +40,10 @@ net::Task<> Pick::run() {
   going = going && screen();
   if (going && proxy::has_coded_body(request_)) going = co_await proxy::decode_body(request_);
   going = going && proxy::screen_for_tenant(request_) && admit();
-  if (going && proxy::any_crash_suspects(request_)) going = co_await proxy::clear_of_crashes(request_);
   if (going) going = co_await find_destination();
+  if (going && proxy::any_crash_suspects(request_)) going = co_await proxy::clear_of_crashes(request_);
   if (going) co_await forward();
-  if (request_.problem) proxy::note_for_crashes(request_, request_.outcome);
+  if (request_.problem) proxy::note_for_crashes(request_, {.outcome = request_.outcome});
   co_await proxy::finish(request_);
 }
 

@@ -91,6 +91,7 @@ net::Task<> ReturnTrip::relay(const EnvoyClient::ReplyHead& reply, bool hides_us
   if (head.status >= 300 && call.wraps_errors()) co_return co_await wrap_error(head.status);
 
   filter_.emplace(head, call, request_.worker.server_limits().body.budget);
+  if (request_.lease && request_.lease->grant().silence_is_habit) filter_->note_that_silence_is_habit();
   if (hides_usage) filter_->hide_usage_event();
   if (head.status >= 300) filter_->hide_salt(proxy::salt_mask_for(request_));
   request_.body = {};
@@ -130,7 +131,7 @@ net::Task<> ReturnTrip::relay_body(proxy::Relay::Timing timing) {
       co_return end_lease(filter_->outcome());
     }
     if (!piece && settle_without_reply(request_, piece.error())) {
-      proxy::note_for_crashes(request_, Outcome::broken);  // Envoy does not say which side has left
+      proxy::note_for_crashes(request_, {.outcome = Outcome::broken});  // Envoy does not say which side has left
       co_return end_lease(Outcome::cancelled);
     }
     if (!piece) co_return co_await break_off(interruption());
@@ -159,8 +160,8 @@ void ReturnTrip::note_progress() {
 }
 
 void ReturnTrip::end_lease(Outcome outcome) {
-  request_.record.usage = filter_->seen().usage();
-  proxy::note_for_crashes(request_, outcome);
+  request_.record.usage = filter_->usage();
+  proxy::note_for_crashes(request_, {.outcome = outcome, .status = request_.record.status});
   if (request_.lease) request_.lease->finish(outcome, request_.record.usage);
 }
 

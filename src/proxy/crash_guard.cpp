@@ -2,78 +2,84 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
+#include "core/failover/judgement.hpp"
+#include "net/loop.hpp"
+#include "proxy/problems.hpp"
 
 namespace warmroute::proxy {
 namespace {
 
 using runtime::CrashSuspects;
 
+constexpr Duration ruling_poll = 50ms;
+
 // The next probe may be seconds away, and SDKs try again sooner.
-net::Task<bool> has_stopped(std::shared_ptr<const runtime::Backend> backend) {
+net::Task<> look_for_life(CrashSuspects& suspects, std::shared_ptr<const runtime::Backend> backend) {
+  const Time asked_at = Clock::now();
   net::Origin origin(backend->url, {.connect_timeout = 1s}, backend->tls);
-  const net::Origin::Call call{.target = backend->is_container ? "/ping" : "/health", .deadline = Clock::now() + 1s};
+  const net::Origin::Call call{.target = backend->is_container ? "/ping" : "/health", .deadline = asked_at + 1s};
   const auto health = co_await origin.fetch(call);
-  if (health) co_return health->status >= 500;
-  co_return health.error() != net::Fault::timed_out&& health.error() != net::Fault::no_descriptors;
+  const bool stopped = health ? health->status >= 500
+                              : health.error() != net::Fault::timed_out && health.error() != net::Fault::no_descriptors;
+  if (stopped) {
+    suspects.note_death(*backend, Clock::now());
+  } else {
+    suspects.note_alive(*backend, asked_at);
+  }
 }
 
-// The first of these replicas that has stopped, or null.
-net::Task<const runtime::Backend*> find_the_dead(CrashSuspects& suspects, std::span<CrashSuspects::Failure> failures) {
-  for (CrashSuspects::Failure& failure : failures) {
-    if (!failure.died) failure.died = co_await has_stopped(failure.backend);
-    if (failure.died) suspects.note_death(*failure.backend, Clock::now());
-  }
-  const auto dead = std::ranges::find(failures, true, &CrashSuspects::Failure::died);
-  co_return dead == failures.end() ? nullptr : dead->backend.get();
+wire::Problem ends_engines(const Request& request) {
+  return {.status = request.record.attempts > 0 ? 502U : 422U,
+          .code = "request_ends_engines",
+          .message =
+              fmt::format("Two engines have stopped while they had this very request. It may be what ends them, so it "
+                          "is refused for up to {} minutes. Change it, or have the operator read the engines' logs.",
+                          CrashSuspects::memory / 1min),
+          .forbids_retry = true};
+}
+
+// A dying engine, or a proxy before it, may say anything but a considered refusal.
+bool may_be_a_death(const AttemptEnd& end) {
+  if (end.died) return true;
+  const bool refused = end.status >= 300 && end.status < 500;
+  return core::did_no_work(end.outcome) && end.outcome != core::Outcome::unreachable && !refused;
 }
 
 }  // namespace
 
 net::Task<bool> clear_of_crashes(Request& request) {
   CrashSuspects& suspects = request.worker.runtime().crash_suspects();
-  auto failures = suspects.failures_of(request.identity, Clock::now());
-  if (failures.size() >= CrashSuspects::deaths_max && !suspects.is_barred(request.identity, Clock::now())) {
-    co_await find_the_dead(suspects, failures);
+  for (;;) {
+    const auto ruling = suspects.rule_on(request.identity, *request.lease->backend(), Clock::now());
+    if (ruling.barred) co_return request.fail(ends_engines(request));
+    if (!ruling.must_wait) co_return true;
+    if (ruling.to_probe) {
+      co_await look_for_life(suspects, ruling.to_probe);
+    } else {
+      co_await net::sleep_for(ruling_poll);
+    }
+    if (request.is_cut_off) co_return request.fail(shutting_down());
+    if (request.client_left) co_return false;
   }
-  if (!suspects.is_barred(request.identity, Clock::now())) co_return true;
-  co_return request.fail(
-      {.status = 422,
-       .code = "request_ends_engines",
-       .message = fmt::format("Two engines have failed under this very request, so it is refused for up to {} minutes. "
-                              "Change it, or have the operator read the engines' logs.",
-                              CrashSuspects::memory / 1min),
-       .forbids_retry = true});
 }
 
-void note_for_crashes(Request& request, core::Outcome outcome, bool died) {
+void note_for_crashes(Request& request, AttemptEnd end) {
   CrashSuspects& suspects = request.worker.runtime().crash_suspects();
-  if (outcome == core::Outcome::served && suspects.any()) suspects.note_served(request.identity);
-  if (!died && outcome != core::Outcome::broken && outcome != core::Outcome::errored) return;
-  // What was down already did not go down of this, and a call without a body is everybody's.
-  if (!request.lease || request.lease->waiting() || request.lease->grant().last_resort) return;
-  if (request.prompt.size_bytes == 0) return;
+  const bool clears = end.outcome == core::Outcome::served && suspects.any();
+  // A call without a body is everybody's.
+  if (!(clears || may_be_a_death(end)) || request.prompt.size_bytes == 0) return;
+  if (!request.lease || request.lease->waiting()) return;
+  const runtime::Lease& lease = *request.lease;
+  const CrashSuspects::Delivery delivery{.backend = lease.backend(),
+                                         .model = hash_bytes(request.prompt.model),
+                                         .sent_at = lease.attempt_sent_at(),
+                                         .ended_at = Clock::now(),
+                                         .died = end.died};
+  if (clears) return suspects.note_served(request.identity, delivery);
+  // What was down already, or was being taken out, did not go down of this.
+  if (lease.grant().last_resort || lease.pool().is_leaving(*lease.backend())) return;
   if (request.id.empty()) request.identify();
-  suspects.note_failure(request.identity, request.id,
-                        {.backend = request.lease->backend(), .at = Clock::now(), .died = died});
-}
-
-net::Task<bool> may_risk_another_replica(Request& request) {
-  CrashSuspects& suspects = request.worker.runtime().crash_suspects();
-  auto failures = suspects.failures_of(request.identity, Clock::now());
-  if (failures.size() < CrashSuspects::deaths_max) co_return true;
-  const auto earlier = std::span(failures).first(failures.size() - 1);
-  const runtime::Backend* dead = co_await find_the_dead(suspects, earlier);
-  if (dead == nullptr) co_return true;
-  suspects.bar_briefly(request.identity, Clock::now());
-  co_return request.fail(
-      {.status = 502,
-       .code = "request_ends_engines",
-       .message = fmt::format("Replica {} stopped while it had this request, and then {} failed on it. It may be what "
-                              "ends them, so it is not tried again.",
-                              dead->name, failures.back().backend->name),
-       .forbids_retry = true},
-      telemetry::End::replica);
+  suspects.note_failure(request.identity, request.id, delivery);
 }
 
 }  // namespace warmroute::proxy

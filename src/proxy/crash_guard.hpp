@@ -11,14 +11,17 @@ namespace warmroute::proxy {
   return request.worker.runtime().crash_suspects().any();
 }
 
-// Before the first attempt, if there are any suspects. False if the request has failed.
+// Before each attempt, if there are any suspects. Waits while two replicas may be dying of this request. False if the
+// request has ended.
 net::Task<bool> clear_of_crashes(Request& request);
 
-// After each attempt, while the lease still names its replica. `died` if that is known to have stopped under it.
-void note_for_crashes(Request& request, core::Outcome outcome, bool died = false);
+struct AttemptEnd {
+  core::Outcome outcome;
+  unsigned status = 0;  // of the reply's head, if there was one
+  bool died = false;    // the replica is known to have stopped under it
+};
 
-// After an attempt that broke or gave an error. False if the request has failed, since an earlier replica has stopped
-// under it and this one may be doing so.
-net::Task<bool> may_risk_another_replica(Request& request);
+// After each attempt, while the lease still names its replica.
+void note_for_crashes(Request& request, AttemptEnd end);
 
 }  // namespace warmroute::proxy

@@ -49,10 +49,6 @@ void Forwarder::look(Time now) {
 }
 
 net::Task<bool> Forwarder::connect() {
-  if (request_.record.attempts == 0 && any_crash_suspects(request_)) {
-    const bool clear = co_await clear_of_crashes(request_);
-    if (!clear) co_return false;
-  }
   for (;;) {
     while (request_.lease->waiting()) {
       const bool granted = co_await admission_.wait_in_queue();
@@ -60,17 +56,18 @@ net::Task<bool> Forwarder::connect() {
       deadlines_.start(Clock::now());
     }
     request_.record.phase = telemetry::Phase::connect;
+    if (any_crash_suspects(request_)) {
+      const bool clear = co_await clear_of_crashes(request_);
+      if (!clear) co_return false;
+    }
     const auto miss = co_await attempt();
     if (request_.client_left) co_return false;
     if (miss) {
-      const bool again = co_await recover(*miss);
-      if (!again) co_return false;
+      if (!recover(*miss)) co_return false;
       continue;
     }
     const Outcome outcome = core::outcome_of({.status = upstream_->reply().head().status});
-    if (outcome == Outcome::served) co_return true;
-    const Next next = co_await after_fruitless_reply(outcome);
-    if (next != Next::attempt) co_return next == Next::relay;
+    if (outcome == Outcome::served || !move_past_reply(outcome)) co_return true;
   }
 }
 
@@ -124,55 +121,43 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
   }
 }
 
-// For a reply that does no work, and of which the client has no byte.
-net::Task<Forwarder::Next> Forwarder::after_fruitless_reply(Outcome outcome) {
-  if (request_.client.reply_began()) {
-    note_end(outcome);
-    co_return Next::relay;
-  }
-  const bool safe = co_await is_safe_to_move(outcome, /*died=*/false);
-  if (!safe) co_return Next::finish;
-  if (!admission_.move_on(outcome)) co_return Next::relay;
+// For a reply that does no work: true if the lease has moved on, and otherwise the client gets that reply.
+bool Forwarder::move_past_reply(Outcome outcome) {
+  note_end(outcome);
+  if (request_.client.reply_began() || !admission_.move_on(outcome)) return false;
   drop_reply();
-  co_return Next::attempt;
+  return true;
 }
 
 // After an attempt that gave no reply: true if there will be another, and otherwise the request has failed.
-net::Task<bool> Forwarder::recover(Miss miss) {
-  if (request_.is_cut_off) co_return request_.fail(shutting_down());
+bool Forwarder::recover(Miss miss) {
+  if (request_.is_cut_off) return request_.fail(shutting_down());
   const bool hung = std::exchange(replica_hangs_, false);
-  if (hung)
-    miss = {.fault = miss.fault, .outcome = Outcome::unreachable, .died = !request_.lease->backend()->is_asleep};
+  if (hung) {
+    miss.outcome = Outcome::unreachable;
+    miss.died = !request_.lease->backend()->is_asleep;
+  }
   const bool late = miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out;
   const std::string_view limit = hung ? "hang_timeout" : deadlines_.expired_limit(current_relay());
   drop_reply();
-  const bool safe = co_await is_safe_to_move(miss.outcome, miss.died);
-  if (!safe) co_return false;
+  note_end(miss.outcome, miss.died);
 
   // A request that has reached no replica is not being retried, so our own comments need not stop it.
   const bool untouched = miss.outcome == Outcome::unreachable || !request_.client.reply_began();
   const bool may_move = untouched && miss.outcome != Outcome::cancelled && Clock::now() < deadlines_.head_by();
-  if (may_move && admission_.move_on(miss.outcome)) co_return true;
+  if (may_move && admission_.move_on(miss.outcome)) return true;
 
   request_.outcome = late && Clock::now() >= deadlines_.end_by() ? Outcome::cancelled : miss.outcome;
   const std::string& replica = request_.lease->backend()->name;
-  if (hung || late) co_return request_.fail(out_of_time(replica, limit), End::replica);
+  if (hung || late) return request_.fail(out_of_time(replica, limit), End::replica);
   const auto problem_of = miss.outcome == Outcome::broken ? no_reply : no_connection;
-  co_return request_.fail(problem_of(replica, miss.fault), End::replica);
-}
-
-// False if the request has ended.
-net::Task<bool> Forwarder::is_safe_to_move(Outcome outcome, bool died) {
-  note_end(outcome, died);
-  if (!died && outcome != Outcome::broken && outcome != Outcome::errored) co_return true;
-  bool safe = co_await may_risk_another_replica(request_);
-  if (safe && request_.is_cut_off) safe = request_.fail(shutting_down());
-  if (!safe || request_.client_left) request_.outcome = outcome;
-  co_return safe && !request_.client_left;
+  return request_.fail(problem_of(replica, miss.fault), End::replica);
 }
 
 void Forwarder::note_end(Outcome outcome, bool died) {
-  if (!std::exchange(end_noted_, true)) note_for_crashes(request_, outcome, died);
+  if (std::exchange(end_noted_, true)) return;
+  note_for_crashes(request_,
+                   {.outcome = outcome, .status = upstream_ ? upstream_->reply().head().status : 0, .died = died});
 }
 
 void Forwarder::drop_reply() {
@@ -187,16 +172,16 @@ net::Task<bool> Forwarder::relay() {
     co_return false;
   }
 
-  const Relay::Timing timing = deadlines_.for_reply(relay_->head());
+  Relay::Timing timing = deadlines_.for_reply(relay_->head());
+  timing.client_streams = request_.prompt.stream;
   auto last_piece = co_await relay_->run(timing, request_.body);
   if (!last_piece && last_piece.error().fruitless) {
-    const Next next = co_await after_fruitless_reply(relay_->outcome());
-    if (next != Next::relay) co_return next == Next::attempt;
+    if (move_past_reply(relay_->outcome())) co_return true;
     last_piece = co_await relay_->run(timing, request_.body);
   }
   if (!last_piece && !request_.client.reply_began() && !request_.client_left) {
     const Miss miss{.fault = last_piece.error().fault, .outcome = Outcome::broken};
-    co_return co_await recover(miss);
+    co_return recover(miss);
   }
   unlink();
   request_.body = {};
@@ -251,7 +236,7 @@ net::Task<> Forwarder::fail_with_reply() {
 void Forwarder::record_reply(bool whole) {
   telemetry::RequestRecord& record = request_.record;
   if (whole || request_.client.reply_began()) record.status = relay_->head().status;
-  record.usage = relay_->seen().usage();
+  record.usage = relay_->filter().usage();
   if (const auto time = relay_->first_token_at()) record.time_to_first_token = *time - request_.started_at;
 }
 

@@ -37,10 +37,8 @@ class Forwarder final : public Watched {
 
   [[nodiscard]] std::string head_for(const net::Origin& origin) const;
   net::Task<std::optional<Miss>> attempt();
-  enum class Next : std::uint8_t { attempt, relay, finish };
-  net::Task<Next> after_fruitless_reply(core::Outcome outcome);
-  net::Task<bool> recover(Miss miss);
-  net::Task<bool> is_safe_to_move(core::Outcome outcome, bool died);
+  bool move_past_reply(core::Outcome outcome);
+  bool recover(Miss miss);
   void note_end(core::Outcome outcome, bool died = false);
   void drop_reply();
 

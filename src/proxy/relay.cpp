@@ -16,6 +16,7 @@ constexpr std::size_t judged_body_bytes_max = std::size_t{16} << 10U;
 Relay::Relay(net::MessageReader& reply, net::Replier& client, runtime::Lease& lease, Call& call,
              net::ByteBudget* budget)
     : reply_(reply), client_(client), lease_(lease), filter_(reply.head(), call, budget) {
+  if (lease.grant().silence_is_habit) filter_.note_that_silence_is_habit();
   if (!reply.head().chunked && !reply.head().content_length) filter_.note_that_closing_ends_it();
 }
 
@@ -26,7 +27,7 @@ std::optional<std::uint64_t> Relay::length() const {
 
 net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing, net::Body& request_body) {
   for (;;) {
-    const auto ready = next_piece(timing.hold_until);
+    const auto ready = next_piece(timing);
     if (!ready || is_whole()) co_return ready;
     if (!holding_) {
       request_body = {};
@@ -51,13 +52,13 @@ net::Task<Result<std::string_view, Relay::Failure>> Relay::run(Timing timing, ne
 }
 
 // What may go to the client now.
-Result<std::string_view, Relay::Failure> Relay::next_piece(Time hold_until) {
+Result<std::string_view, Relay::Failure> Relay::next_piece(const Timing& timing) {
   if (std::exchange(offered_, false)) return std::string_view(held_);
   const auto piece = reply_.take_body();
   if (!piece) return Failure{.fault = piece.error()};
   const std::string_view ready = filter_.pass(*piece, reply_.done());
 
-  const bool may_fail_over = holding_ && hold_until != Time() && !client_.reply_began();
+  const bool may_fail_over = holding_ && timing.hold_until != Time() && !client_.reply_began();
   const core::Outcome so_far = may_fail_over ? filter_.outcome() : core::Outcome::served;
   if (core::did_no_work(so_far) && so_far != core::Outcome::broken) {
     held_.append(ready);
@@ -72,17 +73,20 @@ Result<std::string_view, Relay::Failure> Relay::next_piece(Time hold_until) {
   if (!piece->empty()) progress_ = carries_events() && !first_token_at_ ? Progress::no_token_yet : Progress::flowing;
   if (!holding_) return ready;
 
-  holding_ = may_fail_over && !is_whole() && is_still_opening() && Clock::now() < hold_until;
+  holding_ = may_fail_over && !is_whole() && is_still_opening(timing) && Clock::now() < timing.hold_until;
   if (!holding_ && held_.empty()) return ready;
   held_.append(ready);
   return holding_ ? std::string_view() : std::string_view(held_);
 }
 
 // Whether the client would gain nothing by having what has come, while the reply may yet prove fruitless.
-bool Relay::is_still_opening() const {
+bool Relay::is_still_opening(const Timing& timing) const {
   if (progress_ == Progress::nothing) return true;
   if (carries_events()) return !seen().saw_content() && !seen().saw_end() && held_.size() < opening_bytes_max;
-  return filter_.is_inference() && head().content_length && head().content_length <= judged_body_bytes_max;
+  if (!filter_.is_inference()) return false;
+  if (head().content_length) return head().content_length <= judged_body_bytes_max;
+  return !timing.client_streams && filter_.keeps_length() && !seen().saw_content() &&
+         held_.size() < judged_body_bytes_max;
 }
 
 // The reply is left without its last chunk, so that even a client that ignores the event sees no clean end.

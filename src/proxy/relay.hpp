@@ -25,6 +25,7 @@ class Relay {
     Duration silence_max;
     Time hold_until;  // the head and the opening wait this long for content
     Time end_by = never;
+    bool client_streams = false;
 
     // Events may come before the prefill is over, so they can lengthen the wait for a token but never shorten it.
     [[nodiscard]] Time deadline(Progress progress, Time now) const {
@@ -62,8 +63,8 @@ class Relay {
   [[nodiscard]] Progress progress() const { return progress_; }
 
  private:
-  Result<std::string_view, Failure> next_piece(Time hold_until);
-  [[nodiscard]] bool is_still_opening() const;
+  Result<std::string_view, Failure> next_piece(const Timing& timing);
+  [[nodiscard]] bool is_still_opening(const Timing& timing) const;
   [[nodiscard]] bool is_whole() const { return reply_.done() && !filter_.cut_short(); }
 
   net::MessageReader& reply_;

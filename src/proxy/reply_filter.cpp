@@ -7,6 +7,7 @@ namespace warmroute::proxy {
 namespace {
 
 constexpr std::size_t uncounted_event_bytes_max = std::size_t{64} << 10U;
+constexpr std::size_t no_results_bytes_max = 1024;
 
 // A container's own format may mean anything by "error", and a stored response may tell of an old one.
 bool asks_for_inference(const Route& route) {
@@ -30,6 +31,8 @@ std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
   ended_ = last;
   if (!events_) {
     seen_.read_body(piece);
+    const bool may_lack_results = inference_ && !call_.route().generates() && piece.size() <= no_results_bytes_max;
+    no_results_ = no_results_ || (may_lack_results && wire::has_no_results(piece));
     return call_.pass(salt_mask_ ? salt_mask_->pass(piece) : piece, seen_);
   }
   const std::string_view passed = pass_events(piece, last);
@@ -68,16 +71,24 @@ bool ReplyFilter::cut_short() const {
   return !finished || ends_by_closing_ || held.find_first_not_of("\r\n") != std::string_view::npos;
 }
 
-bool ReplyFilter::is_empty() const {
-  if (web_page_) return true;
-  return call_.route().generates() && !encoded_ ? seen_.generated_nothing() : seen_.is_blank();
+bool ReplyFilter::is_silent() const {
+  if (!inference_ || encoded_ || !has_ended()) return false;
+  return call_.route().generates() ? seen_.generated_nothing() : no_results_;
+}
+
+Usage ReplyFilter::usage() const {
+  Usage usage = seen_.usage();
+  usage.silent = is_silent();
+  return usage;
 }
 
 core::Evidence ReplyFilter::evidence() const {
   const bool read = events_ || (inference_ && !encoded_);
   return {.status = status_,
           .error_status = read ? seen_.error_status() : 0,
-          .empty = inference_ && (ended_ || seen_.saw_end()) && is_empty(),
+          .blank = inference_ && has_ended() && (web_page_ || seen_.is_blank()),
+          .silent = is_silent(),
+          .silence_is_habit = silence_is_habit_,
           .cut_short = ended_ && cut_short()};
 }
 

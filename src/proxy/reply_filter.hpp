@@ -28,6 +28,7 @@ class ReplyFilter {
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
   void hide_salt(std::unique_ptr<SaltMask> mask) { salt_mask_ = std::move(mask); }
+  void note_that_silence_is_habit() { silence_is_habit_ = true; }
   // Such a reply has ended only if its API says so.
   void note_that_closing_ends_it() { ends_by_closing_ = true; }
 
@@ -49,13 +50,15 @@ class ReplyFilter {
   [[nodiscard]] bool is_inference() const { return inference_; }
   // Whether the model has been seen to write.
   [[nodiscard]] bool is_generating() const { return events_ && seen_.saw_token() && seen_.saw_content(); }
+  [[nodiscard]] Usage usage() const;
   // What it comes to so far.
   [[nodiscard]] core::Outcome outcome() const { return core::outcome_of(evidence()); }
 
  private:
   std::string_view pass_events(std::string_view piece, bool last);
   [[nodiscard]] bool holds_whole_error() const;
-  [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] bool has_ended() const { return ended_ || seen_.saw_end(); }
+  [[nodiscard]] bool is_silent() const;
   [[nodiscard]] core::Evidence evidence() const;
 
   Call& call_;
@@ -66,6 +69,8 @@ class ReplyFilter {
   const bool encoded_;
   const bool web_page_;
   bool ends_by_closing_ = false;
+  bool silence_is_habit_ = false;
+  bool no_results_ = false;
   bool ended_ = false;
   bool overflowed_ = false;
   EventGate gate_;

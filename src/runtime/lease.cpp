@@ -16,6 +16,7 @@ Lease::Lease(Lease&& other) noexcept
       account_(other.account_),
       grant_(other.grant_),
       backend_(std::move(other.backend_)),
+      attempt_sent_at_(other.attempt_sent_at_),
       open_(std::exchange(other.open_, false)) {}
 
 Lease::~Lease() { finish(core::Outcome::cancelled, {}); }

@@ -37,7 +37,11 @@ class Lease {
 
   // The id must outlive the lease.
   void identify(std::string_view request_id) { account_.request_id = request_id; }
-  void note_sent(Time now) { account_.sent_at = account_.sent_at.value_or(now); }
+  void note_sent(Time now) {
+    account_.sent_at = account_.sent_at.value_or(now);
+    attempt_sent_at_ = now;
+  }
+  [[nodiscard]] Time attempt_sent_at() const { return attempt_sent_at_; }
   void first_token();
   // Has the replica asked for the request's tokens in the background, to match them with its KV events.
   void bind_later(const Fingerprint& prompt, std::string_view body, bool open_ended);
@@ -62,6 +66,7 @@ class Lease {
   insight::Account account_;
   core::Grant grant_;
   std::shared_ptr<const Backend> backend_;
+  Time attempt_sent_at_;
   bool open_ = true;
 };
 

@@ -52,6 +52,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::vector<std::shared_ptr<const Backend>> take_unwatched();
   // Once this is false, what is observed of the backend is ignored.
   [[nodiscard]] bool has(const Backend& backend) const;
+  // It is drained or removed.
+  [[nodiscard]] bool is_leaving(const Backend& backend) const;
   // By Backend::key.
   [[nodiscard]] bool has_replica(Hash key) const;
 

@@ -151,6 +151,11 @@ std::vector<std::shared_ptr<const Backend>> Pool::take_unwatched() {
   return backends;
 }
 
+bool Pool::is_leaving(const Backend& backend) const {
+  const std::scoped_lock lock(mutex_);
+  return !is_current(backend) || router_.fleet()[backend.id].membership != Membership::active;
+}
+
 bool Pool::has(const Backend& backend) const {
   const std::scoped_lock lock(mutex_);
   return is_current(backend);

@@ -58,8 +58,8 @@ Result<Change> onset_of(const Event& event) {
     if (reply.status != event.numbers.back() || (reply.status != 200 && (reply.status < 400 || reply.status > 599)))
       return mistake(event.text, "STATUS must be from 400 to 599, or 200 for an error in the body");
   }
-  reply.empty = event.kind == "empty";
-  if (reply.status == 200 && !reply.empty) reply.error_status = 500;
+  reply.blank = event.kind == "empty";
+  if (reply.status == 200 && !reply.blank) reply.error_status = 500;
   change.sickness.after_a_token = event.kind == "break";
   return change;
 }

@@ -214,6 +214,11 @@ void ReplyReader::read_body(std::string_view piece) {
   for (Shape shape; const auto value = body_scanner_->next(piece);) read_value(*value, shape);
 }
 
+bool has_no_results(std::string_view body) {
+  constexpr std::array empty_lists{R"("data":[])", R"("data": [])", R"("results":[])", R"("results": [])"};
+  return std::ranges::any_of(empty_lists, [body](std::string_view list) { return contains(body, list); });
+}
+
 // Engines put the status that they would have sent into an error's code.
 unsigned ReplyReader::error_status() const {
   if (!saw_error_ && !finished_in_error_) return 0;
@@ -223,7 +228,7 @@ unsigned ReplyReader::error_status() const {
 bool ReplyReader::generated_nothing() const {
   if (saw_content_) return false;
   const auto tokens = usage().output_tokens;
-  return tokens ? *tokens == 0 : saw_choices_ || is_blank();
+  return tokens ? *tokens <= 1 : saw_choices_;  // the token that ends a reply is counted
 }
 
 void ReplyReader::set(ReplyCount count, std::string_view number) {

@@ -95,4 +95,7 @@ class ReplyReader {
   bool saw_finish_ : 1 = false;
 };
 
+// Of a reply with embeddings or ranks.
+bool has_no_results(std::string_view body);
+
 }  // namespace warmroute::wire

@@ -1,28 +1,41 @@
 """A request that crashes engines ends two at most, however it is sent, and the operator is told which it was."""
 
 import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import openai
 import pytest
 
 from harness.chat import chat_body
-from harness.gray_failures import ERROR, ERROR_EVENT, ROLE_EVENT, in_kind, streaming, working
+from harness.client import call
+from harness.gray_failures import ERROR, ERROR_EVENT, ROLE_EVENT, answering, in_kind, streaming, working
+from harness.messages import encode_event
 from harness.mock_engine import TOKEN_EVENT, Exchange
 from harness.processes import unused_url, wait_until
 
 
-def as_vllm_dies(exchange):
-    """Its front answers 500, fails its probes, and lingers."""
-    exchange.engine.probe_handler = lambda probe: probe.reply(b"", 503)
-    exchange.engine.handler = lambda later: later.reply(ERROR, 500)
-    in_kind(streaming(ROLE_EVENT, ERROR_EVENT), lambda plain: plain.reply(ERROR, 500))(exchange)
+def lingering(last_words, probes_fail_after_s=0):
+    """The engine's front, or a proxy before it, goes on answering."""
+
+    def die(exchange):
+        shows_at = time.monotonic() + probes_fail_after_s
+        exchange.engine.probe_handler = lambda probe: probe.reply(b"", 503 if time.monotonic() >= shows_at else 200)
+        exchange.engine.handler = last_words
+        last_words(exchange)
+
+    return die
 
 
 DEATHS = {
     "at once": lambda exchange: exchange.engine.stop(),
     "after a token": streaming(TOKEN_EVENT, then=lambda exchange: exchange.engine.stop()),
-    "as vLLM does": as_vllm_dies,
+    "as vLLM does": lingering(in_kind(streaming(ROLE_EVENT, ERROR_EVENT), answering(500, ERROR))),
+    "behind a proxy": lingering(answering(503)),
+    "blaming the request": lingering(streaming(encode_event({"error": {"message": "dead", "code": 400}}))),
+    "slowly": lingering(answering(500, ERROR), probes_fail_after_s=1),
 }
 
 
@@ -49,8 +62,9 @@ def send_with_the_sdk(gateway, **body):
         list(sdk.chat.completions.create(**body))
 
 
-@pytest.mark.parametrize("death", DEATHS)
-@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize(
+    ("death", "stream"), [*((death, True) for death in DEATHS), ("at once", False), ("as vLLM does", False)]
+)
 def test_it_ends_two_of_eight_however_often_it_is_sent(start_fragile, start_gateway, connect, death, stream):
     fleet, ended = start_fragile(8, death)
     gateway = start_gateway(fleet.urls, "--probe-interval", "100ms").wait_until_all_usable()
@@ -85,6 +99,57 @@ def test_it_ends_two_of_sixteen_through_a_router(start_fragile, start_gateway, d
         assert raised.value.code == "request_ends_engines"
 
     assert len(ended) == 2
+
+
+def test_a_draft_from_another_model_does_not_clear_it(start_fragile, start_gateway):
+    fleet, ended = start_fragile([["small"], *[["large"]] * 6], "after a token")
+    fleet.engines[0].handler = Exchange.reply  # with no log-probabilities, so every request goes on to the large model
+    config = {"cascades": [{"name": "both", "small_model": "small", "large_model": "large", "min_mean_logprob": -0.5}]}
+    gateway = start_gateway(fleet.urls, config=json.dumps(config)).wait_until_all_usable()
+
+    for _ in range(6):
+        with pytest.raises(openai.APIError):
+            send_with_the_sdk(gateway, **chat_body("poison", model="cascade:both", stream=True))
+
+    assert len(ended) == 2
+    assert fleet.request_counts()[0] > 1
+
+
+def test_among_bystanders_it_is_named_first(start_mocks, start_limited):
+    def answer(exchange):
+        if b"poison" in exchange.request.body:
+            threading.Timer(0.3, exchange.engine.stop).start()
+
+    fleet = start_mocks(2, answer)
+    gateway = start_limited(fleet, "--probe-interval", "100ms")
+
+    def send(name):
+        return call(gateway.port, chat_body(name), headers=[("x-request-id", name)])
+
+    with ThreadPoolExecutor(5) as pool:
+        pool.map(send, [f"bystander-{number}" for number in range(4)])
+        wait_until(lambda: sum(fleet.request_counts()) == 4, "the bystanders")
+        time.sleep(1)
+        send("poison")
+
+    wait_until(lambda: r"3 requests were each" in json.dumps(gateway.status()["warnings"]), "the warning")
+    assert r"causes are \"poison\", \"bystander-" in json.dumps(gateway.status()["warnings"])
+
+
+def test_replicas_that_are_drained_and_stopped_in_turn_bar_nothing(start_mocks, start_gateway, connect):
+    fleet = start_mocks(3)
+    gateway = start_gateway(fleet.urls, env={"WARMROUTE_ADMIN_TOKEN": "secret-of-the-admin"})
+    client = connect(gateway)
+    client.send(chat_body())
+
+    for _ in range(2):
+        engine = fleet.next().engine
+        path = f"/api/replicas/default-{fleet.engines.index(engine) + 1}/drain"
+        assert call(gateway.admin_port, {}, path, [("Authorization", "Bearer secret-of-the-admin")]).status == 200
+        engine.stop()
+    fleet.next().reply()
+
+    assert client.read_reply().status == 200
 
 
 def test_a_request_that_merely_meets_a_dying_replica_is_served(start_mocks, start_limited, connect):

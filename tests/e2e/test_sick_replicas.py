@@ -6,6 +6,7 @@ import pytest
 
 from harness.chat import chat_body, words
 from harness.gray_failures import (
+    EMPTY_COMPLETION,
     ERROR,
     ERROR_EVENT,
     GRAY_FAILURES,
@@ -13,13 +14,14 @@ from harness.gray_failures import (
     STOP_EVENT,
     answering,
     count_lost,
+    in_chunks,
     sleep,
     streaming,
     wake,
     working,
 )
 from harness.messages import encode_event
-from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
+from harness.mock_engine import COMPLETION, DONE_EVENT, TOKEN_EVENT, Exchange
 from harness.processes import wait_until
 
 
@@ -47,8 +49,54 @@ def test_a_replica_that_fails_quickly_attracts_nothing(start_mocks, start_gatewa
 
     lost = count_lost(gateway.port, chats=80, per_second=100, stream=stream)
 
-    assert lost <= (8 if fault == "a token, then an error" else 0)
-    assert 0 < fleet.request_counts()[0] <= 10
+    assert lost <= (8 if fault in ("a token, then an error", "a reply with no text") else 0)
+    assert 0 < fleet.request_counts()[0] <= 12
+
+
+@pytest.mark.parametrize("sick", [2, 3])
+@pytest.mark.parametrize("fault", ["401", "404", "a reply with no text"])
+def test_replicas_that_fall_sick_together_do_not_vouch_for_each_other(start_mocks, start_gateway, fault, sick):
+    fleet = start_mocks(4, working(0.2))
+    gateway = start_gateway(fleet.urls).wait_until_all_usable()
+    assert count_lost(gateway.port, chats=12, per_second=100, stream=False, tokens=300) == 0
+    for engine in fleet.engines[:sick]:
+        engine.handler = GRAY_FAILURES[fault]
+
+    assert count_lost(gateway.port, chats=80, per_second=100, stream=False) <= 4 * sick
+
+
+@pytest.mark.parametrize(
+    ("path", "empty", "full"),
+    [
+        ("/v1/embeddings", answering(200, {"object": "list", "data": []}), {"data": [{"embedding": [0.5]}]}),
+        ("/v1/chat/completions", in_chunks(EMPTY_COMPLETION), COMPLETION),
+    ],
+    ids=["embeddings", "chunked"],
+)
+def test_three_empty_replies_in_a_row_are_the_last(start_mocks, start_limited, connect, path, empty, full):
+    fleet = start_mocks(2, answering(200, full))
+    fleet.engines[0].handler = empty
+    client = connect(start_limited(fleet))
+
+    replies = [client.call(chat_body(input="Hello"), path).json() for _ in range(30)]
+
+    assert replies.count(full) == 27
+
+
+def test_replies_that_are_rightly_empty_are_seldom_computed_twice(start_mocks, start_limited, connect):
+    silent = streaming(ROLE_EVENT, STOP_EVENT, DONE_EVENT)
+    fleet = start_mocks(3, lambda exchange: (silent if b"done" in exchange.request.body else working(0))(exchange))
+    gateway = start_limited(fleet)
+    client = connect(gateway)
+
+    for number in range(40):
+        assert client.call(chat_body("done" if number % 2 else "go on", stream=True)).status == 200
+    assert sum(fleet.request_counts()) == 40
+
+    for _ in range(60):
+        assert client.call(chat_body("done", stream=True)).body == ROLE_EVENT + STOP_EVENT + DONE_EVENT
+    assert sum(fleet.request_counts()) <= 40 + 80
+    assert states(gateway) == ["up"] * 3
 
 
 @pytest.mark.parametrize("status", [400, 401, 404, 422])

@@ -15,7 +15,10 @@ ERROR = {"error": {"message": "the engine is sick", "type": "server_error"}}
 ERROR_EVENT = encode_event(ERROR)
 ROLE_EVENT = encode_event({"choices": [{"delta": {"role": "assistant", "content": ""}}]})
 STOP_EVENT = encode_event({"choices": [{"delta": {}, "finish_reason": "stop"}]})
-EMPTY_COMPLETION = {"choices": [{"message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}]}
+EMPTY_COMPLETION = {
+    "choices": [{"message": {"role": "assistant", "content": ""}, "finish_reason": "stop"}],
+    "usage": {"prompt_tokens": 200, "completion_tokens": 1},
+}
 
 
 def streaming(*events: bytes, then: Callable[[Exchange], None] = Exchange.end_stream) -> Handler:
@@ -50,6 +53,18 @@ def working(seconds: float) -> Handler:
         exchange.reply()
 
     return in_kind(streaming(ROLE_EVENT, TOKEN_EVENT, then=end), reply)
+
+
+def in_chunks(body: object) -> Handler:
+    """A plain reply whose end comes apart from it."""
+
+    def answer(exchange: Exchange) -> None:
+        exchange.start_stream("application/json")
+        exchange.send_chunk(json.dumps(body).encode())
+        time.sleep(0.005)
+        exchange.end_stream()
+
+    return answer
 
 
 GRAY_FAILURES: dict[str, Handler] = {

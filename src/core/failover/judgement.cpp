@@ -12,11 +12,8 @@ Outcome outcome_named_by(unsigned status) {
   return status >= 300 && status != 304 ? Outcome::rejected : Outcome::served;
 }
 
-// Two replicas that are sick in the same way agree too, so the second must be known to work.
-bool last_confirms_earlier(std::span<const Attempt> attempts) {
-  const Attempt& last = attempts.back();
-  return last.replica_was_working &&
-         std::ranges::count(attempts.first(attempts.size() - 1), last.outcome, &Attempt::outcome) > 0;
+bool last_repeats_earlier(std::span<const Attempt> attempts) {
+  return std::ranges::count(attempts, attempts.back().outcome, &Attempt::outcome) > 1;
 }
 
 }  // namespace
@@ -24,14 +21,16 @@ bool last_confirms_earlier(std::span<const Attempt> attempts) {
 Outcome outcome_of(const Evidence& evidence) {
   if (evidence.error_status != 0) return outcome_named_by(evidence.error_status);
   if (evidence.cut_short) return Outcome::broken;
-  return evidence.empty ? Outcome::errored : outcome_named_by(evidence.status);
+  const bool empty = evidence.blank || (evidence.silent && evidence.silence_is_habit);
+  return empty ? Outcome::errored : outcome_named_by(evidence.status);
 }
 
 Blame blame_for(std::size_t failed, std::span<const Attempt> attempts) {
   const Attempt& own = attempts[failed];
   const Outcome last = attempts.back().outcome;
   if (last == Outcome::served) return own.may_be_too_long ? Blame::too_long : Blame::replicas;
-  if (own.outcome == last && last_confirms_earlier(attempts)) return Blame::requests;
+  if (own.outcome == last && last_repeats_earlier(attempts) && attempts.back().replica_was_working)
+    return Blame::requests;
   const auto had_its_say = [&](const Attempt& other) {
     return &other != &own && other.outcome != Outcome::unreachable;
   };
@@ -43,7 +42,8 @@ Blame blame_for(std::size_t failed, std::span<const Attempt> attempts) {
 bool deserves_another_attempt(std::span<const Attempt> attempts) {
   const Attempt& last = attempts.back();
   if (last.outcome != Outcome::rejected) return did_no_work(last.outcome);
-  return last.may_be_too_long || !last_confirms_earlier(attempts);
+  // Two replicas that have just fallen sick in the same way agree too.
+  return last.may_be_too_long || !last.replica_was_sound || !last_repeats_earlier(attempts);
 }
 
 }  // namespace warmroute::core

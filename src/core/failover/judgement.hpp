@@ -11,8 +11,10 @@ namespace warmroute::core {
 // What was seen of one reply.
 struct Evidence {
   unsigned status = 200;
-  unsigned error_status = 0;  // of an error inside a reply whose status said success; 0 for none
-  bool empty = false;         // it has ended, and has nothing that the request asked for
+  unsigned error_status = 0;      // of an error inside a reply whose status said success; 0 for none
+  bool blank = false;             // it has ended, and is no reply of its API
+  bool silent = false;            // a proper reply with no text or result, which a few requests rightly get
+  bool silence_is_habit = false;  // its replica's last replies were silent too
   bool cut_short = false;
 };
 
@@ -24,7 +26,8 @@ constexpr bool did_no_work(Outcome outcome) { return outcome != Outcome::served 
 struct Attempt {
   Outcome outcome = Outcome::served;
   bool replica_was_working = false;  // on other requests, of late
-  bool may_be_too_long = false;      // for that replica's context
+  bool replica_was_sound = false;    // and had failed none since
+  bool may_be_too_long = false;      // for that replica's context, and not for every sibling's
 };
 
 enum class Blame : std::uint8_t {

@@ -32,20 +32,31 @@ Hash prefix_at(std::span<const Block> blocks, std::uint32_t bytes) {
 
 Attempt Outliers::describe(ReplicaId replica, Outcome outcome, const Fingerprint& prompt, Time now) const {
   const Health& health = fleet_[replica].health;
+  const auto may_be_roomier = [&](ReplicaId id) {
+    return id != replica && fleet_[id].health.context.may_exceed(health.context);
+  };
   return {.outcome = outcome,
           .replica_was_working = health.is_working(now),
-          .may_be_too_long = outcome == Outcome::rejected && health.context.could_exclude(context_tokens_of(prompt))};
+          .replica_was_sound = health.is_working(now) && health.record.sound(),
+          .may_be_too_long = outcome == Outcome::rejected && health.context.could_exclude(context_tokens_of(prompt)) &&
+                             std::ranges::any_of(fleet_.serving(prompt.model), may_be_roomier)};
 }
 
 void Outliers::note_failure(History& history, History::Place place, Outcome outcome, const Fingerprint& prompt,
                             Time now) {
   history.attempts.push_back(describe(place.replica, outcome, prompt, now));
   history.places.push_back(place);
-  if (speaks_of_replica(outcome, prompt)) fleet_[place.replica].health.record.did_no_work();
+  if (speaks_of_replica(outcome, prompt)) fleet_[place.replica].health.record.did_no_work(now);
 }
 
-void Outliers::note_served(History& history, History::Place place, const Fingerprint& prompt, Time now) {
-  if (!history.attempts.empty()) {
+void Outliers::note_served(History& history, History::Place place, const Fingerprint& prompt, bool silent, Time now) {
+  if (silent) {
+    // This request gets no text anywhere, so it was no proof against those that gave it none.
+    for (const History::Place& earlier : history.places) {
+      if (fleet_[earlier.replica].key == earlier.key) fleet_[earlier.replica].health.record.excuse();
+    }
+    history = {};
+  } else if (!history.attempts.empty()) {
     history.attempts.push_back({.outcome = Outcome::served});
     history.places.push_back(place);
   }
@@ -54,6 +65,11 @@ void Outliers::note_served(History& history, History::Place place, const Fingerp
   Health& health = fleet_[place.replica].health;
   health.served(now);
   health.context.served(context_tokens_of(prompt));
+  if (silent) {
+    health.record.stayed_silent(now);
+    return;
+  }
+  health.record.wrote(place.sent_at);
   if (!accused_.empty()) eject_those_outdone(place, prompt, now);
 }
 
@@ -83,7 +99,7 @@ void Outliers::judge(const History& history, const Fingerprint& prompt, Time now
 void Outliers::note_loss(const History::Place& place, Outcome outcome, const Fingerprint& prompt, Time now) {
   Health& health = fleet_[place.replica].health;
   const bool full = is_merely_full(health, outcome, now);
-  health.record.lose(/*refused=*/full || outcome == Outcome::rejected, place.held_prefix, now);
+  health.record.lose(/*refused=*/full || outcome == Outcome::rejected, place.held_prefix, place.sent_at, now);
   if (full || health.ejected(now) || !(health.record.lost_enough() || health.on_probation())) return;
   const auto is_sibling = [&](ReplicaId id) { return id != place.replica && fleet_[id].health.usable(now); };
   if (std::ranges::any_of(fleet_.serving(prompt.model), is_sibling)) {
@@ -107,12 +123,17 @@ void Outliers::eject_those_outdone(const History::Place& served, const Fingerpri
   });
 }
 
-void Outliers::prefer_roomy(std::vector<Candidate>& candidates, const History& history, const Fingerprint& prompt) {
-  if (history.attempts.empty() || !history.attempts.back().may_be_too_long) return;
-  const auto is_unproven = [tokens = context_tokens_of(prompt)](const Candidate& candidate) {
-    return !candidate.replica->health.context.has_served(tokens);
+void Outliers::prefer_witnesses(std::vector<Candidate>& candidates, const History& history, const Fingerprint& prompt) {
+  if (history.attempts.empty() || history.attempts.back().outcome == Outcome::unreachable) return;
+  const auto keep_if_any = [&](const auto& holds) {
+    const auto fails = [&](const Candidate& candidate) { return !holds(candidate.replica->health); };
+    if (!std::ranges::all_of(candidates, fails)) std::erase_if(candidates, fails);
   };
-  if (!std::ranges::all_of(candidates, is_unproven)) std::erase_if(candidates, is_unproven);
+  if (history.attempts.back().may_be_too_long) {
+    keep_if_any(
+        [tokens = context_tokens_of(prompt)](const Health& health) { return health.context.has_served(tokens); });
+  }
+  keep_if_any([](const Health& health) { return health.record.sound(); });
 }
 
 bool Outliers::must_rest(const Replica& replica, Time now) {

@@ -33,7 +33,7 @@ class Outliers {
 
   // An attempt has ended without doing work.
   void note_failure(History& history, History::Place place, Outcome outcome, const Fingerprint& prompt, Time now);
-  void note_served(History& history, History::Place place, const Fingerprint& prompt, Time now);
+  void note_served(History& history, History::Place place, const Fingerprint& prompt, bool silent, Time now);
   // Once, as the request ends.
   void judge(const History& history, const Fingerprint& prompt, Time now);
 
@@ -42,8 +42,9 @@ class Outliers {
   static void pass_over_doubtful(std::vector<Candidate>& candidates, const Fingerprint& prompt, Ticket ticket,
                                  bool is_retry, Time now);
 
-  // After a refusal that the prompt's length may explain: keeps those that have served as long a one, if any have.
-  static void prefer_roomy(std::vector<Candidate>& candidates, const History& history, const Fingerprint& prompt);
+  // For a retry: keeps the replicas whose answer would settle most, if there are any. Those are sound, and after a
+  // refusal that the prompt's length may explain, have served as long a one.
+  static void prefer_witnesses(std::vector<Candidate>& candidates, const History& history, const Fingerprint& prompt);
   // Whether it is known to fail, and has just had a chance to prove otherwise.
   static bool must_rest(const Replica& replica, Time now);
 

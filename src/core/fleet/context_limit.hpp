@@ -33,11 +33,17 @@ class ContextLimit {
   void refused(std::uint64_t tokens, Time now) {
     if (tokens <= longest_served_) return;
     learned_ = std::min(this->tokens(now), tokens - 1);
-    learned_until_ = now + 10min;  // it may come back with other flags
+    learned_until_ = now + 1min;  // it may have had another cause, and learning it again is cheap
   }
 
   [[nodiscard]] std::uint64_t tokens(Time now) const { return now < learned_until_ ? learned_ : reported_; }
   [[nodiscard]] bool has_served(std::uint64_t tokens) const { return tokens <= longest_served_; }
+
+  // An engine that does not say may take anything.
+  [[nodiscard]] bool may_exceed(const ContextLimit& other) const {
+    return reported_ == unknown || other.reported_ == unknown || reported_ > other.reported_;
+  }
+  void forget_refusals() { learned_until_ = {}; }
 
   // Whether its length could explain why a request was refused. Dense text has a token for each byte.
   [[nodiscard]] bool could_exclude(std::uint64_t tokens) const {

@@ -48,6 +48,7 @@ void Health::hangs(Time now) {
 void Health::eject(Time now) {
   if (ejected(now)) return;
   ++ejections_;
+  context.forget_refusals();
   on_trial_ = true;
   ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));
   settled_at_ = now;

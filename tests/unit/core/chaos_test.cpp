@@ -77,7 +77,7 @@ class Storm {
   static Evidence reply_of(Engine engine) {
     if (engine == Engine::busy) return {.status = 503};
     if (engine == Engine::locked) return {.status = 401};
-    return engine == Engine::empty ? Evidence{.empty = true} : Evidence{.error_status = 500};
+    return engine == Engine::empty ? Evidence{.blank = true} : Evidence{.error_status = 500};
   }
 
   void advance(Ticket ticket, std::optional<ReplicaId> replica, bool cancels) {

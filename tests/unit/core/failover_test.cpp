@@ -5,15 +5,17 @@
 namespace warmroute::core {
 namespace {
 
-constexpr Attempt refused_by_one_that_works{.outcome = Outcome::rejected, .replica_was_working = true};
+constexpr Attempt refused_by_one_that_works{
+    .outcome = Outcome::rejected, .replica_was_working = true, .replica_was_sound = true};
 constexpr Attempt refused_by_one_unproven{.outcome = Outcome::rejected};
 constexpr Attempt served_by_another{.outcome = Outcome::served};
 
 TEST(Judgement, OnlyAReplyWithWhatWasAskedForIsWork) {
   EXPECT_EQ(outcome_of({}), Outcome::served);
-  for (const Evidence evidence :
-       {Evidence{.status = 302}, Evidence{.status = 401}, Evidence{.status = 429}, Evidence{.status = 500},
-        Evidence{.error_status = 400}, Evidence{.empty = true}, Evidence{.cut_short = true}}) {
+  EXPECT_EQ(outcome_of({.silent = true}), Outcome::served);
+  for (const Evidence evidence : {Evidence{.status = 302}, Evidence{.status = 401}, Evidence{.status = 429},
+                                  Evidence{.status = 500}, Evidence{.error_status = 400}, Evidence{.blank = true},
+                                  Evidence{.silent = true, .silence_is_habit = true}, Evidence{.cut_short = true}}) {
     EXPECT_TRUE(did_no_work(outcome_of(evidence)));
   }
 }
@@ -47,7 +49,6 @@ TEST(Failover, AnAttemptThatDidNoWorkLeavesNoPrefixAndNoSession) {
 
 TEST(Failover, BadRequestsLeaveTheRetryBudgetToOthers) {
   Bench bench(2, {.kind = PolicyKind::round_robin}, {.retries = {.traffic_share = 0, .per_second = 1}});
-  for (std::uint64_t id = 0; id < 2; ++id) bench.serve(prompt_of({{id, 64}}));
   for (std::uint64_t id = 0; id < 200; ++id) {
     const Ticket ticket = bench.start(prompt_of({{id, 64}})).ticket;
     ASSERT_TRUE(bench.router.retry(ticket, Outcome::rejected, bench.now));
@@ -68,6 +69,32 @@ TEST(Failover, AReplicaThatIsMerelyFullIsNotEjected) {
     bench.finish(admission.ticket, prompt);
   }
   EXPECT_EQ(bench.router.fleet()[0].health.ejections(), 0);
+}
+
+TEST(Failover, OneClientsBurstOfBrokenStreamsEjectsNobody) {
+  Bench bench(2);
+  const Fingerprint prompt = prompt_of({{1, 8000}});
+  const ReplicaId home = bench.serve(prompt).replica;
+  std::vector<Ticket> burst;
+  for (int count = 0; count < 6; ++count) {
+    Fingerprint own = prompt;
+    own.subset = {bench.router.fleet()[home].key};
+    burst.push_back(bench.start(own).ticket);
+  }
+  for (const Ticket ticket : burst) bench.router.first_token(ticket, bench.now += 1ms);
+  for (const Ticket ticket : burst) bench.router.finish(ticket, Outcome::errored, {}, bench.now += 1ms);
+  ASSERT_NE(bench.serve(prompt_of({{2, 64}})).replica, home);
+  EXPECT_EQ(bench.router.fleet()[home].health.ejections(), 0);
+}
+
+TEST(Failover, ARefusalIsNotPutDownToAContextAsLongAsItsSiblings) {
+  Bench bench(2, {.kind = PolicyKind::round_robin});
+  for (ReplicaId id = 0; id < 2; ++id) bench.router.observe_context(id, 4096);
+  const Fingerprint prompt = prompt_of({{1, 2000}});
+  const Ticket ticket = bench.start(prompt).ticket;
+  ASSERT_TRUE(bench.router.retry(ticket, Outcome::rejected, bench.now));
+  bench.finish(ticket, prompt);
+  EXPECT_EQ(bench.router.fleet()[0].health.context.tokens(bench.now), 4096);
 }
 
 TEST(Failover, EightUnreachableReplicasEndARequest) {
