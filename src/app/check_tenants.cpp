@@ -36,7 +36,7 @@ std::vector<std::string> isolation_warnings(const config::Settings& settings, bo
   net::Loop loop("check");
   for (const config::Pool& pool : settings.pools) {
     const bool declared_salted = pool.send_cache_salt && pool.tenant_isolation == config::TenantIsolation::salt;
-    if (pool.tenant_isolation == config::TenantIsolation::off || (declared_salted && !probe)) continue;
+    if (pool.tenant_isolation == config::TenantIsolation::none || (declared_salted && !probe)) continue;
     if (!probe) {
       warnings.push_back(
           fmt::format("pool {} refuses tenants or reuses no prompt where it cannot isolate them by a salt; --probe "

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ struct Fingerprint {
   bool token_ids = false;               // the size is exact at the nominal rate
   bool sized = false;                   // it was read, but only for its size
   bool stream = false;
+  bool is_plain_text = false;       // no media, stored history or engine's tool adds tokens to it
+  std::uint16_t choices = 0;        // the answers that may each reach the limit on output; 0 if unknown
   Hash head_hash = 0;               // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
   Hash continues = 0;               // the id of the stored response or conversation that it builds on; 0 for none
@@ -40,6 +43,15 @@ struct Fingerprint {
 
   [[nodiscard]] bool is_confined() const { return pinned_to != 0 || !subset.empty(); }
 
+  // Narrows the subset. False, and it stays as it was, if no replica would be left.
+  [[nodiscard]] bool confine_to(std::vector<Hash> keys) {
+    std::erase_if(keys, [this](Hash key) { return !subset.empty() && !std::ranges::binary_search(subset, key); });
+    if (keys.empty()) return false;
+    std::ranges::sort(keys);
+    subset = std::move(keys);
+    return true;
+  }
+
   [[nodiscard]] Fingerprint without_blocks() const {
     return {.model = model,
             .size_bytes = size_bytes,
@@ -48,6 +60,8 @@ struct Fingerprint {
             .token_ids = token_ids,
             .sized = sized,
             .stream = stream,
+            .is_plain_text = is_plain_text,
+            .choices = choices,
             .head_hash = head_hash,
             .hint = hint,
             .continues = continues,

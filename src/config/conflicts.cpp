@@ -48,17 +48,6 @@ bool compete(const HostPort& a, const HostPort& b) {
          (is_same_host(a.host, b.host) || is_wildcard(a.host) || is_wildcard(b.host));
 }
 
-// The picker hands a pool's key to its caller, for the engine.
-bool picker_gives_key_away(const Settings& settings) {
-  const EndpointPicker& picker = settings.endpoint_picker;
-  const std::string& host = picker.listen.host;
-  const bool is_private = host == "localhost" || host == "::1" || host.starts_with("127.");
-  if (!picker.enabled() || is_private || picker.trust_network || !picker.tls.ca_file.empty()) return false;
-  const bool has_own_keys = !settings.tenants.empty() || !settings.access_keys.empty();
-  return std::ranges::any_of(
-      settings.pools, [&](const Pool& pool) { return !pool.api_key.empty() && (has_own_keys || pool.lend_api_key); });
-}
-
 void check_picker(const Settings& settings, const Node& node, Mistakes& mistakes) {
   const EndpointPicker& picker = settings.endpoint_picker;
   const Place place = place_of(node, "listen");
@@ -69,11 +58,6 @@ void check_picker(const Settings& settings, const Node& node, Mistakes& mistakes
   if (compete(picker.listen, settings.listen) || compete(picker.listen, settings.admin)) {
     mistakes.add(place,
                  fmt::format("port {} is taken by listen or admin; give the picker another", picker.listen.port));
-  }
-  if (picker_gives_key_away(settings)) {
-    mistakes.add(place,
-                 "whoever reaches the picker's port could learn a pool's key; listen on loopback, give "
-                 "endpoint_picker.tls.client_ca_file, or set endpoint_picker.trust_network if only Envoy can reach it");
   }
   check_tls(picker.tls, /*needs_identity=*/node.find("tls") != nullptr, place_of(node, "tls"), mistakes);
 }

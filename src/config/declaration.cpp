@@ -222,9 +222,8 @@ Type<Pool> pool() {
           O("send_cache_salt", &Pool::send_cache_salt, boolean(),
             "With tenants: false for engines that refuse the field"),
           O("tenant_isolation", &Pool::tenant_isolation, choice<TenantIsolation>(tenant_isolation_names),
-            "With tenants: salt if engines of an unknown kind or release honour cache_salt, off if the engines keep no "
-            "cache or "
-            "tenants may share it"),
+            "With tenants: salt if engines of an unknown kind or release honour cache_salt, none if the engines keep "
+            "no cache or tenants may share it"),
           O("kv_events_port", &Pool::kv_events_port, integer(0, 65535),
             "The port of KV events on each backend's host; 0 for none")
               .with_flag(),

@@ -56,10 +56,10 @@ enum class KeepWarm : std::uint8_t { declared, automatic };
 // The public names, in the order of KeepWarm.
 inline constexpr std::array<std::string_view, 2> keep_warm_names{"declared", "auto"};
 
-enum class TenantIsolation : std::uint8_t { automatic, salt, off };
+enum class TenantIsolation : std::uint8_t { automatic, salt, none };
 
 // The public names, in the order of TenantIsolation.
-inline constexpr std::array<std::string_view, 3> tenant_isolation_names{"auto", "salt", "off"};
+inline constexpr std::array<std::string_view, 3> tenant_isolation_names{"auto", "salt", "none"};
 
 struct Pool {
   std::string name;

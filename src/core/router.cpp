@@ -126,7 +126,7 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
 }
 
 void Router::release(Placement& placement, Outcome outcome, const Usage& reported, Time now) {
-  const Usage usage = plausible(reported, prompt_bytes_max(placement.prompt), now - placement.charge.sent_at);
+  const Usage usage = plausible(reported, usage_bounds(placement.prompt), now - placement.charge.sent_at);
   Replica& replica = fleet_[placement.pin.replica];
   if (outcome == Outcome::served) learn(placement, usage, now);
   if (KvFeed* feed = kv_feeds_.find(replica.id)) feed->ended(placement.ticket, outcome, usage, now);

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "proxy/credentials.hpp"
+#include "proxy/pool_keys.hpp"
+
 namespace warmroute::extproc {
 namespace {
 
@@ -18,7 +21,35 @@ std::string bypassed(const config::Settings& settings, const config::Pool& own, 
   return fmt::format("requests that come through Envoy go without: {}", fmt::join(names, ", "));
 }
 
+constexpr const char* untrusted_port_advice =
+    "give endpoint_picker.tls.client_ca_file, or set endpoint_picker.trust_network: true if only Envoy can reach it";
+
+bool is_open_to_others(const config::EndpointPicker& picker) {
+  const std::string& host = picker.listen.host;
+  const bool is_private = host == "localhost" || host == "::1" || host.starts_with("127.");
+  return !is_private && !picker.trust_network && picker.tls.ca_file.empty();
+}
+
+std::string withheld_key(const config::Settings& settings, const config::Pool& own) {
+  const bool lends = !settings.tenants.empty() || !settings.access_keys.empty() || own.lend_api_key;
+  if (own.api_key.empty() || !lends || !is_open_to_others(settings.endpoint_picker)) return "";
+  return fmt::format(
+      "the picker refuses requests for this pool, since whoever reaches its port could learn the pool's key; {}",
+      untrusted_port_advice);
+}
+
 }  // namespace
+
+std::optional<wire::Problem> refuse_to_tell_key(const proxy::Request& request) {
+  const std::string& key = request.lease->backend()->api_key;
+  if (key.empty() || !is_open_to_others(request.settings().endpoint_picker)) return std::nullopt;
+  if (!proxy::is_vouched_for(request) || proxy::presents_key(request.client.request(), key)) return std::nullopt;
+  return wire::Problem{
+      403, "picker_not_trusted",
+      fmt::format(
+          "Whoever reaches the endpoint picker's port could learn this pool's key. In the gateway's settings, {}.",
+          untrusted_port_advice)};
+}
 
 std::optional<wire::Problem> refuse_proxy_only(std::string_view model, const config::Settings& settings) {
   const bool is_router = !settings.routers.empty() && model.starts_with(config::router_prefix);
@@ -41,6 +72,7 @@ void warn_of_gaps(const runtime::Snapshot& snapshot) {
     runtime::Pool* pool = snapshot.directory.pool_named(own.name);
     if (pool == nullptr) continue;
     pool->set_warning("not_through_picker", bypassed(settings, own, *pool));
+    pool->set_warning("picker_tells_key", withheld_key(settings, own));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string_view>
 
+#include "proxy/request.hpp"
 #include "runtime/runtime.hpp"
 #include "wire/error_body.hpp"
 
@@ -11,6 +12,9 @@ namespace warmroute::extproc {
 
 // For a router or a cascade.
 std::optional<wire::Problem> refuse_proxy_only(std::string_view model, const config::Settings& settings);
+
+// The picker hands the leased replica's key to its caller, who may be anybody.
+std::optional<wire::Problem> refuse_to_tell_key(const proxy::Request& request);
 
 wire::Problem wrong_body_mode();
 

@@ -121,6 +121,12 @@ net::Task<bool> Pick::find_destination() {
       envoy_.on_hangup(nullptr);
       if (!granted) co_return false;
     }
+    if (const auto refusal = refuse_to_tell_key(request_)) co_return request_.fail(*refusal);
+    if (admission_.doubts_model()) {
+      const bool stays = co_await admission_.confirm_model();
+      if (request_.problem) co_return false;
+      if (!stays) continue;
+    }
     auto address = addresses_.of(*lease.backend());
     for (const Time end = Clock::now() + request_.limits().connect_timeout; !address && Clock::now() < end;) {
       co_await net::sleep_for(look_up_poll);

@@ -20,7 +20,7 @@ void identify(Entry& entry, const Account& account) {
 struct Insight::Open {
   core::ReplicaId replica = 0;
   std::uint32_t prompt_bytes = 0;
-  std::uint32_t prompt_bytes_max = 0;
+  UsageBounds bounds{};
   bool has_prefix = false;
   bool token_ids = false;
   Outlook outlook;
@@ -70,7 +70,7 @@ void Insight::placed(const core::Decision& decision) {
   open.first_token_at.reset();
   if (is_first) {
     open.prompt_bytes = prompt.size_bytes;
-    open.prompt_bytes_max = prompt_bytes_max(prompt);
+    open.bounds = usage_bounds(prompt);
     open.has_prefix = !prompt.blocks.empty();
     open.token_ids = prompt.token_ids;
     open.placed_at = decision.situation.now;
@@ -108,7 +108,7 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
   const Open open = found->second;
   hidden_->open.erase(found);
 
-  const Usage usage = plausible(reported, open.prompt_bytes_max, now - open.placed_at);
+  const Usage usage = plausible(reported, open.bounds, now - open.placed_at);
   const bool served = outcome == core::Outcome::served;
   const Misses misses = attribute(open.outlook, usage.prompt_tokens.value_or(0), usage.cached_tokens.value_or(0));
   // SGLang leaves the count out on a miss.

@@ -88,6 +88,13 @@ void Origin::give_back(Connection connection, Time now) {
   idle_.push_back(std::move(connection));
 }
 
+std::shared_ptr<const Witness> Origin::witness() {
+  if (idle_.empty()) return nullptr;
+  ClientConnection& last = *idle_.back();
+  if (!last.witness_) last.witness_ = std::make_shared<Witness>(last.stream_.socket().descriptor());
+  return last.witness_;
+}
+
 void Origin::close_expired(Time now) {
   while (!idle_.empty() && now - idle_.front()->idle_since_ >= limits_.idle_timeout) idle_.pop_front();
 }

@@ -7,6 +7,7 @@
 
 #include "net/message_reader.hpp"
 #include "net/tcp.hpp"
+#include "net/witness.hpp"
 
 namespace warmroute::net {
 
@@ -14,6 +15,11 @@ namespace warmroute::net {
 class ClientConnection {
  public:
   explicit ClientConnection(Stream stream) : stream_(std::move(stream)) {}
+  ClientConnection(const ClientConnection&) = delete;
+  ClientConnection& operator=(const ClientConnection&) = delete;
+  ~ClientConnection() {
+    if (witness_) witness_->retire();
+  }
 
   // Sends a request, whose `head` includes the empty line, and reads the head of the final reply.
   Task<Status> exchange(std::string_view head, std::string_view body, Time deadline);
@@ -40,6 +46,7 @@ class ClientConnection {
   bool stale_ = false;
   bool sent_whole_ = false;
   Time idle_since_;
+  std::shared_ptr<Witness> witness_;  // made on demand
 };
 
 struct OriginLimits {
@@ -66,6 +73,8 @@ class Origin {
   // Keeps the connection if its reply was read to the end, and closes it otherwise.
   void give_back(Connection connection, Time now);
   void close_expired(Time now);
+  // Of the idle connection that was used last. Null if there is none.
+  std::shared_ptr<const Witness> witness();
   // Kept-alive connections that the server turned out to have closed.
   [[nodiscard]] std::uint64_t lost_connections() const { return lost_connections_; }
 

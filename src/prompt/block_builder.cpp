@@ -34,6 +34,7 @@ std::uint32_t clamp_size(std::uint64_t bytes) {
 }
 
 void BlockBuilder::reset() {
+  opaque_ = false;
   auto blocks = std::move(blocks_);
   blocks.clear();
   *this = {};
@@ -51,6 +52,7 @@ void BlockBuilder::add_text(std::string_view text) {
 }
 
 void BlockBuilder::add_media(Hash hash) {
+  set_opaque();
   close();
   mark(hash, media_bytes);
   close();
@@ -77,6 +79,7 @@ void BlockBuilder::finish(Fingerprint& fingerprint) {
   fingerprint.size_bytes = clamp_size(size_bytes_ + unhashed_bytes_);
   fingerprint.sized = blocks_.empty();
   fingerprint.token_ids = token_ids_;
+  fingerprint.is_plain_text = !opaque_;
 }
 
 }  // namespace warmroute::prompt

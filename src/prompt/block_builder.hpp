@@ -35,6 +35,8 @@ class BlockBuilder {
   void add_unhashed(std::uint64_t bytes) { unhashed_bytes_ += bytes; }
 
   void set_token_ids() { token_ids_ = true; }
+  // The prompt has a part whose size says nothing of its tokens.
+  void set_opaque() { opaque_ = true; }
 
   // Leaves the fingerprint as it is if the prompt was empty.
   void finish(Fingerprint& fingerprint);
@@ -49,6 +51,7 @@ class BlockBuilder {
   std::uint64_t block_start_bytes_ = 0;
   std::size_t room_bytes_ = block_bytes_min;  // for text, in the open block
   bool token_ids_ = false;
+  bool opaque_ = false;
 };
 
 // Sizes stop at the most that a fingerprint can hold.

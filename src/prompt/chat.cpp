@@ -6,7 +6,7 @@ namespace warmroute::prompt {
 namespace {
 
 constexpr auto definition_keys = keys("tools", "functions", "documents");
-constexpr auto chat_keys = join(keys("messages"), common_keys, template_keys, definition_keys);
+constexpr auto chat_keys = join(keys("messages"), common_keys, choice_keys, template_keys, definition_keys);
 
 void add_message(const Node& message, BlockBuilder& out) {
   begin_message(message["role"].text, out);

@@ -10,7 +10,7 @@
 namespace warmroute::prompt {
 namespace {
 
-constexpr auto completions_keys = join(keys("prompt"), common_keys);
+constexpr auto completions_keys = join(keys("prompt"), common_keys, choice_keys);
 constexpr auto inputs_keys = join(keys("inputs", "parameters", "adapters"), common_keys);
 
 // So an id's own bytes can stand in for its text.

@@ -53,6 +53,9 @@ inline constexpr auto scope_keys =
 // The later of these outranks the earlier.
 inline constexpr auto output_limit_keys = keys("max_tokens", "max_completion_tokens", "max_output_tokens");
 
+// With any of these, the output may pass that limit. The last is llama.cpp's own limit.
+inline constexpr auto choice_keys = keys("n", "best_of", "n_cmpl", "n_predict");
+
 inline constexpr auto common_keys = join(keys("stream", "prompt_cache_key"), output_limit_keys, scope_keys);
 
 }  // namespace warmroute::prompt

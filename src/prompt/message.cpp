@@ -49,6 +49,7 @@ void add_part(const Node& part, BlockBuilder& out) {
   } else if (is_media(part)) {
     out.add_media(digest(part));
   } else if (!part.empty()) {  // a kind that we do not know
+    out.set_opaque();
     out.mark(digest(part), text_bytes(part));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "prompt/escapes.hpp"
 #include "prompt/form.hpp"
@@ -10,9 +11,6 @@
 
 namespace warmroute::prompt {
 namespace {
-
-// Longer than any name that a replica may list, so a name that was cut matches none.
-constexpr std::size_t model_bytes_max = 4096;
 
 constexpr auto other_keys = keys("model", "stream", "prompt_cache_key");
 constexpr Format other_format{other_keys, [](const JsonTree&, BlockBuilder&) { return false; },
@@ -64,6 +62,33 @@ std::uint32_t output_limit_of(const JsonTree& body) {
   return tokens;
 }
 
+// An engine may run a Responses request's tools itself, and its items may refer to stored ones.
+bool shows_whole_prompt(Api api, const JsonTree& body) {
+  if (api != Api::responses) return api == Api::chat || api == Api::completions || api == Api::messages;
+  for (const Node& item : body["input"]) {
+    if (item["role"].empty()) return false;
+  }
+  return body["tools"].empty() && body["prompt"].empty();
+}
+
+// 0 if that is not known.
+std::uint16_t choices_of(Api api, const JsonTree& body) {
+  if (api == Api::responses) return body["tools"].empty() ? 1 : 0;
+  if (api != Api::chat && api != Api::completions) return api == Api::messages ? 1 : 0;
+  if (!body["n_predict"].empty()) return 0;
+  std::uint64_t each = 1;
+  for (const std::string_view key : choice_keys) {
+    const std::string_view text = body[key].text;
+    std::uint16_t count = 1;
+    if (!text.empty() && std::from_chars(text.begin(), text.end(), count).ec != std::errc()) return 0;
+    each = std::max<std::uint64_t>(each, count);
+  }
+  const Node& batch = body["prompt"];
+  if (batch.kind == Kind::raw && batch.text.find_first_of("[\"", 1) != std::string_view::npos) return 0;
+  const std::uint64_t all = each * std::max(batch.descendants, 1U);
+  return std::in_range<std::uint16_t>(all) ? static_cast<std::uint16_t>(all) : 0;
+}
+
 }  // namespace
 
 struct Reader::State {
@@ -100,7 +125,9 @@ Fingerprint Reader::read(Api api, std::string_view body, std::string_view sessio
     if (format.continues != nullptr) fingerprint.continues = format.continues(tree);
     add_options(tree, scope_keys, builder);
     if (format.read_prompt(tree, builder)) builder.finish(fingerprint);
+    fingerprint.choices = choices_of(api, tree);
   }
+  if (fingerprint.continues != 0 || !shows_whole_prompt(api, tree)) fingerprint.is_plain_text = false;
   tree.trim();
   return fingerprint;
 }

@@ -9,6 +9,9 @@
 
 namespace warmroute::prompt {
 
+// Longer than any name that a replica may list, so a name that was cut matches none.
+inline constexpr std::size_t model_bytes_max = 4096;
+
 enum class Api : std::uint8_t {
   chat,
   completions,

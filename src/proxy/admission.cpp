@@ -4,6 +4,7 @@
 
 #include "prompt/usage_option.hpp"
 #include "proxy/kv_binding.hpp"
+#include "proxy/pool_keys.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/tenants/steps.hpp"
 
@@ -48,14 +49,40 @@ bool Admission::admit(runtime::Pool& pool) {
   return !refusal || request_.fail(refused(*refusal, pool.name()));
 }
 
+bool Admission::confine(runtime::Pool& pool) {
+  if (!search_ || !search_->is_for(pool, request_.prompt.model)) {
+    if (auto search = ListSearch::begin(request_, pool)) search_ = std::move(search);
+  }
+  if (search_ && search_->is_for(pool, request_.prompt.model) && !search_->confine()) return false;
+  return keep_apart(request_, pool) && keep_to_guarded(request_, pool);
+}
+
+net::Task<bool> Admission::confirm_model() {
+  const auto verdict = co_await search_->check();
+  if (verdict == ListSearch::Verdict::send) co_return true;
+  if (search_->is_exhausted() || !admit_anew()) request_.fail(search_->failure());
+  co_return false;
+}
+
+// In the same pool, and with no blame on the replica that it leaves.
+bool Admission::admit_anew() {
+  runtime::Pool* pool = request_.snapshot->directory.pool_named(request_.lease->pool().name());
+  return try_elsewhere(core::Outcome::cancelled, [&] {
+    undo_edits();
+    request_.read_prompt();  // its blocks went to the index
+    return pool != nullptr && !try_pool(*pool).has_value();
+  });
+}
+
 std::optional<core::Refusal> Admission::try_pool(runtime::Pool& pool) {
-  if (!keep_apart(request_, pool)) return core::Refusal::no_replica;
+  if (!confine(pool)) return core::Refusal::no_replica;
   hash_head(request_, pool);
   mark_token_ids(request_, pool);
   auto lease = pool.admit(request_.prompt, {.route = request_.call->route().name, .read_at = request_.started_at});
   if (!lease) return lease.error();
   request_.lease.emplace(std::move(*lease));
 
+  request_.snapshot->directory.note_forwarded(pool, request_.prompt.model);
   sample_for_prefix_breakers(request_, pool);
   edit(request_.call->edit(pool, request_.bytes()));
   offer_for_warming(request_, pool);

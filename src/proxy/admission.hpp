@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "proxy/body_edits.hpp"
+#include "proxy/list_search.hpp"
 #include "proxy/request.hpp"
 
 namespace warmroute::proxy {
@@ -29,6 +30,13 @@ class Admission {
   bool admit(runtime::Pool& pool);
   net::Task<bool> wait_in_queue();
 
+  // Whether the leased replica's models are hidden from our probes.
+  [[nodiscard]] bool doubts_model() const {
+    return search_ && search_->is_for(request_.lease->pool(), request_.prompt.model);
+  }
+  // True if that replica may get the request. Otherwise the request has a new lease, or has failed.
+  net::Task<bool> confirm_model();
+
   std::optional<core::Refusal> try_pool(runtime::Pool& pool);
   void undo_edits();
   void set_fallback(Fallback* fallback) { fallback_ = fallback; }
@@ -40,6 +48,8 @@ class Admission {
   [[nodiscard]] bool changed_pool() const { return !failed_pools_.empty(); }
 
  private:
+  bool confine(runtime::Pool& pool);
+  bool admit_anew();
   void edit(const std::optional<prompt::Splice>& splice);
   bool move_to_next_pool(core::Outcome outcome);
   bool try_elsewhere(core::Outcome outcome, const std::function<bool()>& admit);
@@ -48,6 +58,7 @@ class Admission {
   Request& request_;
   Fallback* fallback_ = nullptr;
   BodyEdits edits_;
+  std::unique_ptr<ListSearch> search_;
   bool hides_usage_ = false;
   std::vector<const runtime::Pool*> failed_pools_;
 };

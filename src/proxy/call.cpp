@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "prompt/escapes.hpp"
 #include "prompt/json_tree.hpp"
 #include "proxy/apis/apis.hpp"
 #include "proxy/fields.hpp"
@@ -27,6 +28,14 @@ bool may_hide_a_model(std::string_view body) {
   return body.substr(0, 4).find('\0') != std::string_view::npos || wire::contains(body, "model");
 }
 
+// Older clients of Ollama call the model "name" there.
+std::string model_to_show(std::string_view body) {
+  constexpr std::array<std::string_view, 1> wanted{"name"};
+  prompt::JsonTree tree;
+  if (!tree.parse(body, wanted) || tree["name"].kind != prompt::Kind::string) return {};
+  return prompt::unescaped(tree["name"].text.substr(0, prompt::model_bytes_max));
+}
+
 }  // namespace
 
 wire::Problem unreadable_model() {
@@ -43,6 +52,7 @@ Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
   Fingerprint prompt =
       reader.read(route_.api, body, session_of(context_.request, context_.snapshot.settings->session_header));
   if (prompt.blocks.empty() && !prompt.sized) prompt.size_bytes = std::min(prompt.size_bytes, charged_bytes_max(body));
+  if (prompt.model.empty() && bare_path(request()) == "/api/show") prompt.model = model_to_show(body);
   note_body(prompt, body);
   return prompt;
 }
@@ -58,7 +68,8 @@ void Call::note_body(const Fingerprint& prompt, std::string_view body) {
 }
 
 bool Call::is_about_a_model() const {
-  return route_.api != prompt::Api::other || (body_ != Body::none && route_.name != stored_route.name);
+  if (route_.api != prompt::Api::other) return true;
+  return body_ != Body::none && route_.name != stored_route.name && bare_path(request()) != "/ping";
 }
 
 Call::PoolChoice Call::choose_pool(Fingerprint& prompt, Pools except) {

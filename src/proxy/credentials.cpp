@@ -28,6 +28,14 @@ std::string joined_values(const net::Fields& fields, std::string_view name) {
   return values;
 }
 
+// Empty unless the head says what the body's SHA-256 is.
+std::string_view declared_digest(const net::Head& request) {
+  constexpr std::size_t digits = 64;
+  const std::string_view digest = request.fields.find("x-amz-content-sha256").value_or("");
+  const bool is_digest = digest.size() == digits && digest.find_first_not_of("0123456789abcdef") == std::string::npos;
+  return is_digest ? digest : std::string_view();
+}
+
 wire::Signer signer_of(const net::Head& request, std::optional<std::string_view> body,
                        std::span<const AccessKey> keys) {
   const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
@@ -42,8 +50,10 @@ wire::Signer signer_of(const net::Head& request, std::optional<std::string_view>
                                   .target = request.target,
                                   .authorization = credential,
                                   .field = field,
-                                  .body = body.value_or("")};
-  return body ? wire::verify_signature(given, keys, now) : wire::alleged_signer(given, keys, now);
+                                  .body = body.value_or(""),
+                                  .body_digest = body ? std::string_view() : declared_digest(request)};
+  const bool can_verify = body || !given.body_digest.empty();
+  return can_verify ? wire::verify_signature(given, keys, now) : wire::alleged_signer(given, keys, now);
 }
 
 using Caller = Result<const config::Tenant*, wire::Problem>;
@@ -80,8 +90,9 @@ Caller signing_tenant(const net::Head& request, std::optional<std::string_view> 
   }
   const auto signer = signer_of(request, body, keys);
   if (!signer) return signer.error();
-  if (!body && credential_of(request).starts_with(wire::sigv4_scheme))
+  if (!body && credential_of(request).starts_with(wire::sigv4_scheme) && declared_digest(request).empty()) {
     return static_cast<const config::Tenant*>(nullptr);
+  }
   return holders[static_cast<std::size_t>(*signer - keys.data())];
 }
 
@@ -106,6 +117,10 @@ Caller authenticate(const net::Head& request, std::optional<std::string_view> bo
 bool signs_body(const net::Head& request, const config::Settings& settings) {
   return (!settings.access_keys.empty() || !settings.tenants.empty()) &&
          credential_of(request).starts_with(wire::sigv4_scheme);
+}
+
+bool is_unproven(const net::Head& request, const config::Settings& settings) {
+  return signs_body(request, settings) && declared_digest(request).empty();
 }
 
 bool has_credentials(const net::Head& request) { return !credential_of(request).empty(); }

@@ -18,6 +18,8 @@ Result<const config::Tenant*, wire::Problem> authenticate(const net::Head& reque
 
 // Whether `authenticate` needs the body to be sure.
 bool signs_body(const net::Head& request, const config::Settings& settings);
+// Whether the head alone proves nothing, since anybody may name an access key.
+bool is_unproven(const net::Head& request, const config::Settings& settings);
 
 bool has_credentials(const net::Head& request);
 bool presents_key(const net::Head& request, std::string_view key);

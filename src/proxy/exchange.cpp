@@ -21,7 +21,7 @@ net::Task<> Exchange::run(net::ServerConnection& connection, Clients::Entry& ent
     co_await connection.skip_body();
     co_return;
   }
-  auto body = co_await connection.read_body(entry.holder());
+  auto body = co_await connection.read_body(holder_of_body(request_, entry));
   bool for_engine = take_body(request_, body, entry) && !answer_locally();
   if (for_engine && has_coded_body(request_)) for_engine = co_await decode_body(request_);
   for_engine = for_engine && screen_for_tenant(request_);

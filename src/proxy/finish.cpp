@@ -72,7 +72,7 @@ net::Task<> finish(Request& request) {
   auto* recorder = runtime.recorder();
   if (!logged && recorder == nullptr) co_return;
   record.duration = Clock::now() - request.started_at;
-  record.usage = plausible(record.usage, prompt_bytes_max(request.prompt), record.duration);
+  record.usage = plausible(record.usage, usage_bounds(request.prompt), record.duration);
   if (logged) write_access_log(request);
   if (recorder != nullptr) recorder->add(request.started_at, std::move(request.prompt), record);
 }

@@ -55,6 +55,11 @@ net::Task<bool> Forwarder::connect() {
       if (!granted) co_return false;
       deadlines_.start(Clock::now());
     }
+    if (admission_.doubts_model()) {
+      const bool stays = co_await admission_.confirm_model();
+      if (request_.problem || request_.client_left) co_return false;
+      if (!stays) continue;
+    }
     request_.record.phase = telemetry::Phase::connect;
     if (any_crash_suspects(request_)) {
       const bool clear = co_await clear_of_crashes(request_);

@@ -16,4 +16,7 @@ bool confirm_caller(Request& request);
 bool screen_head(Request& request, const net::Status& head, net::ServerConnection& connection, Clients::Entry& entry);
 bool take_body(Request& request, Result<net::Body, net::Fault>& body, Clients::Entry& entry);
 
+// Whom an upload counts against. All that may yet prove forged share one holder, from however many addresses they come.
+Hash holder_of_body(const Request& request, const Clients::Entry& entry);
+
 }  // namespace warmroute::proxy

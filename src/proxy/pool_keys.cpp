@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "proxy/apis/apis.hpp"
 #include "proxy/control_paths.hpp"
 #include "proxy/credentials.hpp"
 #include "runtime/model_routers.hpp"
@@ -15,7 +16,8 @@ bool needs_no_key(const net::Head& request) {
   if (request.chunked || request.content_length > 0U) return false;
   if (request.method == "OPTIONS") return request.fields.find("access-control-request-method").has_value();
   const bool reads = request.method == "GET" || request.method == "HEAD";
-  return reads && (request.path() == "/health" || request.path() == "/ping");
+  constexpr auto checks = std::to_array<std::string_view>({"/health", "/ping", "/ready", "/readyz"});
+  return reads && std::ranges::count(checks, bare_path(request)) > 0;
 }
 
 // vLLM's key guards no others.
@@ -90,6 +92,22 @@ void close_unguarded_pools(Request& request) {
     request.closed.pools.push_back(pool.get());
     request.closed.refusal = unguarded_path();
   }
+}
+
+bool keep_to_guarded(Request& request, const runtime::Pool& pool) {
+  const net::Head& head = request.call->request();
+  if (request.authenticated || is_guarded_by_all(head.path()) || needs_no_key(head)) return true;
+  if (is_allowed_path(head.path(), request.settings().allow_paths)) return true;
+  const auto backends = pool.backends();
+  std::vector<Hash> keys;
+  const auto is_safe = [](const auto& backend) {
+    return !backend->api_key.empty() || (backend->guard_is_known && !backend->guards_only_some_paths);
+  };
+  if (std::ranges::all_of(backends, is_safe)) return true;
+  for (const auto& backend : backends) {
+    if (is_safe(backend)) keys.push_back(backend->key());
+  }
+  return request.prompt.confine_to(std::move(keys));
 }
 
 bool has_open_pool(Request& request) {

@@ -9,6 +9,8 @@ namespace warmroute::proxy {
 void close_locked_pools(Request& request);
 // Once the route is known: the pools whose engines want a key, and would not check it there.
 void close_unguarded_pools(Request& request);
+// Before admission: keeps a request on such a path from replicas of which no probe has told yet. False if none is left.
+bool keep_to_guarded(Request& request, const runtime::Pool& pool);
 
 // False, and the request has failed, if it can go to no pool.
 bool has_open_pool(Request& request);

@@ -62,7 +62,10 @@ wire::Problem unknown_model(std::string_view model, const runtime::Directory& di
   }
   message += models.size() > models_named_max ? ", and more at /v1/models." : ".";
   if (model.empty() || directory.complete()) return {404, "model_not_found", message};
-  return {503, "no_replica", message + " Some replicas have not listed their models yet. Try again shortly."};
+  return {503, "no_replica",
+          message +
+              " Some replicas have not listed their models yet. Try again shortly, or give the engines that name with "
+              "--alias or --served-model-name."};
 }
 
 wire::Problem refused(core::Refusal refusal, std::string_view pool) {

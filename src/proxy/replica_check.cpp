@@ -15,6 +15,12 @@ const runtime::ListedReplica* as_listed(const Request& request) {
   return found == replicas.end() || found->names.empty() ? nullptr : &*found;
 }
 
+// A probe publishes a list before its witness, so the witness is of this request's list unless there is a newer one.
+bool is_the_probed_process(const Request& request) {
+  const auto witness = request.lease->backend()->witness.get();
+  return witness && request.snapshot == request.worker.snapshot() && witness->is_alive();
+}
+
 }  // namespace
 
 bool may_have_changed(const Request& request) {
@@ -25,7 +31,8 @@ bool may_have_changed(const Request& request) {
   // when all are.
   const bool starts_slowly =
       known != nullptr && (known->build.engine == wire::Engine::vllm || known->build.engine == wire::Engine::sglang);
-  return !starts_slowly || !request.lease->pool().any_usable(request.prompt.model);
+  if (starts_slowly && request.lease->pool().any_usable(request.prompt.model)) return false;
+  return !is_the_probed_process(request);
 }
 
 net::Task<bool> still_serves(const Request& request) {

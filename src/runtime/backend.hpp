@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,8 @@
 #include "base/hash.hpp"
 #include "core/types.hpp"
 #include "net/tls_context.hpp"
+#include "net/witness.hpp"
+#include "runtime/private_list.hpp"
 
 namespace warmroute::runtime {
 
@@ -26,6 +29,29 @@ class Finding {
 
  private:
   mutable std::atomic<bool> value_ = false;
+};
+
+// The same for more than a flag. Null until it is set.
+template <class Value>
+class Latest {
+ public:
+  Latest() = default;
+  Latest(const Latest& other) : value_(other.get()) {}
+  Latest& operator=(const Latest&) = delete;
+
+  void set(std::shared_ptr<const Value> value) const {
+    const std::scoped_lock lock(mutex_);
+    value_.swap(value);
+  }
+  [[nodiscard]] std::shared_ptr<const Value> get() const {
+    const std::scoped_lock lock(mutex_);
+    return value_;
+  }
+  bool operator==(const Latest&) const { return true; }
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Value> value_;
 };
 
 // Where a replica is, and what it is called. Only its findings change, so threads share it freely.
@@ -47,6 +73,9 @@ struct Backend {
   Finding wants_key{};    // it refuses our probes
   Finding has_refused_client{};
   Finding guards_only_some_paths{};  // it wants a key that we lack, and does not check it outside /v1
+  Finding guard_is_known{};          // the last is of the process that listens now
+  Latest<net::Witness> witness{};    // of the connection on which probes got its model list
+  Latest<PrivateList> private_list{};
 
   [[nodiscard]] std::string identity() const {
     return to_string(url) + (rank ? "#" + std::to_string(*rank) : "") + (pod_uid.empty() ? "" : "@" + pod_uid);

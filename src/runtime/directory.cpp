@@ -53,6 +53,7 @@ void Directory::add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing
 }
 
 void Directory::remember(const Directory& earlier) {
+  unlisted_names_ = earlier.unlisted_names_;
   for (const Hash name : earlier.ever_listed_) {
     if (ever_listed_.size() < remembered_names_max) ever_listed_.insert(name);
   }
@@ -66,7 +67,16 @@ void Directory::add_own(const std::string& name) {
 bool Directory::is_unambiguous(const Census& census, std::string_view model) const {
   if (model.empty()) return census.default_models.size() <= 1;
   if (ever_listed_.contains(hash_bytes(model)) || ever_listed_.size() >= remembered_names_max) return false;
-  return census.models.empty() || census.has_sole_model();
+  if (census.models.empty() || census.has_sole_model()) return true;
+  return census.models.size() == 1 && !census.discovers && unlisted_names_->has_meant(model, *census.models.begin());
+}
+
+void Directory::note_forwarded(const Pool& pool, std::string_view model) const {
+  if (model.empty() || by_name_.contains(model)) return;
+  const Census& census = entry_of(pool).census;
+  if (census.models.size() == 1 && is_unambiguous(census, model)) {
+    unlisted_names_->note(model, *census.models.begin(), Clock::now());
+  }
 }
 
 std::span<Pool* const> Directory::pools_for(std::string_view model) const {

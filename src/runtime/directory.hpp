@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "runtime/unlisted_names.hpp"
 #include "wire/model_list.hpp"
 
 namespace warmroute::runtime {
@@ -36,7 +37,7 @@ struct ListedReplica {
 class Directory {
  public:
   void add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing>& replicas, bool discovers);
-  // A name that was once a model's never passes for another's.
+  // A name that was once a model's never passes for another's, and one that has meant the sole model still does.
   void remember(const Directory& earlier);
   // Lists a name that the gateway itself resolves to a model. After the pools.
   void add_own(const std::string& name);
@@ -65,6 +66,10 @@ class Directory {
   // Whether no name at all could mean another model than the pool's.
   [[nodiscard]] bool takes_every_name(const Pool& pool) const;
 
+  // For each request that a pool has admitted.
+  void note_forwarded(const Pool& pool, std::string_view model) const;
+  [[nodiscard]] const UnlistedNames& unlisted_names() const { return *unlisted_names_; }
+
  private:
   struct Census {
     void count(const ReplicaListing& replica);
@@ -92,6 +97,7 @@ class Directory {
   std::map<std::string, std::vector<Pool*>, std::less<>> by_name_;
   std::unordered_set<Hash> ever_listed_;
   Census all_;
+  std::shared_ptr<UnlistedNames> unlisted_names_ = std::make_shared<UnlistedNames>();  // handed on to the next
 };
 
 }  // namespace warmroute::runtime

@@ -26,7 +26,7 @@ bool separates_caches(const config::Settings& settings) {
 }
 
 bool must_isolate(const config::Settings& settings, const config::Pool& pool, const ListedReplica& replica) {
-  if (pool.tenant_isolation == config::TenantIsolation::off) return false;
+  if (pool.tenant_isolation == config::TenantIsolation::none) return false;
   const auto is_served = [&](const std::string& model) {
     return replica.names.empty() ? model == pool.name : replica.lists(model);
   };

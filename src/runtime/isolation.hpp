@@ -10,7 +10,7 @@ namespace warmroute::runtime {
 
 inline constexpr std::string_view isolation_advice =
     "Give each tenant replicas and models of its own, or put the tenants in one cache_group. If the engines keep no "
-    "cache, set the pool's tenant_isolation to off, and if they are of an unknown kind that honours cache_salt, to "
+    "cache, set the pool's tenant_isolation to none, and if they are of an unknown kind that honours cache_salt, to "
     "salt";
 
 inline constexpr std::string_view upgrade_advice =

@@ -32,6 +32,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] bool asks_for_usage() const { return asks_for_usage_; }
   // Spares most pools' requests a look at each backend's guards_only_some_paths.
   [[nodiscard]] const Finding& has_had_unguarded_paths() const { return has_had_unguarded_paths_; }
+  // Whether a replica has wanted a key for its model list, and the pool had none.
+  [[nodiscard]] const Finding& has_hidden_lists() const { return has_hidden_lists_; }
   ResponseCache& response_cache() { return response_cache_; }
 
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> backends() const;
@@ -157,6 +159,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::atomic<bool> asks_for_usage_ = false;
   std::atomic<bool> follows_kv_events_ = false;
   Finding has_had_unguarded_paths_;
+  Finding has_hidden_lists_;
   ResponseCache response_cache_;  // has its own lock
   TlsSettings tls_;               // only for configure() and set_found(), as is the next
   std::shared_ptr<net::TlsContext> tls_context_;

@@ -65,6 +65,8 @@ std::map<std::string, std::string> Runtime::warnings() const {
   auto warnings = reloads().warnings;
   if (auto status = sharing()) warnings.merge(status->warnings);
   if (auto story = crash_suspects_.warning(); !story.empty()) warnings["request_ends_engines"] = std::move(story);
+  const auto unlisted = snapshot()->directory.unlisted_names().warning(Clock::now());
+  if (!unlisted.empty()) warnings["unlisted_model_name"] = unlisted;
   if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {
     warnings["tls_files"] = std::move(trouble);
   }

@@ -291,7 +291,7 @@ void Warmer::note_casualty(const Order& order, bool certain, Time now) {
 }
 
 std::uint32_t Warmer::finish(const Order& order, bool served, const Usage& reported, Time now) {
-  const Usage usage = plausible(reported, order.request->prompt.size_bytes, now - order.sent_at);
+  const Usage usage = plausible(reported, {.prompt_bytes = order.request->prompt.size_bytes}, now - order.sent_at);
   if (served) casualties_.acquit(order.subject, router_.fleet()[order.replica].key);
   const core::CacheLearner& learner = router_.fleet()[order.replica].learner;
   const bool undisturbed = sites_[order.replica].era == learner.era();

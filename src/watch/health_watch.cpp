@@ -42,6 +42,7 @@ class HealthWatch {
     const std::uint64_t lost_before = prober_.lost_connections();
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
+    const auto witness = listing ? prober_.witness() : nullptr;
     const std::string listing_trouble = co_await read_listing(listing);
     if (is_ok(listing) || is_denied(listing)) co_await note_guard(is_denied(listing));
     auto health = co_await prober_.get("/health");
@@ -60,6 +61,10 @@ class HealthWatch {
     // A list is its process's. The next one at this address may have another model and keep it to itself.
     list_is_stale_ = probe == Probe::unreachable || (list_is_stale_ && !listing_trouble.empty());
     if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) runtime_.set_models(pool_, backend_, {});
+    backend_.witness.set(up && (listing_trouble.empty() || models_.empty()) ? witness : nullptr);
+    if (probe == Probe::unreachable) backend_.guard_is_known.set(false);
+    if (up && (container || (listing && listing->status < 500))) backend_.guard_is_known.set(true);
+    age_private_list(up, prober_.lost_connections() != lost_before);
     pool_.observe(backend_, probe);
     // All that a restart between two probes may show is a closed connection. Some servers close one every time.
     const bool lost = prober_.lost_connections() != lost_before;
@@ -87,7 +92,17 @@ class HealthWatch {
       has_gaps = !is_denied(outside_v1);
     }
     backend_.guards_only_some_paths.set(has_gaps);
+    if (wants_key && backend_.api_key.empty()) pool_.has_hidden_lists().set(true);
     if (has_gaps) pool_.has_had_unguarded_paths().set(true);
+  }
+
+  void age_private_list(bool up, bool lost_connection) const {
+    const auto known = backend_.private_list.get();
+    if (!known || (up == was_up_ && !lost_connection)) return;
+    auto aged = std::make_shared<runtime::PrivateList>(*known);
+    aged->good_until = Time();
+    aged->is_down = !up;
+    backend_.private_list.set(std::move(aged));
   }
 
   [[nodiscard]] std::string isolation_advice() const {

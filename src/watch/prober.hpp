@@ -31,6 +31,8 @@ class Prober {
     co_return co_await origin_.fetch(call);
   }
 
+  // Of the connection that brought the last answer, if that was kept open.
+  std::shared_ptr<const net::Witness> witness() { return origin_.witness(); }
   [[nodiscard]] std::uint64_t lost_connections() const { return origin_.lost_connections(); }
 
  private:

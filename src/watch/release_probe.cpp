@@ -13,7 +13,9 @@ net::Task<> ReleaseProbe::complete(Prober& prober, std::span<wire::ModelEntry> m
   if (!answered_) {
     // The query tells this call from a client's in the engine's log.
     const std::string_view target = engine == wire::Engine::vllm ? "/version?probe" : "/server_info?probe";
-    const auto answer = co_await prober.get(target);
+    auto answer = co_await prober.get(target);
+    const bool is_old_sglang = engine == wire::Engine::sglang && answer && answer->status == 404;
+    if (is_old_sglang) answer = co_await prober.get("/get_server_info?probe");
     answered_ = answer && answer->status < 500;
     if (answered_) build_.release = wire::read_release(answer->body);
   }

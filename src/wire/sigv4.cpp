@@ -185,11 +185,12 @@ Signer verify_signature(const SignedRequest& request, std::span<const AccessKey>
   }
   if (!signs_host) return invalid("Authorization needs Credential, Signature, and SignedHeaders with \"host\".");
 
+  const std::string digest = request.body_digest.empty() ? sha256_hex(request.body) : std::string(request.body_digest);
   std::string_view query = request.target;
   const std::string_view path = take_until(query, '?');
   return verify(claim,
                 fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, percent_encoded(path, "/"),
-                            canonical(parse_query(query)), fields, names, sha256_hex(request.body)),
+                            canonical(parse_query(query)), fields, names, digest),
                 keys, now);
 }
 

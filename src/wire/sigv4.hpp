@@ -22,6 +22,7 @@ struct SignedRequest {
   std::string_view authorization;
   std::function<std::string(std::string_view name)> field;  // its values, joined by commas
   std::string_view body;
+  std::string_view body_digest{};  // if given, it stands for a body that has not been read
 };
 
 // The key that signed, or why the client is refused.

@@ -168,11 +168,6 @@ def test_a_key_from_a_file_goes_on_requests_and_probes(start_gateway, start_mock
         ({}, {"api_key_file": "lines"}, "on one line"),
         ({}, {"api_key_file": "key", "api_key_env": "A_KEY"}, "either api_key_env or api_key_file"),
         ({"admin_token_file": "key", "admin_token_env": "A_KEY"}, {}, "either admin_token_env or admin_token_file"),
-        (
-            {"endpoint_picker": {"listen": "0.0.0.0:9002"}},
-            {"api_key_env": "A_KEY", "lend_api_key": True},
-            "trust_network",
-        ),
         ({"allow_paths": ["metrics"]}, {}, "must be a path that starts with /"),
     ],
 )

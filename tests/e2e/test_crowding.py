@@ -1,13 +1,18 @@
 """No client can take the connections or the memory that others need."""
 
+import hashlib
 import json
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 from harness.chat import chat_body
 from harness.client import Client, call, encode_request
+from harness.messages import encode_head
 from harness.mock_engine import Exchange
 from harness.ports import HOST, free_port
 from harness.processes import binary, process, wait_until
@@ -142,3 +147,36 @@ def test_by_default_connections_leave_descriptors_for_the_replicas(quick, stack)
 
     assert idle[0].was_closed()
     assert call(port, chat_body()).status == 200
+
+
+def test_a_signature_with_the_bodys_digest_is_verified_from_the_head(start, quick, connect):
+    gateway = start(quick, tenants=True)
+    body = json.dumps(chat_body()).encode()
+
+    def signed(secret):
+        fields = {"Host": f"{HOST}:{gateway.port}", "X-Amz-Content-SHA256": hashlib.sha256(body).hexdigest()}
+        request = AWSRequest("POST", gateway.url + "/v1/chat/completions", fields, body)
+        SigV4Auth(Credentials("ANN", secret), "sagemaker", "eu-north-1").add_auth(request)
+        return [("Content-Length", str(len(body))), *request.headers.items()]
+
+    def send(secret, sent):
+        client = connect(gateway)
+        client.write(encode_head("POST /v1/chat/completions HTTP/1.1", signed(secret)) + sent)
+        return client.read_reply().status
+
+    assert send("guess", b"") == 403
+    assert send("key-of-ann", body) == 200
+    assert send("key-of-ann", body.replace(b"mock", b"kcom")) == 403
+
+
+def test_unverified_uploads_from_many_addresses_are_one_clients(start, quick, connect_from):
+    gateway = start(quick, tenants=True, all_bodies_size="1MiB")
+    first = connect_from(gateway, OTHER_ADDRESS)
+    first.write(encode_request(b" " * 900_000, headers=signed_by("ANN"))[:-1])
+    assert call(gateway.port, chat_body(), headers=BOB).status == 200
+
+    # With a share of its own it would fit beside the first.
+    connect_from(gateway, "127.0.0.3").write(encode_request(b" " * 100_000, headers=signed_by("ANN"))[:-1])
+
+    assert first.read_reply().status == 503
+    assert call(gateway.port, chat_body(user="x" * 200_000), headers=BOB).status == 200

@@ -9,8 +9,9 @@ from botocore.exceptions import ClientError
 from harness.aws import sagemaker_runtime
 from harness.chat import chat_body, words
 from harness.client import CHAT, Client, call
-from harness.mock_engine import Exchange
-from harness.ports import HOST
+from harness.mock_engine import Exchange, MockEngine
+from harness.ports import HOST, free_port
+from harness.processes import wait_until
 from harness.tls import Authority
 
 KEY = "engine-key"
@@ -225,3 +226,23 @@ def test_a_path_that_the_engines_key_does_not_guard_is_closed(start, locked, gua
     assert call(gateway.port, PROMPT, headers=WITH_KEY).status == 200
     assert call(gateway.port, PROMPT, "/tokenize", WITH_KEY).status == (403 if status == 403 else 200)
     assert call(start(allow_paths=["/tokenize"]).port, PROMPT, "/tokenize", WITH_KEY).status == 200
+
+
+def test_such_a_path_is_closed_until_a_probe_has_told(stack, start_gateway):
+    port = free_port()
+    gateway = start_gateway([f"http://{HOST}:{port}"], config=json.dumps({"probe_interval": "1h"}), ready=False)
+    wait_until(lambda: "probe_failed" in json.dumps(gateway.status()["warnings"]), "a failed probe")
+    engine = MockEngine(checking(lambda path: path.startswith("/v1")), port=port)
+    engine.probe_handler = engine.handler
+    stack.callback(engine.stop)
+
+    assert call(gateway.port, PROMPT, "/invocations").status == 503
+    assert engine.requests == []
+
+
+@pytest.mark.parametrize("path", ["/v1/health", "/health/", "/ready", "/readyz"])
+def test_every_spelling_of_a_health_check_passes_unsigned(start, locked, path):
+    locked.engines[0].handler = Exchange.reply
+
+    assert call(start({"api_key_env": "KEY"}).port, path=path).status == 200
+    assert [request.header("authorization") for request in locked.engines[0].requests] == [None]

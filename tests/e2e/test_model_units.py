@@ -137,3 +137,25 @@ def test_figures_agree_in_status_metrics_and_csv(start_shared, start_emulator, c
     team, other = csv.DictReader(gateway.admin("/api/tenants.csv")[1].splitlines())
     assert (team["tenant"], int(team["cached_tokens"])) == ("team", use["cached_tokens"])
     assert (other["requests"], other["hit_rate"]) == ("0", "")
+
+
+PICTURE = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
+
+
+@pytest.mark.parametrize(
+    ("members", "believed"),
+    [({}, [False, False]), ({"n": 1000}, [False, True]), ({"messages": PICTURE}, [True, False])],
+    ids=["text", "choices", "media"],
+)
+def test_a_large_count_is_believed_only_if_the_request_explains_it(
+    start_shared, start_mocks, connect, members, believed
+):
+    usage = {"prompt_tokens": 60_000, "completion_tokens": 5000}
+    fleet = start_mocks(1, lambda exchange: exchange.reply({**COMPLETION, "usage": usage}))
+    gateway = start_shared([{"name": "chat", "backends": fleet.urls}], team={})
+
+    assert call(connect(gateway), "team", chat_body(max_tokens=5) | members).status == 200
+    gateway.wait_until_idle()
+
+    totals = [gateway.metrics().total(f"warmroute_tenant_{name}_tokens_total") for name in ("prompt", "output")]
+    assert [total >= 5000 for total in totals] == believed

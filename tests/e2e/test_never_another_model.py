@@ -195,3 +195,41 @@ def test_a_stored_response_is_not_continued_by_its_replica_under_another_name(st
 
     assert [respond("a"), *(respond(name, previous_response_id="resp_1") for name in "ba")] == [200, 400, 200]
     assert fleet.request_counts() == [2, 0]
+
+
+def test_a_name_that_has_meant_the_only_model_still_does_while_a_list_is_missing(stack, start_mocks, start):
+    fleet = start_mocks([["a"], ["a"]], Exchange.reply)
+    gateway = start(chat=fleet.urls).wait_until_all_usable()
+    assert ask(gateway, "a").status == 200
+    assert "unlisted_model_name" not in json.dumps(gateway.status()["warnings"])
+    assert ask(gateway, "gpt-4").status == 200
+    assert "--served-model-name" in json.dumps(gateway.status()["warnings"])
+
+    fleet.engines[1].stop()
+    wait_until(lambda: "probe_failed" in json.dumps(gateway.status()["warnings"]), "a failed probe")
+    stack.callback(MockEngine(Exchange.reply, [], fleet.engines[1].port).stop)
+    wait_until(lambda: ask(gateway, "never-sent-" + str(time.time_ns())).status == 503, "a missing list")
+
+    assert ask(gateway, "gpt-4").header("x-warmroute-replica") == "chat-1"
+
+
+def test_a_process_that_probes_are_still_connected_to_is_not_asked_again(start_mocks, start):
+    def reply_and_close(exchange):
+        exchange.reply(headers=[("Content-Type", "application/json"), ("Connection", "close")])
+        exchange.close()
+
+    (engine,) = start_mocks([["a"]], reply_and_close).engines
+    engine.owner = "llamacpp"
+    gateway = start({"probe_interval": "1h"}, chat=[engine.url])
+
+    assert [ask(gateway, "a").status for _ in range(4)] == [200] * 4
+    assert [probe.target for probe in engine.probes].count("/v1/models") == 1
+
+
+def test_a_ping_needs_no_model_and_ollamas_show_may_call_it_name(start_mocks, start):
+    fleet = start_mocks([["a"], ["b"]], Exchange.reply)
+    gateway = start(chat=fleet.urls).wait_until_all_usable()
+
+    assert [call(gateway.port, {"name": "b"}, "/api/show").status for _ in range(4)] == [200] * 4
+    assert fleet.request_counts() == [0, 4]
+    assert call(gateway.port, {}, "/ping").status == 200

@@ -15,7 +15,7 @@ from harness.chat import chat_body, words
 from harness.client import call
 from harness.ext_proc import DESTINATION, SERVICE, Stream, health
 from harness.messages import encode_event
-from harness.mock_engine import COMPLETION, DONE_EVENT, TOKEN_EVENT, Exchange
+from harness.mock_engine import COMPLETION, DONE_EVENT, TOKEN_EVENT, Exchange, MockEngine
 from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S, Gateway, wait_until
 from harness.tls import Authority
@@ -85,11 +85,12 @@ def subset(addresses):
     return {"envoy.lb.subset_hint": {f"{DESTINATION}-subset": addresses}}
 
 
-def test_a_replica_that_has_another_model_since_its_probe_is_not_picked(start, fleet):
+def test_a_replica_that_has_another_model_since_its_probe_is_not_picked(stack, start, fleet):
     for engine in fleet.engines:
         engine.owner = "llamacpp"
     picker = start(probe_interval="1h")
-    fleet.engines[0].models = ["another"]
+    fleet.engines[0].stop()
+    stack.callback(MockEngine(Exchange.reply, ["another"], fleet.engines[0].port).stop)
 
     assert {picker.request().routed()[0][DESTINATION] for _ in range(4)} == {address_of(fleet.engines[1])}
 
@@ -397,3 +398,40 @@ def test_a_port_in_use_or_a_bad_certificate_stops_the_start(fleet, tmp_path):
     (empty := tmp_path / "empty.pem").touch()
     tls = {"cert_file": str(empty), "key_file": str(empty)}
     assert "must hold a PEM certificate" in failure({"listen": f"{HOST}:0", "tls": tls})
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_a_port_that_others_may_reach_tells_no_key_unless_it_is_trusted(stack, start_gateway, fleet, trusted):
+    port = free_port()
+    settings = {
+        # Loopback, in a spelling that the gateway does not take for it.
+        "endpoint_picker": {"listen": f"[::ffff:{HOST}]:{port}", "trust_network": trusted},
+        "tenants": [{"name": "ann", "api_key_env": "ANN"}],
+        "pools": [{"name": "chat", "backends": fleet.urls, "api_key_env": "KEY"}],
+    }
+    gateway = start_gateway(config=json.dumps(settings), env={"ANN": "key-of-ann", "KEY": "engine-key"})
+    address = f"{HOST}:{port}"
+    picker = Picker(gateway, address, stack.enter_context(grpc.insecure_channel(address, DIRECT)), stack)
+
+    stream = picker.request(headers=[("x-api-key", "key-of-ann")])
+
+    if trusted:
+        assert stream.routed()[0]["authorization"] == "Bearer engine-key"
+    else:
+        assert stream.refusal() == (403, "picker_not_trusted")
+        wait_until(lambda: "trust_network" in json.dumps(gateway.status()["warnings"]), "the warning")
+
+
+def test_engines_that_hide_their_lists_are_asked_with_the_clients_key(start, fleet):
+    def probes_of(model):
+        return lambda exchange: exchange.reply(
+            {"data": [{"id": model}]}, 200 if exchange.request.header("authorization") else 401
+        )
+
+    for engine, model in zip(fleet.engines, "ab", strict=True):
+        engine.probe_handler = probes_of(model)
+    picker = start()
+
+    streams = (picker.request(chat_body(model="b"), headers=[("authorization", "Bearer key")]) for _ in range(4))
+
+    assert {stream.routed()[0][DESTINATION] for stream in streams} == {address_of(fleet.engines[1])}

@@ -75,7 +75,7 @@ def test_what_would_share_a_cache_is_refused_with_the_fix(engines, start, owner,
         ("vllm", {}, "/v1/embeddings", EMBED),
         ("sglang", {}, CHAT, chat_body()),
         ("somebody", {"tenant_isolation": "salt"}, CHAT, chat_body()),
-        ("sglang", {"tenant_isolation": "off"}, "/v1/rerank", RERANK),
+        ("sglang", {"tenant_isolation": "none"}, "/v1/rerank", RERANK),
     ],
 )
 def test_the_salt_is_enough_where_it_is_heeded_or_not_needed(engines, start, owner, pool, path, body):
@@ -215,7 +215,21 @@ def test_a_router_matches_by_words_where_embeddings_would_share_a_cache(engines,
     fleet = engines("vllm", "sglang", models=[["mock"], ["embed"]], handler=embed_or_chat)
     gateway = start(fleet.urls, routers=[ROUTER], tenants=[each | {"models": ["mock"]} for each in (ANN, BOB)])
 
-    wait_until(lambda: "tenant_isolation: off" in json.dumps(gateway.status()), "the warning")
+    wait_until(lambda: "tenant_isolation: none" in json.dumps(gateway.status()), "the warning")
 
     assert send(gateway, chat_body("Fix it", model="router:r")).header("x-warmroute-matched-by") == "lexical"
     assert fleet.engines[1].requests == []
+
+
+def test_an_old_sglang_is_asked_for_its_release_where_it_has_it(engines, start):
+    fleet = engines("sglang")
+    answers = {
+        "/health": {},
+        "/v1/models": {"data": [{"id": "mock", "owned_by": "sglang"}]},
+        "/get_server_info?probe": {"version": "0.4.10"},
+    }
+    fleet.engines[0].probe_handler = lambda exchange: exchange.reply(
+        answers.get(exchange.request.target, {}), 200 if exchange.request.target in answers else 404
+    )
+
+    assert send(start(fleet.urls), chat_body()).status == 403

@@ -182,7 +182,7 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
 
 
 def test_an_opened_path_is_salted_too(start, fleet):
-    gateway = start(fleet.urls, {"tenant_isolation": "off"}, allow_paths=["/generate"])
+    gateway = start(fleet.urls, {"tenant_isolation": "none"}, allow_paths=["/generate"])
 
     assert send(gateway, "ann", {"text": "Hello"}, "/generate").status == 200
     assert len(last_body(fleet)["cache_salt"]) == 32
@@ -309,7 +309,7 @@ def test_status_and_check_say_what_cannot_isolate(start, fleet, start_emulator, 
 
 
 def test_a_pool_that_takes_no_salt_gets_none(start, fleet):
-    gateway = start(fleet.urls, {"send_cache_salt": False, "tenant_isolation": "off"})
+    gateway = start(fleet.urls, {"send_cache_salt": False, "tenant_isolation": "none"})
 
     for body in (chat_body(), {"cache_salt": "own"} | chat_body()):
         assert send(gateway, "ann", body).status == 200

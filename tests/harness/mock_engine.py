@@ -26,7 +26,7 @@ from harness.messages import (
 from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S
 
-RELEASE_PROBES = ("/version?probe", "/server_info?probe")
+RELEASE_PROBES = ("/version?probe", "/server_info?probe", "/get_server_info?probe")
 PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props", "/is_sleeping", "/is_paused", *RELEASE_PROBES)
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})

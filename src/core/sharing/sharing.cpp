@@ -137,7 +137,7 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
   const Candidate chosen{.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica};
   stay.tab = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
   stay.placed_at = at;
-  stay.prompt_bytes_max = prompt_bytes_max(prompt);
+  stay.bounds = usage_bounds(prompt);
   stay.recent = recent;
   if (recent) {
     replica.learner.note_sent(prediction, index_.cache(*id));
@@ -156,7 +156,7 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
 
 void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time at, Time now) {
   Replica& replica = fleet_[stay.pin.replica];
-  const Usage usage = plausible(ended.usage, stay.prompt_bytes_max, at - stay.placed_at);
+  const Usage usage = plausible(ended.usage, stay.bounds, at - stay.placed_at);
   if (ended.outcome == Outcome::served && stay.checkable && stay.pin.last != nullptr) {
     replica.learner.read_reply(stay.prediction, usage, index_.cache(replica.id));
   }

@@ -5,6 +5,7 @@
 #include <span>
 #include <unordered_map>
 
+#include "base/plausible_usage.hpp"
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
@@ -56,7 +57,7 @@ class Sharing {
     bool hint_was_new = false;
     ModelUnits::Tab tab;
     Time placed_at;
-    std::uint32_t prompt_bytes_max = 0;
+    UsageBounds bounds{};
     bool recent = false;  // otherwise its tab counts only towards a cap
   };
 

@@ -34,7 +34,7 @@ Result<runtime::Lease, EmbeddingFailure> lease_for_embedding(Worker& worker, con
   Separation separation = separation_in(*pool, {.model = model, .path = "/v1/embeddings", .salted = true}, *snapshot);
   if (!separation.possible) {
     return EmbeddingFailure{
-        "cannot keep tenants' caches apart; if it keeps none, set its pool's tenant_isolation: off"};
+        "cannot keep tenants' caches apart; if it keeps none, set its pool's tenant_isolation: none"};
   }
   const auto& pools = snapshot->settings->pools;
   const auto settings = std::ranges::find(pools, pool->name(), &config::Pool::name);
