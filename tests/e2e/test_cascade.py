@@ -260,7 +260,7 @@ def test_a_cap_is_checked_once_for_both_calls(serve, connect, small, large):
     client = connect(gateway)
     key = [("Authorization", "Bearer key-of-ann")]
     client.send(ASK, headers=key)
-    small.next().reply({**scored(-3), "usage": {"prompt_tokens": 100_000, "completion_tokens": 1}})
+    small.next().reply({**scored(-3), "usage": {"prompt_tokens": 15_000, "completion_tokens": 1}})
     large.next().reply()
     assert verdict(client.read_reply()) == ("large", "unsure")
 

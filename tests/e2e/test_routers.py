@@ -197,7 +197,7 @@ def test_a_tenant_keeps_its_limits_and_its_salt(start, connect):
 
 def test_a_tenants_cap_holds_through_a_router(start, connect):
     def handle(exchange):
-        exchange.reply({"usage": {"prompt_tokens": 50_000, "completion_tokens": 1}})
+        exchange.reply({"usage": {"prompt_tokens": 15_000, "completion_tokens": 1}})
 
     tenants = [{"name": "capped", "api_key_env": "TENANT_KEY", "max_model_units": 1}]
     client = connect(start(handle, env={"TENANT_KEY": "k" * 32}, tenants=tenants)[1])
