@@ -1,10 +1,12 @@
 """Clients that leave, and engines that are not there."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
+from harness.client import call
 from harness.ports import HOST, free_port
 from harness.processes import gateway, wait_until
 
@@ -77,3 +79,14 @@ def test_more_callers_than_slots_are_all_served(fleet):
         replies = list(callers.map(ask, range(96)))
 
     assert [reply.usage.completion_tokens for reply in replies] == [20] * 96
+
+
+def test_llama_cpps_own_streams_are_whole_and_eject_nobody(fleet):
+    body = {"model": "tiny", "prompt": "Once upon a time", "n_predict": 4, "ignore_eos": True, "stream": True}
+
+    for _ in range(12):
+        last_event = call(fleet.gateway.port, body, "/completions").body.rstrip().rsplit(b"\n\n", 1)[-1]
+        assert json.loads(last_event.removeprefix(b"data: "))["stop"] is True
+
+    assert fleet.gateway.metrics().total("warmroute_requests_total", outcome="served") == 12
+    assert "ejected" not in fleet.gateway.process.log()
