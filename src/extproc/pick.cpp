@@ -110,6 +110,22 @@ runtime::Pool* Pick::choose_pool() {
   return nullptr;
 }
 
+net::Task<std::optional<net::Fault>> Pick::resolve_destination() {
+  const runtime::Backend& backend = *request_.lease->backend();
+  auto address = addresses_.of(backend);
+  for (const Time end = Clock::now() + request_.limits().connect_timeout; !address && Clock::now() < end;) {
+    co_await net::sleep_for(look_up_poll);
+    address = addresses_.of(backend);
+  }
+  if (!address || address->host.empty()) co_return net::Fault::unresolved;
+  // Envoy does not say when it makes a new connection.
+  bool fit = proxy::is_still_apart(request_);
+  if (fit && proxy::may_have_changed(request_)) fit = co_await proxy::still_serves(request_);
+  if (!fit) co_return net::Fault::refused;
+  destination_ = to_string(*address);
+  co_return std::nullopt;
+}
+
 // A replica whose name has no address, or that has another model by now, is passed over, as one that cannot be reached.
 net::Task<bool> Pick::find_destination() {
   runtime::Lease& lease = *request_.lease;
@@ -127,22 +143,11 @@ net::Task<bool> Pick::find_destination() {
       if (request_.problem) co_return false;
       if (!stays) continue;
     }
-    auto address = addresses_.of(*lease.backend());
-    for (const Time end = Clock::now() + request_.limits().connect_timeout; !address && Clock::now() < end;) {
-      co_await net::sleep_for(look_up_poll);
-      address = addresses_.of(*lease.backend());
-    }
-    // Envoy does not say when it makes a new connection.
-    bool fit = address && !address->host.empty() && proxy::is_still_apart(request_);
-    if (fit && proxy::may_have_changed(request_)) fit = co_await proxy::still_serves(request_);
-    if (fit) {
-      destination_ = to_string(*address);
-      co_return true;
-    }
+    const auto fault = co_await resolve_destination();
+    if (!fault) co_return true;
     request_.outcome = core::Outcome::unreachable;
     if (!lease.retry(request_.outcome) && !lease.requeue(request_.outcome)) {
-      const net::Fault fault = address && !address->host.empty() ? net::Fault::refused : net::Fault::unresolved;
-      co_return request_.fail(proxy::no_connection(lease.backend()->name, fault), telemetry::End::replica);
+      co_return request_.fail(proxy::no_connection(lease.backend()->name, *fault), telemetry::End::replica);
     }
     request_.outcome = core::Outcome::cancelled;
   }

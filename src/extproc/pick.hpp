@@ -29,6 +29,7 @@ class Pick : public boost::intrusive::list_base_hook<boost::intrusive::link_mode
   bool screen();
   bool admit();
   runtime::Pool* choose_pool();
+  net::Task<std::optional<net::Fault>> resolve_destination();
   net::Task<bool> find_destination();
   net::Task<> forward();
   bool is_other_models(const std::string& served);

@@ -48,23 +48,30 @@ void Forwarder::look(Time now) {
   if (!replica_hangs_) keep_open_.look(now, current_relay());
 }
 
-net::Task<bool> Forwarder::connect() {
-  for (;;) {
+// False if the request has ended.
+net::Task<bool> Forwarder::wait_until_cleared() {
+  for (bool settled = false; !settled;) {
     while (request_.lease->waiting()) {
       const bool granted = co_await admission_.wait_in_queue();
       if (!granted) co_return false;
       deadlines_.start(Clock::now());
     }
-    if (admission_.doubts_model()) {
-      const bool stays = co_await admission_.confirm_model();
-      if (request_.problem || request_.client_left) co_return false;
-      if (!stays) continue;
+    settled = !admission_.doubts_model();
+    if (!settled) settled = co_await admission_.confirm_model();
+    if (request_.problem || request_.client_left) co_return false;
+  }
+  request_.record.phase = telemetry::Phase::connect;
+  if (!any_crash_suspects(request_)) co_return true;
+  co_return co_await clear_of_crashes(request_);
+}
+
+net::Task<bool> Forwarder::connect() {
+  for (;;) {
+    if (request_.lease->waiting() || admission_.doubts_model() || any_crash_suspects(request_)) {
+      const bool cleared = co_await wait_until_cleared();
+      if (!cleared) co_return false;
     }
     request_.record.phase = telemetry::Phase::connect;
-    if (any_crash_suspects(request_)) {
-      const bool clear = co_await clear_of_crashes(request_);
-      if (!clear) co_return false;
-    }
     const auto miss = co_await attempt();
     if (request_.client_left) co_return false;
     if (miss) {
@@ -89,6 +96,22 @@ std::string Forwarder::head_for(const net::Origin& origin) const {
   return upstream_head(call.request(), forwarding, origin, backend);
 }
 
+net::Task<std::optional<Forwarder::Miss>> Forwarder::open_connection(net::Origin& origin, bool last_was_cut) {
+  auto fresh = co_await origin.connect();
+  if (!fresh) {
+    // Our own lack of descriptors says nothing of the replica.
+    if (fresh.error() == net::Fault::no_descriptors)
+      co_return Miss{.fault = fresh.error(), .outcome = Outcome::cancelled};
+    co_return Miss{.fault = fresh.error(), .outcome = Outcome::unreachable, .died = last_was_cut};
+  }
+  upstream_ = std::move(*fresh);
+  if (may_have_changed(request_)) {
+    const bool same = co_await still_serves(request_);
+    if (!same) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::unreachable};
+  }
+  co_return std::nullopt;
+}
+
 net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
   if (!is_still_apart(request_)) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::cancelled};
   ++request_.record.attempts;
@@ -104,19 +127,8 @@ net::Task<std::optional<Forwarder::Miss>> Forwarder::attempt() {
   bool was_cut = false;
   for (upstream_ = resent_ ? nullptr : origin.take_idle(attempted_at_);; upstream_ = nullptr) {
     if (!upstream_) {
-      auto fresh = co_await origin.connect();
-      if (!fresh) {
-        // Our own lack of descriptors says nothing of the replica.
-        const bool ours = fresh.error() == net::Fault::no_descriptors;
-        co_return Miss{.fault = fresh.error(),
-                       .outcome = ours ? Outcome::cancelled : Outcome::unreachable,
-                       .died = was_cut && !ours};
-      }
-      upstream_ = std::move(*fresh);
-      if (may_have_changed(request_)) {
-        const bool same = co_await still_serves(request_);
-        if (!same) co_return Miss{.fault = net::Fault::refused, .outcome = Outcome::unreachable};
-      }
+      const auto miss = co_await open_connection(origin, was_cut);
+      if (miss) co_return miss;
     }
     if (request_.client_left) co_return Miss{.fault = net::Fault::interrupted, .outcome = Outcome::cancelled};
     const auto answered = co_await upstream_->exchange(head, request_.bytes(), deadlines_.head_by());

@@ -36,6 +36,8 @@ class Forwarder final : public Watched {
   };
 
   [[nodiscard]] std::string head_for(const net::Origin& origin) const;
+  net::Task<bool> wait_until_cleared();
+  net::Task<std::optional<Miss>> open_connection(net::Origin& origin, bool last_was_cut);
   net::Task<std::optional<Miss>> attempt();
   bool move_past_reply(core::Outcome outcome);
   bool recover(Miss miss);

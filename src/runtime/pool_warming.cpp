@@ -113,6 +113,7 @@ std::string PoolWarming::alarm() const {
   const std::scoped_lock lock(mutex_);
   const warming::Barred barred = warmer_.barred();
   std::vector<std::string> prefixes;
+  prefixes.reserve(barred.declared.size() + 1);
   for (const std::uint64_t id : barred.declared) prefixes.push_back(fmt::format("the declared prefix {}", id));
   if (barred.found > 0) prefixes.push_back(fmt::format("{} of the found prefixes", barred.found));
   if (prefixes.empty()) return "";

@@ -154,7 +154,7 @@ std::string shortened(std::string whole, const auto& enough) {
     const auto ends = ends_within(value);
     if (ends.empty()) break;
     const auto cut_to = [&](std::size_t end) { return std::string(value.substr(0, end)) + value.back(); };
-    const auto is_short = [&](std::size_t end) { return !enough(before + cut_to(end) + after); };
+    const auto is_short = [&](std::size_t end) { return !enough((before + cut_to(end)).append(after)); };
     const auto least = std::partition_point(ends.begin(), ends.end() - 1, is_short);
     if (value.starts_with('"')) return before.append(cut_to(*least)).append(after);
     const std::size_t start = value.find_first_not_of(", \t\r\n", least == ends.begin() ? 1 : *(least - 1));

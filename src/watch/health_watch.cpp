@@ -45,6 +45,28 @@ class HealthWatch {
     const auto witness = listing ? prober_.witness() : nullptr;
     const std::string listing_trouble = co_await read_listing(listing);
     if (is_ok(listing) || is_denied(listing)) co_await note_guard(is_denied(listing));
+    const auto health = co_await ask_for_health(listing);
+    if (!health && health.error() == net::Fault::no_descriptors) co_return;
+
+    const Probe probe = judge(health, listing);
+    const bool up = probe == Probe::passed;
+    const bool lost = prober_.lost_connections() != lost_before;
+    // A list is its process's. The next one at this address may have another model and keep it to itself.
+    list_is_stale_ = probe == Probe::unreachable || (list_is_stale_ && !listing_trouble.empty());
+    if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) runtime_.set_models(pool_, backend_, {});
+    backend_.witness.set(up && (listing_trouble.empty() || models_.empty()) ? witness : nullptr);
+    if (probe == Probe::unreachable) backend_.guard_is_known.set(false);
+    if (up && (backend_.is_container || (listing && listing->status < 500))) backend_.guard_is_known.set(true);
+    age_private_list(up, lost);
+    pool_.observe(backend_, probe);
+    note_signs_of_an_end(up, lost, health);
+    renew_warnings(up, health, listing, listing_trouble);
+    if (up && !was_up_) announce();
+    was_up_ = up;
+  }
+
+ private:
+  net::Task<Prober::Answer> ask_for_health(const Prober::Answer& listing) {
     auto health = co_await prober_.get("/health");
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
@@ -52,37 +74,29 @@ class HealthWatch {
     } else if (is_ok(listing) || is_ok(health)) {
       backend_.is_container.set(false);
     }
-    const bool container = static_cast<bool>(backend_.is_container);
-    if (!health && health.error() == net::Fault::no_descriptors) co_return;
+    co_return health;
+  }
 
-    const Probe probe = judge(health, listing);
-    const bool up = probe == Probe::passed;
-    const bool denied = is_denied(listing) || is_denied(health);
-    // A list is its process's. The next one at this address may have another model and keep it to itself.
-    list_is_stale_ = probe == Probe::unreachable || (list_is_stale_ && !listing_trouble.empty());
-    if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) runtime_.set_models(pool_, backend_, {});
-    backend_.witness.set(up && (listing_trouble.empty() || models_.empty()) ? witness : nullptr);
-    if (probe == Probe::unreachable) backend_.guard_is_known.set(false);
-    if (up && (container || (listing && listing->status < 500))) backend_.guard_is_known.set(true);
-    age_private_list(up, prober_.lost_connections() != lost_before);
-    pool_.observe(backend_, probe);
-    // All that a restart between two probes may show is a closed connection. Some servers close one every time.
-    const bool lost = prober_.lost_connections() != lost_before;
-    const bool may_have_restarted = !std::exchange(lost_last_time_, lost) && lost;
+  // All that a restart between two probes may show is a closed connection. Some servers close one every time.
+  void note_signs_of_an_end(bool up, bool lost_connection, const Prober::Answer& health) {
+    const bool may_have_restarted = !std::exchange(lost_last_time_, lost_connection) && lost_connection;
     if (may_have_restarted) pool_.warming().suspect_restart(backend_.id);
     const bool merely_slow = !health && health.error() == net::Fault::timed_out;
     if (may_have_restarted || (!up && !merely_slow)) runtime_.crash_suspects().note_death(backend_, Clock::now());
+  }
+
+  void renew_warnings(bool up, const Prober::Answer& health, const Prober::Answer& listing,
+                      const std::string& listing_trouble) {
+    const bool container = static_cast<bool>(backend_.is_container);
+    const bool denied = is_denied(listing) || is_denied(health);
     pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
     const bool left_out = up && models_.empty() && pool_.lists_models();
     pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
     if (up) pool_.set_warning(backend_, "no_tenant_isolation", isolation_advice());
-    if (up && !was_up_) announce();
-    was_up_ = up;
   }
 
- private:
   // SGLang refuses any path without its key, and vLLM only some.
   net::Task<> note_guard(bool wants_key) {
     backend_.wants_key.set(wants_key);

@@ -19,7 +19,8 @@ Release read_release(std::string_view json) {
   const char* const end = text.data() + text.size();
   for (std::uint32_t& number : release) {
     at = std::from_chars(at, end, number).ptr;
-    if (at == end || *at++ != '.') break;
+    if (at == end || *at != '.') break;
+    ++at;
   }
   return release;
 }

@@ -56,6 +56,10 @@ bool needs_weighing(const config::Task& task) {
   return task.prefer != config::Preference::first && task.models.size() > 1;
 }
 
+bool concerns_every_model(const wire::Problem& problem) {
+  return problem.code.starts_with("stored_response") && problem.code != "stored_response_of_other_model";
+}
+
 }  // namespace
 
 net::Task<bool> ModelChoice::admit() {
@@ -104,8 +108,7 @@ std::optional<wire::Problem> ModelChoice::gather_offers(std::string_view pinned,
     unread.tenant = request_.prompt.tenant;
     Fingerprint& prompt = weighed && set_model(model) ? request_.prompt : unread;
     const auto pool = request_.call->choose_pool(prompt, {});
-    const bool is_lost = !pool && pool.error().code.starts_with("stored_response");
-    if (is_lost && pool.error().code != "stored_response_of_other_model") problem = pool.error();
+    if (!pool && concerns_every_model(pool.error())) problem = pool.error();
     if (!pool || !request_.snapshot->directory.serves(**pool, model)) return;
     offer.forecast = (*pool)->forecast(prompt);
     offer.prompt_bytes = prompt.size_bytes;
