@@ -19,6 +19,9 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
 add_link_options(LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-mismatched-new-delete)  # false for Asio's coroutine frames, where only their `new` is inlined
+endif()
 if(WARMROUTE_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-subobject-linkage)  # g++ takes the included sources for headers
 endif()
