@@ -32,6 +32,7 @@ struct Fingerprint {
   bool sized = false;                   // it was read, but only for its size
   bool stream = false;
   bool is_plain_text = false;       // no media, stored history or engine's tool adds tokens to it
+  bool may_skip_cache = false;      // it has media or an option for which an engine may find or count no hit
   std::uint16_t choices = 0;        // the answers that may each reach the limit on output; 0 if unknown
   Hash head_hash = 0;               // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
@@ -61,6 +62,7 @@ struct Fingerprint {
             .sized = sized,
             .stream = stream,
             .is_plain_text = is_plain_text,
+            .may_skip_cache = may_skip_cache,
             .choices = choices,
             .head_hash = head_hash,
             .hint = hint,
