@@ -1,13 +1,12 @@
 """Starts each contender on loopback, before a given fleet."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from harness import processes
+from harness.loopback import require_loopback
 from harness.ports import HOST, free_port, free_ports, is_listening
 from nginx import nginx
 from overhead import Server
@@ -16,8 +15,6 @@ from peers_install import installed
 START_TIMEOUT_S = 90
 CHARACTERS_PER_TOKEN = 5  # of harness.chat.words
 
-_LOOPBACK_HEX = "0100007F"
-_LISTENING = "0A"
 _FIXED_FLAGS = {
     "smg": "launch --disable-tokenizer-autoload --log-level warn --shutdown-grace-period-secs 1",
     "vllm-router": "--log-level warning",
@@ -91,17 +88,6 @@ def _pypi_router(contender: Contender, fleet: processes.Emulator, flags: Sequenc
 
     with processes.process(command, {"HF_HUB_OFFLINE": "1"}) as running:
         running.wait_for(lambda: is_listening(port), f"{contender.router} listened", START_TIMEOUT_S)
-        _require_loopback(contender.router, running.popen.pid)
+        require_loopback(contender.router, running.popen.pid)
         running.wait_for(has_every_replica, f"{contender.router} was ready", START_TIMEOUT_S)
         yield Server(contender.name, port, running.popen.pid)
-
-
-def _require_loopback(name: str, pid: int) -> None:
-    """Another version might open a port that no flag here binds."""
-    # realpath, unlike readlink, tolerates a descriptor that closes meanwhile.
-    sockets = {Path(os.path.realpath(link)).name for link in Path(f"/proc/{pid}/fd").iterdir()}
-    for table in Path(f"/proc/{pid}/net").glob("tcp*"):
-        for line in table.read_text().splitlines()[1:]:
-            _, address, _, state, *_, inode = line.split()[:10]
-            if state == _LISTENING and f"socket:[{inode}]" in sockets and not address.startswith(f"{_LOOPBACK_HEX}:"):
-                raise processes.ProcessError(f"{name} listens beyond {HOST}, on port {int(address[-4:], 16)}")

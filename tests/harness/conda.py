@@ -18,13 +18,13 @@ def installed(name: str, packages: Sequence[str], programs: Sequence[str]) -> Pa
     with locked_cache_folder(name) as folder:
         prefix, finished = folder / "env", folder / "installed"
         if not (finished.exists() and all((prefix / "bin" / program).exists() for program in programs)):
-            _install(prefix, packages)
+            create(prefix, packages)
             finished.touch()
     return prefix / "bin"
 
 
-def _install(prefix: Path, packages: Sequence[str]) -> None:
-    names = ", ".join(packages)
+def create(prefix: Path, packages: Sequence[str]) -> None:
+    names = packages[0] + (f" and {len(packages) - 1} more" if packages[1:] else "")
     installer = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
     if installer is None:
         raise CondaError(

@@ -207,22 +207,22 @@ def _add_tiny_vocabulary(writer: gguf.GGUFWriter, phrases: Sequence[str] = ()) -
     return list(vocabulary.values())
 
 
-def _download(size: str, name: str) -> Path:
+def smollm2_file(size: str, name: str) -> Path:
     return Path(hf_hub_download(f"HuggingFaceTB/SmolLM2-{size}-Instruct", name, revision=SMOLLM2_REVISIONS[size]))
 
 
 def _write_smollm2(writer: gguf.GGUFWriter, size: str) -> None:
     print(f"==> downloading SmolLM2-{size}-Instruct unless Hugging Face's cache has it", file=sys.stderr)
-    config = json.loads(_download(size, "config.json").read_bytes())
+    config = json.loads(smollm2_file(size, "config.json").read_bytes())
     _add_shape(writer, config)
     _add_smollm2_vocabulary(writer, size, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    tensors = safetensors.deserialize(_download(size, "model.safetensors").read_bytes())
+    tensors = safetensors.deserialize(smollm2_file(size, "model.safetensors").read_bytes())
     for source_name, tensor in sorted(tensors):
         name = names.get_name(source_name, try_suffixes=[".weight"])
         assert name and tensor["dtype"] == "BF16", f"unexpected tensor {source_name}"
-        weights = _from_bfloat16(tensor["data"]).reshape(tensor["shape"])
+        weights = from_bfloat16(tensor["data"]).reshape(tensor["shape"])
         if heads := rotated.get(source_name.split(".")[-2]):
             weights = _pair_rotary_rows(weights, heads)
         if weights.ndim == 1:
@@ -233,7 +233,7 @@ def _write_smollm2(writer: gguf.GGUFWriter, size: str) -> None:
 
 
 def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, size: str, config: dict[str, Any]) -> None:
-    tokenizer = json.loads(_download(size, "tokenizer.json").read_bytes())
+    tokenizer = json.loads(smollm2_file(size, "tokenizer.json").read_bytes())
     ids = tokenizer["model"]["vocab"]
     tokens = sorted(ids, key=ids.get)
     control = {added["content"] for added in tokenizer["added_tokens"]}
@@ -245,10 +245,10 @@ def _add_smollm2_vocabulary(writer: gguf.GGUFWriter, size: str, config: dict[str
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads(_download(size, "tokenizer_config.json").read_bytes())["chat_template"])
+    writer.add_chat_template(json.loads(smollm2_file(size, "tokenizer_config.json").read_bytes())["chat_template"])
 
 
-def _from_bfloat16(data: bytes) -> Weights:
+def from_bfloat16(data: bytes) -> Weights:
     """NumPy has no bfloat16, which is the upper half of a float32."""
     return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
 

@@ -96,8 +96,8 @@ class Process:
 
 
 @contextmanager
-def process(command: Sequence[object], env: Mapping[str, str] | None = None) -> Iterator[Process]:
-    """Runs a server that exits with 0 on SIGTERM (a gateway gets SIGINT). Its log is printed on any failure."""
+def process(command: Sequence[object], env: Mapping[str, str] | None = None, exit_code: int = 0) -> Iterator[Process]:
+    """Runs a server that ends with `exit_code` on SIGTERM (a gateway gets SIGINT). Any failure prints its log."""
     arguments = [str(part) for part in command]
     with tempfile.TemporaryDirectory(prefix="warmroute-") as name:
         folder = Path(name)
@@ -115,7 +115,7 @@ def process(command: Sequence[object], env: Mapping[str, str] | None = None) -> 
             report = f"{' '.join(arguments)} exited with {code}; its log:\n{log[-20_000:]}"
             if failed or "PYTEST_CURRENT_TEST" in os.environ:  # pytest shows this only beside a failure
                 print(report, file=sys.stderr)
-        if code != 0 or _SANITIZER_REPORT.search(log):
+        if code != exit_code or _SANITIZER_REPORT.search(log):
             raise ProcessError(report)
 
 
