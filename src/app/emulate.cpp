@@ -16,6 +16,7 @@ struct EmulateArguments {
   std::vector<std::string> models;
   sim::EngineSettings engine;
   std::uint64_t cpu_cache_tokens = 0;
+  bool no_prompt_tokens_details = false;
   HostPort kv_events;  // without a host unless given, as is the next
   HostPort kv_replay;
 };
@@ -28,6 +29,7 @@ Option optional_address_option(std::string name, std::string help, HostPort& des
 
 int emulate(const EmulateArguments& arguments) {
   emulator::Settings settings{.engine = arguments.engine, .cpu_cache_tokens = arguments.cpu_cache_tokens};
+  settings.reports_cached_tokens = !arguments.no_prompt_tokens_details;
   if (!arguments.models.empty()) settings.models = arguments.models;
   if (!arguments.kv_events.host.empty()) settings.kv_events = arguments.kv_events;
   if (!arguments.kv_replay.host.empty()) settings.kv_replay = arguments.kv_replay;
@@ -59,6 +61,9 @@ Command emulate_command() {
                                 100'000'000),
                   number_option("--cpu-cache-tokens", "Each replica's CPU tier; 0 for none",
                                 arguments->cpu_cache_tokens, 0, 1'000'000'000),
+                  switch_option("--no-prompt-tokens-details",
+                                "Leave cached tokens out of replies, as vLLM does by default",
+                                arguments->no_prompt_tokens_details),
                   optional_address_option("--kv-events", "Where the first replica publishes KV events over ZeroMQ",
                                           arguments->kv_events),
                   optional_address_option("--kv-replay", "Where the first replica repeats KV events on request",

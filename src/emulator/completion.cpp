@@ -196,6 +196,7 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
                     .model = std::string(options->model),
                     .stream = options->stream,
                     .stream_usage = options->stream_usage,
+                    .reports_cached_tokens = settings.reports_cached_tokens,
                     .job = std::move(job),
                     .output = std::move(output),
                     .sequence = std::move(sequence)};

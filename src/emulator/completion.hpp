@@ -20,6 +20,7 @@ struct Completion {
   std::string model;
   bool stream = false;
   bool stream_usage = false;
+  bool reports_cached_tokens = true;
   sim::Job job;        // fits the cache; has no id yet
   std::string output;  // follows from the prompt; one word a token, each but a chat's first after a space
   Sequence sequence;   // lacks its pages, which are the job's chunks

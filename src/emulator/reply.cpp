@@ -58,9 +58,14 @@ void Reply::append_event(std::string& out, std::string_view choice, bool last) c
 
 std::string Reply::usage(std::uint32_t cached_tokens) const {
   const sim::Job& job = completion_->job;
-  return fmt::format(
-      R"({{"prompt_tokens":{},"total_tokens":{},"completion_tokens":{},"prompt_tokens_details":{{"cached_tokens":{}}}}})",
-      job.prompt_tokens, job.prompt_tokens + job.output_tokens, job.output_tokens, cached_tokens);
+  std::string out = fmt::format(R"({{"prompt_tokens":{},"total_tokens":{},"completion_tokens":{})", job.prompt_tokens,
+                                job.prompt_tokens + job.output_tokens, job.output_tokens);
+  if (completion_->reports_cached_tokens) {
+    out += fmt::format(R"(,"prompt_tokens_details":{{"cached_tokens":{}}})", cached_tokens);
+  } else if (!completion_->stream) {
+    out += R"(,"prompt_tokens_details":null)";
+  }
+  return out + "}";
 }
 
 std::string model_list(const Settings& settings, std::int64_t unix_seconds) {

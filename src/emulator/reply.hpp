@@ -8,7 +8,7 @@
 
 namespace warmroute::emulator {
 
-// Words a completion's answer as vLLM does with --enable-prompt-tokens-details.
+// Words a completion's answer as vLLM does.
 class Reply {
  public:
   // `completion` must outlive the reply. `serial` goes into its id.

@@ -35,6 +35,17 @@ def test_each_replica_has_its_own_cache_and_reports_it():
         assert metrics.total("process_start_time_seconds") == pytest.approx(time.time(), abs=600)
 
 
+def test_with_vllms_default_flags_only_the_metrics_count_hits():
+    with emulator(1, *FAST, "--no-prompt-tokens-details") as fleet:
+        create = client_of(fleet).completions.create
+        request = {"model": "emulated", "prompt": DOCUMENT, "max_tokens": 1}
+        plain = create(**request)
+        *_, last = create(**request, stream=True, stream_options={"include_usage": True})
+        for usage in (plain.usage, last.usage):
+            assert (usage.prompt_tokens, usage.prompt_tokens_details) == (1000, None)
+        assert fleet.metrics(0).total("vllm:prefix_cache_hits_total") == 992
+
+
 def test_a_full_cache_evicts_the_tail_of_the_oldest_prompt():
     with emulator(1, *FAST, "--cache-tokens", 1600) as fleet:
         client = client_of(fleet)
