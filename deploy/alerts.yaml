@@ -70,7 +70,7 @@ groups:
       - alert: WarmrouteCacheTooSmall
         expr: |
           sum by (pool) (rate(warmroute_missed_tokens_total{cause="evicted"}[15m]))
-            / (sum by (pool) (rate(warmroute_prompt_tokens_total[15m])) > 100) > 0.2
+            / (sum by (pool) (rate(warmroute_checked_tokens_total[15m])) > 100) > 0.2
         for: 30m
         labels: {severity: info}
         annotations:
@@ -80,7 +80,7 @@ groups:
       - alert: WarmrouteSpillingForLoad
         expr: |
           sum by (pool) (rate(warmroute_missed_tokens_total{cause="spilled"}[15m]))
-            / (sum by (pool) (rate(warmroute_prompt_tokens_total[15m])) > 100) > 0.2
+            / (sum by (pool) (rate(warmroute_checked_tokens_total[15m])) > 100) > 0.2
         for: 30m
         labels: {severity: info}
         annotations:
@@ -90,7 +90,7 @@ groups:
       - alert: WarmrouteUnexplainedMisses
         expr: |
           sum by (pool) (rate(warmroute_missed_tokens_total{cause="unexplained"}[15m]))
-            / (sum by (pool) (rate(warmroute_prompt_tokens_total[15m])) > 100) > 0.2
+            / (sum by (pool) (rate(warmroute_checked_tokens_total[15m])) > 100) > 0.2
         for: 30m
         labels: {severity: warning}
         annotations:

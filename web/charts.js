@@ -13,7 +13,7 @@ const plots = [
     format: (share) => percent(share, 0),
     max: 1,
     series: [
-      { label: "Delivered, measured", color: "measured", value: ({ measured: m }) => ratio(m.cached_tokens, m.prompt_tokens) },
+      { label: "Delivered, measured", color: "measured", value: ({ measured: m }) => ratio(m.cached_tokens, m.checked_tokens) },
       { label: "Available, estimated", color: "estimated", dash: [7, 4], value: ({ estimated: e }) => ratio(e.available_tokens, e.prompt_tokens) },
       {
         label: "Random, estimated",

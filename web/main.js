@@ -47,7 +47,7 @@ function draw() {
   render(byId("tenants"), status.tenants.length === 0 ? [] : tenants(status.tenants, pools));
   render(byId("prefixes"), prefixes(pools));
   if (!control("pause").checked) render(byId("requests"), requests(recent.filter((request) => isChosen(request.pool))));
-  drawCharts(uncounted ? steps.map((step) => ({ ...step, measured: { ...step.measured, prompt_tokens: 0 } })) : steps);
+  drawCharts(uncounted ? steps.map((step) => ({ ...step, measured: { ...step.measured, checked_tokens: 0 } })) : steps);
 }
 
 /** @param {"live" | "locked" | "offline"} mode */

@@ -12,6 +12,7 @@ const reasons = new Map([
   ["load", "There was no prompt to go by."],
   ["stored", "The replica holds the response or conversation that it names."],
   ["adapter", "The replica has the LoRA adapter on its GPU."],
+  ["loaded", "The replica has the model in memory."],
   ["speculative", "The replica speculates, and was measured to write long replies faster."],
 ]);
 const tones = new Map([["warm", ".good"], ["spill", ".warn"]]);

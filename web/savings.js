@@ -39,18 +39,18 @@ function tile(kind, title, value, unit, note) {
  * @param {Pool[]} pools @param {Warning[]} warnings
  */
 export const lackCachedCounts = (pools, warnings) =>
-  pools.some(({ name, measured }) =>
-    (measured.prompt_tokens > 0 && measured.hit_rate === null) ||
+  pools.some(({ name, measured, estimated }) =>
+    (estimated.prompt_tokens > 0 && measured.hit_rate === null) ||
     warnings.some(({ code, pool }) => code === "no_cached_tokens" && pool === name));
 
-const uncountedNote = "Unknown: engines report no cached tokens";
+const uncountedNote = "Unknown: engines have reported no cached tokens";
 
 /** @param {number} seconds */
 const gpuTime = (seconds) => (seconds < 3600 ? `${compact(seconds)} s` : `${compact(seconds / 3600)} h`);
 
 /** @param {Pool[]} pools @param {boolean} uncounted */
 export function summary(pools, uncounted) {
-  const prompt = sum(pools, (pool) => pool.measured.prompt_tokens);
+  const prompt = sum(pools, (pool) => pool.measured.checked_tokens);
   const cached = sum(pools, (pool) => Math.max(0, pool.measured.cached_tokens - pool.measured.warming_tokens));
   const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 && !uncounted ? compact(sum(pools, value)) : unknown);
   const money = sumIfKnown(pools, (pool) => pool.measured.money_saved_per_day);

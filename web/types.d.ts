@@ -10,6 +10,7 @@ interface Times { count: number; sum_seconds: number; p50_seconds?: Maybe; p99_s
 interface Figures {
   measured: {
     prompt_tokens: number;
+    checked_tokens: number;
     cached_tokens: number;
     warming_tokens: number;
     hit_rate: Maybe;
@@ -84,7 +85,7 @@ interface Step {
   age_seconds: number;
   duration_seconds: number;
   policies: string[];
-  measured: { requests: number; prompt_tokens: number; cached_tokens: number; time_to_first_token: Times };
+  measured: { requests: number; prompt_tokens: number; checked_tokens: number; cached_tokens: number; time_to_first_token: Times };
   estimated: { prompt_tokens: number; available_tokens: number; random_cached_tokens: number };
 }
 

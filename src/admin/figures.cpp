@@ -29,11 +29,10 @@ void add_savings(Json& json, const std::string& kind, double gpu_seconds, const 
 
 Json measured_json(const insight::Measured& measured, const runtime::PoolStatus& pool) {
   Json json{{"prompt_tokens", measured.prompt_tokens},
+            {"checked_tokens", measured.checked_tokens},
             {"cached_tokens", measured.cached_tokens},
             {"warming_tokens", measured.warming_tokens},
-            {"hit_rate", measured.replies_with_cached_count == 0
-                             ? Json()
-                             : or_null(ratio(measured.net_cached_tokens(), measured.prompt_tokens))},
+            {"hit_rate", or_null(ratio(measured.net_cached_tokens(), measured.checked_tokens))},
             {"missed_tokens", misses_json(measured.missed_tokens)}};
   add_savings(json, "saved", measured.net_gpu_seconds_saved(), pool);
   json["time_to_first_token"] = times_json(measured.time_to_first_token);

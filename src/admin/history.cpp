@@ -15,6 +15,7 @@ auto counts_of(const insight::Figures& figures) {
   const auto& [measured, estimated] = figures;
   return std::array{static_cast<double>(measured.duration.count()),
                     static_cast<double>(measured.prompt_tokens),
+                    static_cast<double>(measured.checked_tokens),
                     static_cast<double>(measured.net_cached_tokens()),
                     static_cast<double>(measured.time_to_first_token.count()),
                     measured.time_to_first_token.sum_seconds,
@@ -24,10 +25,12 @@ auto counts_of(const insight::Figures& figures) {
 }
 
 void add_counts(Json& json, const auto& counts) {
-  const auto [requests, prompt, cached, first_tokens, first_token_seconds, believed, available, random] = counts;
+  const auto [requests, prompt, checked, cached, first_tokens, first_token_seconds, believed, available, random] =
+      counts;
   json["measured"] = {
       {"requests", std::llround(requests)},
       {"prompt_tokens", std::llround(prompt)},
+      {"checked_tokens", std::llround(checked)},
       {"cached_tokens", std::llround(cached)},
       {"time_to_first_token", {{"count", std::llround(first_tokens)}, {"sum_seconds", first_token_seconds}}}};
   json["estimated"] = {{"prompt_tokens", std::llround(believed)},

@@ -24,7 +24,7 @@ class History {
   [[nodiscard]] std::optional<std::string> json(std::string_view range_name, const std::string& pool, Time now) const;
 
  private:
-  using Counts = std::array<double, 8>;
+  using Counts = std::array<double, 9>;
 
   struct Work {
     PolicyKind policy = PolicyKind::automatic;

@@ -58,15 +58,20 @@ Labels with(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
-void add_measured(MetricsPage& page, const Labels& labels, const insight::Measured& measured) {
-  page.counter("warmroute_prompt_tokens_total", "Prompt tokens, as replies report them.", labels,
+void add_measured(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
+  const insight::Measured& measured = replica.figures.measured;
+  page.counter("warmroute_prompt_tokens_total", "Prompt tokens, by replies or the engine's counters.", labels,
                measured.prompt_tokens);
-  page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache, as replies report them.", labels,
-               measured.cached_tokens);
+  page.counter("warmroute_checked_tokens_total", "Those of which the engine has told how many were cached.", labels,
+               measured.checked_tokens);
+  // A zero would read as a hit rate of 0%.
+  if (replica.has_counters || measured.checked_tokens > 0 || measured.prompt_tokens == 0) {
+    page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache.", labels, measured.cached_tokens);
+  }
   page.counter("warmroute_output_tokens_total", "Output tokens, as replies report them.", labels,
                measured.output_tokens);
   for (std::size_t cause = 0; cause < insight::miss_causes.size(); ++cause) {
-    page.counter("warmroute_missed_tokens_total", "Prompt tokens less cached ones, by their likely cause.",
+    page.counter("warmroute_missed_tokens_total", "Checked tokens less cached ones, by their likely cause.",
                  with(labels, "cause", insight::miss_causes.at(cause)), measured.missed_tokens.at(cause));
   }
   page.counter("warmroute_gpu_seconds_saved_total",
@@ -122,7 +127,7 @@ void add_replica(MetricsPage& page, const Labels& labels, const runtime::Replica
     page.counter("warmroute_requests_total", "Requests sent to the replica that have ended.",
                  with(with(labels, "route", key.first), "outcome", to_string(key.second)), count);
   }
-  add_measured(page, labels, replica.figures.measured);
+  add_measured(page, labels, replica);
   if (replica.kv_events) add_kv_events(page, labels, *replica.kv_events);
   add_estimated(page, labels, replica.figures.estimated);
   page.gauge("warmroute_estimated_peak_kv_saved_tokens", "The most KV cache that running requests have shared.", labels,

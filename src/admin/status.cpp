@@ -19,6 +19,14 @@ Json capacity_json(const runtime::ReplicaStatus& replica) {
           {"source", replica.capacity_source == core::CapacitySource::reported ? "reported" : "learned"}};
 }
 
+Json engine_json(const engines::Build& build) {
+  if (build.kind == &engines::unknown) return nullptr;
+  const auto [major, minor, patch] = build.release;
+  return {
+      {"kind", build.kind->name},
+      {"version", build.release == engines::Release() ? Json() : Json(fmt::format("{}.{}.{}", major, minor, patch))}};
+}
+
 Json response_cache_json(const std::optional<runtime::ResponseCacheStatus>& cache) {
   if (!cache) return nullptr;
   return {{"hits", cache->hits},
@@ -59,6 +67,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
   const auto prefill_speed = replica.prefill_tokens_per_second;
   return {{"name", replica.backend->name},
           {"url", to_string(replica.backend->url)},
+          {"engine", engine_json(replica.backend->build())},
           {"state", replica.usable    ? "up"
                     : replica.ejected ? "ejected"
                                       : "down"},

@@ -7,7 +7,7 @@
 
 #include "net/loop.hpp"
 #include "runtime/isolation.hpp"
-#include "watch/release_probe.hpp"
+#include "watch/engine_probe.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -18,9 +18,12 @@ net::Task<> ask_about_isolation(const config::Settings* settings, config::Pool p
   const auto listing = co_await prober.get("/v1/models");
   if (watch::is_ok(listing)) {
     auto models = wire::parse_model_list(listing->body);
-    watch::ReleaseProbe release;
-    if (models) co_await release.complete(prober, *models);
-    trouble.set_value(runtime::isolation_trouble(*settings, pool, models ? *models : std::vector<wire::ModelEntry>()));
+    runtime::ReplicaListing replica;
+    if (models) replica.models = std::move(*models);
+    watch::EngineProbe engine;
+    co_await engine.identify(prober, replica.models);
+    replica.build = engine.identity().build;
+    trouble.set_value(runtime::isolation_trouble(*settings, pool, replica));
   } else {
     trouble.set_value(fmt::format("GET /v1/models failed ({}), so it is unknown whether it can isolate tenants",
                                   watch::describe(listing)));

@@ -31,6 +31,7 @@ constexpr auto reasons = std::to_array<std::pair<std::string_view, std::string_v
     {"load", "there was no prompt to go by"},
     {"stored", "it holds the response or conversation that the request names"},
     {"adapter", "it had the LoRA adapter on its GPU"},
+    {"loaded", "it had the model in memory"},
     {"speculative", "it speculates, and was measured to write long replies faster"},
 });
 

@@ -15,6 +15,7 @@
 #include "telemetry/log.hpp"
 #include "watch/discovery/discovery.hpp"
 #include "watch/keep_warm.hpp"
+#include "watch/list_refresh.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/sharing/link.hpp"
 #include "watch/tls_watch.hpp"
@@ -133,6 +134,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   follow_shared_state(parts->link, runtime);
   parts->control.spawn(watch::keep_warm(runtime));
   parts->control.spawn(watch::keep_up(runtime));
+  parts->control.spawn(watch::refresh_lists(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
   parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
   telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at http://{}/",

@@ -19,8 +19,9 @@ struct EngineReport {
   std::optional<double> kv_usage;  // from 0 to 1; counts live requests only, so a full but idle cache reads 0
   std::optional<std::uint64_t> prompt_tokens_total;  // cached ones included
   std::optional<std::uint64_t> cached_tokens_total;
-  std::optional<double> started_at;            // seconds since the Unix epoch; a change means a restart
-  std::optional<std::uint32_t> adapter_slots;  // LoRA adapters that fit on the GPU at once
+  std::optional<std::uint64_t> requests_total;  // that those tokens are of
+  std::optional<double> started_at;             // seconds since the Unix epoch; a change means a restart
+  std::optional<std::uint32_t> adapter_slots;   // LoRA adapters that fit on the GPU at once
   std::vector<std::string> running_adapters{};
 
   bool operator==(const EngineReport&) const = default;

@@ -92,7 +92,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
 
   Replica& replica = fleet_[chosen.id];
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
-  const auto estimated_tokens = static_cast<std::uint32_t>(std::lround(chosen.reach.held_bytes / token_bytes));
+  const auto held_tokens = static_cast<std::uint32_t>(std::lround(chosen.reach.held_bytes / token_bytes));
+  const std::uint32_t estimated_tokens = held_tokens - (held_tokens % replica.learner.page_tokens());
   return {.replica = chosen.id,
           .reason = reason,
           .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens),
@@ -111,6 +112,8 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
   if (replica.adapters.known() && std::ranges::count(replica.models | std::views::drop(1), prompt.model) > 0) {
     replica.adapters.use(prompt.model);
   }
+  const bool must_load = replica.loaded.lacks(prompt.model);  // and its cache went with it
+  replica.loaded.use(prompt.model);
   replica.health.record.sent(now);
   placement.hint_was_new = hints_.note_if_new(prompt.hint, id);
   placement.ticket = decision.ticket;
@@ -118,7 +121,8 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
   placement.prediction = {.prompt_bytes = prompt.size_bytes,
                           .held_bytes = estimated_bytes,
                           .footprint = index_.footprint(id),
-                          .era = replica.learner.era()};
+                          .era = replica.learner.era(),
+                          .may_skip_cache = prompt.may_skip_cache || must_load};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
   placement.charge = replica.load.add(prompt.size_bytes, decision.chosen.reach.held_bytes, prompt.stream, now);
   placement.tab = units_.placed(prompt, decision.chosen, now);
@@ -141,8 +145,11 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& reporte
     if (placement.hint_was_new) hints_.forget(placement.prompt.hint, replica.id);
   }
   note_outcome(placement, outcome, reported.silent, now);
-  index_.release(placement.pin, computed, replica.learner.output_bytes(usage), now);
-  sharing_.ended(placement.ticket, outcome, computed, usage, now);
+  // Warming would send a shorter prefix again and again.
+  const bool kept =
+      computed && (placement.prompt.pinned_to != 0 || replica.learner.fills_a_page(placement.prompt.size_bytes, usage));
+  index_.release(placement.pin, kept, replica.learner.output_bytes(usage), now);
+  sharing_.ended(placement.ticket, outcome, kept, usage, now);
   replica.load.remove(placement.charge, now);
   units_.ended(placement.tab, replica, index_.cache(replica.id).slots(), outcome, usage, now);
 }

@@ -58,6 +58,9 @@ class Router final : private Usher {
   void observe_context(ReplicaId replica, std::uint64_t tokens) { fleet_[replica].health.context.report(tokens); }
   void observe_sleep(ReplicaId replica, bool asleep, Time now);
   void observe_models(ReplicaId replica, std::vector<std::string> models, std::vector<std::string> aliases = {});
+  void observe_loaded(ReplicaId replica, std::optional<std::vector<std::string>> models) {
+    fleet_[replica].loaded.report(std::move(models));
+  }
   // After a change to a replica's feed: if it has lost track or the cache is cleared, so have the estimates.
   void heed_kv_feed(ReplicaId replica);
   KvFeeds& kv_feeds() { return kv_feeds_; }

@@ -22,6 +22,7 @@ enum class Reason : std::uint8_t {
   load,         // there was no prompt to go by
   stored,       // it holds the response or conversation that the request names
   adapter,      // it has the LoRA adapter on its GPU
+  loaded,       // it has the model in memory
   speculative,  // it speculates, and was measured to write faster for it
   random,
   round_robin,
@@ -29,10 +30,20 @@ enum class Reason : std::uint8_t {
   prefix_hash,
 };
 
-inline constexpr std::array<std::string_view, 13> reason_names{
-    "warm",       "cold",    "spill",       "spread", "hint",        "load",
-    "stored",     "adapter", "speculative", "random", "round-robin", "least-outstanding",
-    "prefix-hash"};
+inline constexpr std::array<std::string_view, 14> reason_names{"warm",
+                                                               "cold",
+                                                               "spill",
+                                                               "spread",
+                                                               "hint",
+                                                               "load",
+                                                               "stored",
+                                                               "adapter",
+                                                               "loaded",
+                                                               "speculative",
+                                                               "random",
+                                                               "round-robin",
+                                                               "least-outstanding",
+                                                               "prefix-hash"};
 
 constexpr std::string_view to_string(Reason reason) { return reason_names.at(static_cast<std::size_t>(reason)); }
 

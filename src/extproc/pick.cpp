@@ -15,6 +15,7 @@
 #include "proxy/pool_keys.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/replica_check.hpp"
+#include "proxy/stale_lists.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::extproc {
@@ -39,7 +40,8 @@ net::Task<> Pick::run() {
   bool going = co_await read();
   going = going && screen();
   if (going && proxy::has_coded_body(request_)) going = co_await proxy::decode_body(request_);
-  going = going && proxy::screen_for_tenant(request_) && admit();
+  going = going && proxy::screen_for_tenant(request_) && read_prompt();
+  if (going) going = co_await admit();
   if (going) going = co_await find_destination();
   if (going && proxy::any_crash_suspects(request_)) going = co_await proxy::clear_of_crashes(request_);
   if (going) co_await forward();
@@ -82,17 +84,26 @@ bool Pick::screen() {
   return !refusal || request_.fail(*refusal);
 }
 
-bool Pick::admit() {
+bool Pick::read_prompt() {
   request_.read_prompt();
   blocks_ = request_.prompt.blocks;
   if (blocks_.empty() && request_.call->route().generates()) request_.worker.runtime().count_unreadable();
   request_.record.phase = telemetry::Phase::admit;
   if (const auto refusal = refuse_proxy_only(request_.prompt.model, request_.settings()))
     return request_.fail(*refusal);
-  if (!proxy::within_cap(request_)) return false;
+  return proxy::within_cap(request_);
+}
+
+net::Task<bool> Pick::admit() {
   pool_ = choose_pool();
+  if (pool_ == nullptr) {
+    const bool found = co_await proxy::look_for_model(request_);
+    if (!found) co_return false;
+    blocks_ = request_.prompt.blocks;
+    pool_ = choose_pool();
+  }
   if (request_.prompt.pinned_to != 0) blocks_.clear();
-  return pool_ != nullptr && admission_.admit(*pool_);
+  co_return pool_ != nullptr&& admission_.admit(*pool_);
 }
 
 // The first of the model's pools that has a replica in the subset.

@@ -27,7 +27,8 @@ class Pick : public boost::intrusive::list_base_hook<boost::intrusive::link_mode
   net::Task<bool> read();
   bool refuse_unread(net::Fault fault);
   bool screen();
-  bool admit();
+  bool read_prompt();
+  net::Task<bool> admit();
   runtime::Pool* choose_pool();
   net::Task<std::optional<net::Fault>> resolve_destination();
   net::Task<bool> find_destination();

@@ -15,16 +15,18 @@ constexpr double recovered_error = 0.15;
 
 }  // namespace
 
-std::optional<Warning> Accuracy::note(const Outlook& outlook, double prompt_tokens, const Usage& usage) {
-  if (auto warning = note_silence(outlook.held_there * prompt_tokens, usage)) return warning;
+std::optional<Warning> Accuracy::note(const Outlook& outlook, double prompt_tokens, const Usage& usage,
+                                      double page_tokens) {
   if (!usage.cached_tokens || !outlook.read || prompt_tokens < telling_tokens_min) return std::nullopt;
-  if (auto warning = note_hit(outlook.seen * prompt_tokens, *usage.cached_tokens)) return warning;
-  return note_error(std::min(1.0, std::abs(outlook.held_there - (*usage.cached_tokens / prompt_tokens))));
+  if (auto warning = note_hit((outlook.seen * prompt_tokens) - (page_tokens - 1), *usage.cached_tokens)) return warning;
+  const double shortfall = (outlook.held_there * prompt_tokens) - *usage.cached_tokens;
+  const double error = shortfall > 0 ? std::max(0.0, shortfall - (page_tokens - 1)) : -shortfall;
+  return note_error(std::min(1.0, error / prompt_tokens));
 }
 
-std::optional<Warning> Accuracy::note_silence(double expected_tokens, const Usage& usage) {
+std::optional<Warning> Accuracy::note_silence(double expected_tokens, const Usage& usage, bool has_counters) {
   constexpr std::string_view code = "no_cached_tokens";
-  if (usage.cached_tokens) {
+  if (usage.cached_tokens || has_counters) {
     if (std::exchange(silent_replies_, 0) < silent_replies_max) return std::nullopt;
     return Warning{code, ""};
   }
@@ -33,7 +35,7 @@ std::optional<Warning> Accuracy::note_silence(double expected_tokens, const Usag
   if (usage.prompt_tokens) {
     return Warning{code,
                    "replies have no cached-token count, so hits cannot be checked; start vLLM with "
-                   "--enable-prompt-tokens-details, or SGLang with --enable-cache-report"};
+                   "--enable-prompt-tokens-details, or SGLang with --enable-metrics or --enable-cache-report"};
   }
   return Warning{code,
                  "replies have no usage, so hits cannot be checked; set ask_for_usage on the pool "

@@ -18,11 +18,11 @@ struct Warning {
 // Notices when one replica's replies stop bearing out our predictions, or stop saying.
 class Accuracy {
  public:
-  // Returns a warning when it changes.
-  std::optional<Warning> note(const Outlook& outlook, double prompt_tokens, const Usage& usage);
+  // Each returns a warning when it changes. With `has_counters`, a reply's silence costs nothing.
+  std::optional<Warning> note_silence(double expected_tokens, const Usage& usage, bool has_counters);
+  std::optional<Warning> note(const Outlook& outlook, double prompt_tokens, const Usage& usage, double page_tokens);
 
  private:
-  std::optional<Warning> note_silence(double expected_tokens, const Usage& usage);
   std::optional<Warning> note_hit(double available_tokens, std::uint32_t cached_tokens);
   std::optional<Warning> note_error(double share);
 

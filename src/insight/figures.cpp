@@ -5,19 +5,19 @@
 namespace warmroute::insight {
 namespace {
 
-// Pages, templates and uneven tokens blur a prediction this much.
-constexpr double blur_tokens = 32;
 constexpr double blur_share = 0.03;
 
 }  // namespace
 
-Misses attribute(const Outlook& outlook, std::uint32_t prompt_tokens, std::uint32_t cached_tokens) {
+Misses attribute(const Outlook& outlook, std::uint64_t prompt_tokens, std::uint64_t cached_tokens, double page_tokens) {
   const std::uint64_t cached = std::min(cached_tokens, prompt_tokens);
   if (!outlook.read) return {0, 0, 0, prompt_tokens - cached};
-  const double shortfall = (outlook.held_there * prompt_tokens) - static_cast<double>(cached);
-  const bool blurred = shortfall > 0 && shortfall <= blur_tokens + (blur_share * static_cast<double>(cached));
+  const auto all = static_cast<double>(prompt_tokens);
+  const double shortfall = (outlook.held_there * all) - static_cast<double>(cached);
+  const bool blurred =
+      shortfall > 0 && shortfall <= std::max(blur_tokens, page_tokens) + (blur_share * static_cast<double>(cached));
   const auto tokens = [&](double share) {
-    const double believed = (share * prompt_tokens) - (blurred ? shortfall : 0);
+    const double believed = (share * all) - (blurred ? shortfall : 0);
     return std::clamp<std::uint64_t>(static_cast<std::uint64_t>(std::max(0L, std::lround(believed))), cached,
                                      prompt_tokens);
   };
@@ -31,9 +31,9 @@ void Figures::operator+=(const Figures& other) {
   const auto add_each = [](auto& sums, const auto& more) {
     std::ranges::transform(sums, more, sums.begin(), std::plus());
   };
-  for (const auto count : {&Measured::prompt_tokens, &Measured::cached_tokens, &Measured::output_tokens,
-                           &Measured::replies_with_cached_count, &Measured::warming_requests,
-                           &Measured::warming_failures, &Measured::warming_tokens}) {
+  for (const auto count :
+       {&Measured::prompt_tokens, &Measured::cached_tokens, &Measured::output_tokens, &Measured::checked_tokens,
+        &Measured::warming_requests, &Measured::warming_failures, &Measured::warming_tokens}) {
     measured.*count += other.measured.*count;
   }
   add_each(measured.missed_tokens, other.measured.missed_tokens);

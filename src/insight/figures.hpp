@@ -13,6 +13,9 @@ namespace warmroute::insight {
 inline constexpr std::array<std::string_view, 4> miss_causes{"new", "evicted", "spilled", "unexplained"};
 inline constexpr std::array cache_scales{0.5, 1.0, 2.0, 4.0};
 
+// Templates and uneven tokens blur a prediction this much.
+inline constexpr double blur_tokens = 32;
+
 using Misses = std::array<std::uint64_t, miss_causes.size()>;
 using ByScale = std::array<double, cache_scales.size()>;
 
@@ -27,15 +30,15 @@ struct Outlook {
   bool read = true;         // false if the engine's prompt is unknown to us
 };
 
-// Splits what the engine did not find, so that the parts add up.
-Misses attribute(const Outlook& outlook, std::uint32_t prompt_tokens, std::uint32_t cached_tokens);
+// Splits what the engine did not find, so that the parts add up. Up to `page_tokens` may be lost to whole pages.
+Misses attribute(const Outlook& outlook, std::uint64_t prompt_tokens, std::uint64_t cached_tokens, double page_tokens);
 
 // Sums of what engines have reported, and of times that we took.
 struct Measured {
   std::uint64_t prompt_tokens = 0;
+  std::uint64_t checked_tokens = 0;  // of those, the ones of which the engine has told how many were cached
   std::uint64_t cached_tokens = 0;
   std::uint64_t output_tokens = 0;
-  std::uint64_t replies_with_cached_count = 0;
   Misses missed_tokens{};
   double gpu_seconds_saved = 0;
   std::uint64_t warming_requests = 0;

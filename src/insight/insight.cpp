@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_map.hpp>
+#include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "base/plausible_usage.hpp"
@@ -15,6 +17,12 @@ void identify(Entry& entry, const Account& account) {
   entry.route = account.route;
 }
 
+double page_tokens_of(const core::Router& router, core::ReplicaId replica) {
+  return router.fleet()[replica].learner.page_tokens();
+}
+
+std::uint64_t rounded(double tokens) { return static_cast<std::uint64_t>(std::llround(std::max(tokens, 0.0))); }
+
 }  // namespace
 
 struct Insight::Open {
@@ -23,6 +31,7 @@ struct Insight::Open {
   UsageBounds bounds{};
   bool has_prefix = false;
   bool token_ids = false;
+  bool may_skip_cache = false;
   Outlook outlook;
   SharedPrefixes prefixes{};
   Time placed_at;  // first
@@ -73,6 +82,7 @@ void Insight::placed(const core::Decision& decision) {
     open.bounds = usage_bounds(prompt);
     open.has_prefix = !prompt.blocks.empty();
     open.token_ids = prompt.token_ids;
+    open.may_skip_cache = prompt.may_skip_cache;
     open.placed_at = decision.situation.now;
     outlook.read = open.has_prefix || prompt.sized;
     if (open.has_prefix) open.prefixes = hidden_->what_if.play(prompt, outlook, open.placed_at);
@@ -110,19 +120,15 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
 
   const Usage usage = plausible(reported, open.bounds, now - open.placed_at);
   const bool served = outcome == core::Outcome::served;
-  const Misses misses = attribute(open.outlook, usage.prompt_tokens.value_or(0), usage.cached_tokens.value_or(0));
-  // SGLang leaves the count out on a miss.
   Usage counted = usage;
-  auto& replies_with_count = replicas_[open.replica].figures.measured.replies_with_cached_count;
-  if (usage.cached_tokens) ++replies_with_count;
-  if (usage.prompt_tokens && replies_with_count > 0) counted.cached_tokens = usage.cached_tokens.value_or(0);
-  count_tokens(open, counted, misses);
+  counted.cached_tokens = cached_tokens_of(open, account.route, usage);
+  replicas_[open.replica].figures.measured.output_tokens += usage.output_tokens.value_or(0);
   count_times(open, account, served, usage, now);
   if (Entry* entry = journal_.find(ticket)) {
     identify(*entry, account);
     entry->outcome = outcome;
     entry->usage = usage;
-    entry->missed_tokens = misses;
+    entry->missed_tokens = misses_of(open, counted);
     entry->duration = now - account.read_at;
   }
 
@@ -131,10 +137,18 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
   const double token_bytes =
       open.token_ids ? nominal_bytes_per_token : router_.fleet()[open.replica].learner.bytes_per_token();
   const double prompt_tokens = usage.prompt_tokens ? *usage.prompt_tokens : open.prompt_bytes / token_bytes;
+  count_tokens(open, account.route, prompt_tokens, counted);
   count_beliefs(open, prompt_tokens, counted, now);
   if (!served || !open.has_prefix) return std::nullopt;
   hidden_->what_if.note_output(usage.output_tokens.value_or(usage.output_events) * token_bytes);
-  return replicas_[open.replica].accuracy.note(open.outlook, prompt_tokens, usage);
+  Replica& replica = replicas_[open.replica];
+  if (auto warning = replica.accuracy.note_silence(open.outlook.held_there * prompt_tokens, usage,
+                                                   replica.counters.has_counters())) {
+    return warning;
+  }
+  return open.may_skip_cache
+             ? std::nullopt
+             : replica.accuracy.note(open.outlook, prompt_tokens, usage, page_tokens_of(router_, open.replica));
 }
 
 void Insight::count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens) {
@@ -142,24 +156,82 @@ void Insight::count_warming(core::ReplicaId replica, bool served, std::uint32_t 
   ++measured.warming_requests;
   if (!served) ++measured.warming_failures;
   measured.warming_tokens += computed_tokens;
+  if (served) replicas_[replica].counters.note_counted(computed_tokens, 0);
   if (const auto speed = prefill_tokens_per_second(router_.fleet()[replica])) {
     measured.warming_gpu_seconds += gpus_per_replica_ * computed_tokens / *speed;
   }
 }
 
-void Insight::count_tokens(const Open& open, const Usage& usage, const Misses& misses) {
-  auto& [measured, estimated] = replicas_[open.replica].figures;
-  const std::uint32_t prompt_tokens = usage.prompt_tokens.value_or(0);
-  const std::uint32_t cached_tokens = std::min(usage.cached_tokens.value_or(0), prompt_tokens);
-  measured.prompt_tokens += prompt_tokens;
+void Insight::observe(core::ReplicaId replica, const EngineReport& report, Time now) {
+  const core::Replica& engine = router_.fleet()[replica];
+  const CounterShare::Moment moment{
+      .running_tokens = static_cast<double>(engine.load.running_bytes()) / engine.learner.bytes_per_token(),
+      .shared = engine.load.shared_with_others(now)};
+  if (const auto claim = replicas_[replica].counters.read(report, moment)) count_claim(replica, *claim);
+}
+
+// SGLang leaves the count out on a miss. Without counters, that is known once a reply on the same route has had one.
+std::optional<std::uint32_t> Insight::cached_tokens_of(const Open& open, std::string_view route, const Usage& usage) {
+  Replica& replica = replicas_[open.replica];
+  if (!usage.prompt_tokens) return std::nullopt;
+  if (replica.counters.has_counters()) return usage.cached_tokens;
+  RouteCounts& counts = replica.routes[route];
+  if (usage.cached_tokens && !std::exchange(counts.has_had_any, true) && counts.before_first.tokens() > 0) {
+    count_claim(open.replica, {.part = counts.before_first, .prompt_tokens = counts.before_first.tokens()});
+    replica.counters.drop_uncounted();
+  }
+  return counts.has_had_any ? std::optional(usage.cached_tokens.value_or(0)) : std::nullopt;
+}
+
+Misses Insight::misses_of(const Open& open, const Usage& usage) const {
+  if (!usage.prompt_tokens || !usage.cached_tokens) return {};
+  return attribute(open.outlook, *usage.prompt_tokens, *usage.cached_tokens, page_tokens_of(router_, open.replica));
+}
+
+void Insight::count_tokens(const Open& open, std::string_view route, double prompt_tokens, const Usage& usage) {
+  Replica& replica = replicas_[open.replica];
+  const Outlook& outlook = open.outlook;
+  replica.figures.measured.prompt_tokens += usage.prompt_tokens.value_or(0);
+  if (const auto cached = usage.cached_tokens) {
+    replica.counters.note_counted(prompt_tokens, *cached);
+    // Of a prompt that we could not read, we claim no gain.
+    count_hits(open.replica, *cached, misses_of(open, usage),
+               open.has_prefix ? outlook.under_random * prompt_tokens : *cached);
+    return;
+  }
+  const Uncounted request{.requests = 1,
+                          .told_tokens = usage.prompt_tokens ? prompt_tokens : 0,
+                          .guessed_tokens = usage.prompt_tokens ? 0 : prompt_tokens,
+                          .seen = outlook.seen * prompt_tokens,
+                          .held_anywhere = outlook.held_anywhere * prompt_tokens,
+                          .held_there = outlook.held_there * prompt_tokens,
+                          .under_random = outlook.under_random * prompt_tokens,
+                          .unread = open.has_prefix ? 0 : prompt_tokens};
+  replica.counters.note_uncounted(request);
+  if (usage.prompt_tokens && !replica.counters.has_counters()) replica.routes[route].before_first.add(request);
+}
+
+void Insight::count_claim(core::ReplicaId replica, const CounterShare::Claim& claim) {
+  const Uncounted& part = claim.part;
+  const double all = part.tokens();
+  const Outlook outlook{
+      .seen = part.seen / all, .held_anywhere = part.held_anywhere / all, .held_there = part.held_there / all};
+  const double page_tokens = part.requests * std::max(page_tokens_of(router_, replica), blur_tokens);
+  const std::uint64_t cached_tokens = rounded(claim.cached_tokens);
+  replicas_[replica].figures.measured.prompt_tokens += rounded(claim.prompt_tokens - part.told_tokens);
+  count_hits(replica, cached_tokens, attribute(outlook, rounded(claim.prompt_tokens), cached_tokens, page_tokens),
+             ((part.under_random * claim.prompt_tokens) + (part.unread * claim.cached_tokens)) / all);
+}
+
+void Insight::count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, const Misses& misses,
+                         double random_tokens) {
+  auto& [measured, estimated] = replicas_[replica].figures;
+  measured.checked_tokens += std::reduce(misses.begin(), misses.end(), cached_tokens);
   measured.cached_tokens += cached_tokens;
-  measured.output_tokens += usage.output_tokens.value_or(0);
   std::ranges::transform(measured.missed_tokens, misses, measured.missed_tokens.begin(), std::plus());
-  const auto speed = prefill_tokens_per_second(router_.fleet()[open.replica]);
-  if (!speed || !usage.cached_tokens) return;
-  measured.gpu_seconds_saved += gpus_per_replica_ * cached_tokens / *speed;
-  // Of a prompt that we could not read, we claim no gain.
-  const double random_tokens = open.has_prefix ? open.outlook.under_random * prompt_tokens : cached_tokens;
+  const auto speed = prefill_tokens_per_second(router_.fleet()[replica]);
+  if (!speed) return;
+  measured.gpu_seconds_saved += gpus_per_replica_ * static_cast<double>(cached_tokens) / *speed;
   estimated.random_gpu_seconds_saved += gpus_per_replica_ * random_tokens / *speed;
 }
 

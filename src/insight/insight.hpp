@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -7,6 +8,7 @@
 
 #include "core/router.hpp"
 #include "insight/accuracy.hpp"
+#include "insight/counter_share.hpp"
 #include "insight/figures.hpp"
 #include "insight/journal.hpp"
 #include "insight/top_prefixes.hpp"
@@ -40,10 +42,13 @@ class Insight final : public core::Observer {
   std::optional<Warning> finish(core::Ticket ticket, const Account& account, core::Outcome outcome,
                                 const Usage& reported, Time now);
 
+  // After the Router has been told. It shows the hits that replies did not.
+  void observe(core::ReplicaId replica, const EngineReport& report, Time now);
   // Warming requests are seen in no other way.
   void count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens);
 
   [[nodiscard]] const Figures& figures(core::ReplicaId replica) const { return replicas_[replica].figures; }
+  [[nodiscard]] bool has_counters(core::ReplicaId replica) const { return replicas_[replica].counters.has_counters(); }
   [[nodiscard]] Figures total() const;
   [[nodiscard]] const TopPrefixes& prefixes() const { return prefixes_; }
   [[nodiscard]] const Journal& journal() const { return journal_; }
@@ -51,12 +56,24 @@ class Insight final : public core::Observer {
  private:
   struct Open;
   struct Hidden;
+  // Engines give counts on some routes and not on others.
+  struct RouteCounts {
+    bool has_had_any = false;
+    Uncounted before_first;
+  };
+
   struct Replica {
     Figures figures;
     Accuracy accuracy;
+    CounterShare counters;
+    std::map<std::string_view, RouteCounts> routes;
   };
 
-  void count_tokens(const Open& open, const Usage& usage, const Misses& misses);
+  std::optional<std::uint32_t> cached_tokens_of(const Open& open, std::string_view route, const Usage& usage);
+  void count_tokens(const Open& open, std::string_view route, double prompt_tokens, const Usage& usage);
+  void count_claim(core::ReplicaId replica, const CounterShare::Claim& claim);
+  void count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, const Misses& misses, double random_tokens);
+  [[nodiscard]] Misses misses_of(const Open& open, const Usage& usage) const;
   void count_beliefs(const Open& open, double prompt_tokens, const Usage& usage, Time now);
   void count_times(const Open& open, const Account& account, bool served, const Usage& usage, Time now);
 

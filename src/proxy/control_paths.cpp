@@ -1,45 +1,16 @@
 #include "proxy/control_paths.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 
 #include "base/percent.hpp"
+#include "engines/kind.hpp"
 #include "proxy/apis/apis.hpp"
 
 // Servers differ in how they resolve a path, so only one that needs no resolving is known.
 
 namespace warmroute::proxy {
 namespace {
-
-// clang-format off
-// Of vLLM, SGLang, llama.cpp and Ollama, each with or without /v1. "*" is one name. docs/security.md lists them too.
-constexpr auto posted_paths = std::to_array<std::string_view>({
-    "/actions/generations", "/api/chat", "/api/embed", "/api/embeddings", "/api/generate", "/api/show",
-    "/apply-template", "/audio/speech", "/audio/transcriptions", "/audio/translations", "/chat/completions",
-    "/chat/completions/batch", "/chat/completions/derender", "/chat/completions/input_tokens",
-    "/chat/completions/render", "/classify", "/cohere/v2/chat", "/cohere/v2/chat/render", "/completion", "/completions",
-    "/completions/derender", "/completions/render", "/conversations", "/conversations/*", "/conversations/*/items",
-    "/decisions", "/detokenize", "/embedding", "/embeddings", "/encode", "/generate", "/generative_scoring",
-    "/images/edits", "/images/generations", "/inference/v1/generate", "/infill", "/invocations", "/meshes", "/messages",
-    "/messages/count_tokens", "/messages/render", "/parse_function_call", "/ping", "/pooling", "/rerank", "/reranking",
-    "/responses", "/responses/*/cancel", "/responses/compact", "/responses/input_tokens", "/responses/render", "/score",
-    "/separate_reasoning", "/systemone", "/tokenize", "/v2/embed", "/v2/rerank", "/vertex_generate", "/videos"});
-
-// SGLang takes these either way.
-constexpr auto put_paths = std::to_array<std::string_view>({
-    "/classify", "/encode", "/generate", "/rerank"});
-
-// Lists of stored things are missing, since they would show other users' ids.
-constexpr auto read_paths = std::to_array<std::string_view>({
-    "", "/actions/metadata", "/api/ps", "/api/tags", "/api/version", "/conversations/*", "/conversations/*/items",
-    "/conversations/*/items/*", "/get_model_info", "/health", "/health_generate", "/images/*/content", "/meshes/*",
-    "/meshes/*/content", "/model_info", "/models", "/models/*", "/models/*/*", "/ping", "/ready", "/readyz",
-    "/responses/*", "/responses/*/input_items", "/tokenizer_info", "/version", "/videos/*", "/videos/*/content"});
-
-constexpr auto deleted_paths = std::to_array<std::string_view>({
-    "/conversations/*", "/conversations/*/items/*", "/meshes/*", "/responses/*", "/videos/*"});
-// clang-format on
 
 // Decoded, it cannot lead out of its folder.
 bool is_plain_name(std::string_view segment) {
@@ -63,20 +34,25 @@ bool fits_pattern(std::string_view path, std::string_view pattern) {
   return path == pattern;
 }
 
+bool has_route(const engines::Routes& known, std::string_view method, std::string_view path) {
+  const auto is_in = [path](engines::Paths patterns) {
+    return std::ranges::any_of(patterns, [path](std::string_view pattern) { return fits_pattern(path, pattern); });
+  };
+  if (method == "POST") return is_in(known.posted);
+  if (method == "GET" || method == "HEAD") return is_in(known.read);
+  if (method == "PUT") return is_in(known.put);
+  if (method == "DELETE") return is_in(known.deleted);
+  return method == "OPTIONS" && (is_in(known.posted) || is_in(known.read));
+}
+
 }  // namespace
 
 bool is_known_route(const net::Head& request) {
   const std::string_view path = bare_path(request);
   const std::string_view method = request.method;
   if (method == "POST" && path == "/chat/completions") return true;  // most are
-  const auto is_in = [path](std::span<const std::string_view> patterns) {
-    return std::ranges::any_of(patterns, [path](std::string_view pattern) { return fits_pattern(path, pattern); });
-  };
-  if (method == "POST") return is_in(posted_paths);
-  if (method == "GET" || method == "HEAD") return is_in(read_paths);
-  if (method == "PUT") return is_in(put_paths);
-  if (method == "DELETE") return is_in(deleted_paths);
-  return method == "OPTIONS" && (is_in(posted_paths) || is_in(read_paths));
+  const auto is_of_kind = [&](const engines::Kind* kind) { return has_route(kind->routes, method, path); };
+  return has_route(engines::common_routes, method, path) || std::ranges::any_of(engines::kinds(), is_of_kind);
 }
 
 // Only a plainly written path is sure to stay below an allowed one.

@@ -8,6 +8,7 @@
 #include "proxy/pool_keys.hpp"
 #include "proxy/repeats/follower.hpp"
 #include "proxy/routers/model_choice.hpp"
+#include "proxy/stale_lists.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::proxy {
@@ -63,6 +64,10 @@ void Exchange::fingerprint() {
 
 net::Task<> Exchange::ask_model() {
   runtime::Pool* pool = admission_.choose_pool();
+  if (pool == nullptr) {
+    const bool found = co_await look_for_model(request_);
+    if (found) pool = admission_.choose_pool();
+  }
   if (pool == nullptr) co_return;
   if (const auto follower = Follower::join(request_, *pool)) {
     co_await follower->follow();

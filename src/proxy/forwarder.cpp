@@ -9,6 +9,7 @@
 #include "proxy/pool_keys.hpp"
 #include "proxy/problems.hpp"
 #include "proxy/replica_check.hpp"
+#include "proxy/stale_lists.hpp"
 #include "proxy/tenants/steps.hpp"
 
 namespace warmroute::proxy {
@@ -78,7 +79,9 @@ net::Task<bool> Forwarder::connect() {
       if (!recover(*miss)) co_return false;
       continue;
     }
-    const Outcome outcome = core::outcome_of({.status = upstream_->reply().head().status});
+    const unsigned status = upstream_->reply().head().status;
+    if (may_have_dropped_model(request_, status)) co_await await_fresh_lists(request_);
+    const Outcome outcome = core::outcome_of({.status = status});
     if (outcome == Outcome::served || !move_past_reply(outcome)) co_return true;
   }
 }

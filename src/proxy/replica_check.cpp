@@ -27,10 +27,9 @@ bool may_have_changed(const Request& request) {
   if (request.prompt.model.empty() || request.lease->backend()->is_container) return false;
   if (Clock::now() < request.worker.confirmed_until(request.lease->backend())) return false;
   const runtime::ListedReplica* known = as_listed(request);
-  // These two take far longer to start than a probe takes to find them down. A replica that is down is tried only
+  // Some kinds take far longer to start than a probe takes to find them down. A replica that is down is tried only
   // when all are.
-  const bool starts_slowly =
-      known != nullptr && (known->build.engine == wire::Engine::vllm || known->build.engine == wire::Engine::sglang);
+  const bool starts_slowly = known != nullptr && known->build.kind->starts_slowly;
   if (starts_slowly && request.lease->pool().any_usable(request.prompt.model)) return false;
   return !is_the_probed_process(request);
 }
@@ -50,7 +49,7 @@ net::Task<bool> still_serves(const Request& request) {
   auto models = wire::parse_model_list(reply->body);
   const runtime::ListedReplica now({.models = models ? std::move(*models) : std::vector<wire::ModelEntry>()});
   const runtime::ListedReplica* known = as_listed(request);
-  if (known == nullptr ? now.names.empty() : known->names == now.names && known->build.engine == now.build.engine) {
+  if (known == nullptr ? now.names.empty() : known->names == now.names && known->owner == now.owner) {
     confirm_for(quickest_restart);
     co_return true;
   }
@@ -58,7 +57,7 @@ net::Task<bool> still_serves(const Request& request) {
 
   const std::string& model = request.prompt.model;
   // Isolation was arranged for the engine that was known.
-  if (request.tenant != nullptr && known != nullptr && known->build.engine != now.build.engine) co_return false;
+  if (request.tenant != nullptr && known != nullptr && known->owner != now.owner) co_return false;
   if (now.lists(model)) co_return true;
   if (known != nullptr) co_return !known->lists(model) && known->names.front() == now.names.front();
   // It has joined since the request began, or has come up since its last probe.

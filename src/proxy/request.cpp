@@ -52,6 +52,14 @@ void Request::derive_from(const Request& outer, net::Body its_body) {
   call = call_of(*this);
 }
 
+void Request::begin_again(std::shared_ptr<const runtime::Snapshot> latest) {
+  problem = nullptr;
+  error_code.clear();
+  const auto earlier = std::exchange(snapshot, std::move(latest));  // the old call refers to it
+  call = call_of(*this);
+  read_prompt();
+}
+
 void Request::read_prompt() {
   prompt = call->fingerprint(worker.reader(), bytes());
   close_unguarded_pools(*this);

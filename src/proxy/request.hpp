@@ -33,6 +33,8 @@ struct Request {
   void make_call();
   // For a call that the gateway makes on behalf of `outer`, in place of reading one.
   void derive_from(const Request& outer, net::Body its_body);
+  // After a failure to find its model, with a newer directory under the same settings.
+  void begin_again(std::shared_ptr<const runtime::Snapshot> latest);
   // Again after each change of model.
   void read_prompt();
   void drop_blocks() { prompt.blocks = std::vector<Block>(); }

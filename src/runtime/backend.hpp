@@ -10,6 +10,7 @@
 #include "base/address.hpp"
 #include "base/hash.hpp"
 #include "core/types.hpp"
+#include "engines/kind.hpp"
 #include "net/tls_context.hpp"
 #include "net/witness.hpp"
 #include "runtime/private_list.hpp"
@@ -62,7 +63,7 @@ struct Backend {
   core::ReplicaId id = 0;
   std::shared_ptr<net::TlsContext> tls;  // null for http://
   Finding is_container{};                // it has only /invocations and /ping
-  Finding is_vllm{};
+  Latest<engines::Identity> engine{};
   Finding is_asleep{};
   std::optional<std::uint32_t> rank{};  // where the server has several data-parallel ranks
   std::string kv_events{};              // tcp://HOST:PORT or empty, as is the next
@@ -79,6 +80,10 @@ struct Backend {
 
   [[nodiscard]] std::string identity() const {
     return to_string(url) + (rank ? "#" + std::to_string(*rank) : "") + (pod_uid.empty() ? "" : "@" + pod_uid);
+  }
+  [[nodiscard]] engines::Build build() const {
+    const auto known = engine.get();
+    return known ? known->build : engines::Build();
   }
   // The same as its core::Replica's.
   [[nodiscard]] Hash key() const { return hash_bytes(identity()); }

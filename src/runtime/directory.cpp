@@ -13,7 +13,9 @@ constexpr std::size_t remembered_names_max = 16'384;
 }  // namespace
 
 ListedReplica::ListedReplica(const ReplicaListing& listing) : key(listing.key) {
-  if (!listing.models.empty()) build = listing.models.front().build;
+  if (listing.models.empty()) return;
+  build = listing.build;
+  owner = listing.models.front().owner;
   for (const wire::ModelEntry& model : listing.models) {
     names.push_back(model.id);
     names.insert(names.end(), model.aliases.begin(), model.aliases.end());

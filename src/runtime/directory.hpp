@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/hash.hpp"
+#include "engines/kind.hpp"
 #include "runtime/unlisted_names.hpp"
 #include "wire/model_list.hpp"
 
@@ -20,6 +21,7 @@ class Pool;
 struct ReplicaListing {
   Hash key = 0;
   std::vector<wire::ModelEntry> models;  // empty until it has listed any
+  engines::Build build{};
 };
 
 // What a replica's list says of it.
@@ -29,7 +31,8 @@ struct ListedReplica {
   [[nodiscard]] bool lists(std::string_view model) const;
 
   Hash key;
-  wire::EngineBuild build;
+  engines::Build build;
+  std::string owner;
   std::vector<std::string> names;  // the first answers requests that name no model
 };
 
@@ -56,7 +59,7 @@ class Directory {
 
   [[nodiscard]] std::span<const ListedReplica> replicas_of(const Pool& pool) const;
   // Of the replicas that have listed models.
-  [[nodiscard]] const std::set<wire::EngineBuild>& builds_of(const Pool& pool) const { return entry_of(pool).builds; }
+  [[nodiscard]] const std::set<engines::Build>& builds_of(const Pool& pool) const { return entry_of(pool).builds; }
   [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
   [[nodiscard]] bool lists_any(const Pool& pool) const;
   // A pool that lists nothing serves the model of its own name.
@@ -82,7 +85,7 @@ class Directory {
   };
   struct Entry {
     std::vector<ListedReplica> replicas;
-    std::set<wire::EngineBuild> builds;
+    std::set<engines::Build> builds;
     Census census;
   };
 

@@ -5,19 +5,12 @@
 #include <algorithm>
 
 namespace warmroute::runtime {
-namespace {
 
-using wire::Engine;
-
-// The releases whose source has been seen to pass the salt on.
-struct SaltedSince {
-  wire::Release oldest_routes;
-  wire::Release known_routes;
-};
-constexpr SaltedSince vllm_salted_since{.oldest_routes = {0, 11, 0}, .known_routes = {0, 27, 0}};
-constexpr SaltedSince sglang_salted_since{.oldest_routes = {0, 5, 6}, .known_routes = {1, 0, 0}};
-
-}  // namespace
+std::string upgrade_advice(const engines::Kind& kind) {
+  const engines::Release& since = kind.isolation.salts_all_since;
+  return fmt::format("Use {} {}.{} or later, and let the gateway reach its {}", kind.title, since[0], since[1],
+                     kind.release_paths.front());
+}
 
 bool separates_caches(const config::Settings& settings) {
   return std::ranges::any_of(settings.tenants, [&](const config::Tenant& tenant) {
@@ -41,30 +34,32 @@ bool must_isolate(const config::Settings& settings, const config::Pool& pool, co
   return false;
 }
 
-Salting salting_of(const config::Pool& pool, const wire::EngineBuild& build) {
-  if (!pool.send_cache_salt || build.engine == Engine::llama_cpp) return Salting::nowhere;
+Salting salting_of(const config::Pool& pool, const engines::Build& build) {
+  const engines::Isolation& isolation = build.kind->isolation;
+  if (!pool.send_cache_salt || !isolation.uncached_paths.empty()) return Salting::nowhere;
   if (pool.tenant_isolation == config::TenantIsolation::salt) return Salting::known_routes;
-  if (build.engine == Engine::unknown) return Salting::nowhere;
-  const SaltedSince& since = build.engine == Engine::vllm ? vllm_salted_since : sglang_salted_since;
-  if (build.release >= since.known_routes) return Salting::known_routes;
-  return build.release >= since.oldest_routes || build.release == wire::Release() ? Salting::oldest_routes
-                                                                                  : Salting::nowhere;
+  if (isolation.salted_paths.empty()) return Salting::nowhere;
+  if (build.release >= isolation.salts_all_since) return Salting::known_routes;
+  const bool salts_some = build.release >= isolation.salts_first_since || build.release == engines::Release();
+  return salts_some ? Salting::oldest_routes : Salting::nowhere;
 }
 
 std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,
-                              std::span<const wire::ModelEntry> models) {
-  const ListedReplica replica({.models = {models.begin(), models.end()}});
+                              const ReplicaListing& listing) {
+  const ListedReplica replica(listing);
   const Salting salting = salting_of(pool, replica.build);
   if (salting == Salting::known_routes || !must_isolate(settings, pool, replica)) return {};
-  const Engine engine = replica.build.engine;
-  if (pool.send_cache_salt && (engine == Engine::vllm || engine == Engine::sglang)) {
+  const engines::Kind& kind = *replica.build.kind;
+  if (pool.send_cache_salt && !kind.isolation.salted_paths.empty()) {
     return fmt::format("the engine's release is old or unknown and may ignore cache_salt, so it serves tenants {}. {}",
                        salting == Salting::nowhere ? "nothing" : "only chat, completions and Responses",
-                       upgrade_advice);
+                       upgrade_advice(kind));
   }
-  if (engine == Engine::llama_cpp) {
-    return "llama.cpp has no cache salt, so it reuses no tenant's prompt, and serves tenants only chat, completions "
-           "and Responses. Give each tenant replicas and models of its own, or put the tenants in one cache_group";
+  if (!kind.isolation.uncached_paths.empty()) {
+    return fmt::format(
+        "{} has no cache salt, so it reuses no tenant's prompt, and serves tenants only chat, completions and "
+        "Responses. Give each tenant replicas and models of its own, or put the tenants in one cache_group",
+        kind.title);
   }
   const char* cause = pool.send_cache_salt
                           ? "the engine does not list its models as vLLM or SGLang do and may ignore cache_salt"

@@ -13,8 +13,8 @@ inline constexpr std::string_view isolation_advice =
     "cache, set the pool's tenant_isolation to none, and if they are of an unknown kind that honours cache_salt, to "
     "salt";
 
-inline constexpr std::string_view upgrade_advice =
-    "Use vLLM 0.27 or SGLang 1.0 or later, and let the gateway reach its /version or /server_info";
+// For a kind that heeds a salt.
+std::string upgrade_advice(const engines::Kind& kind);
 
 // Whether any two tenants are meant to have separate caches.
 bool separates_caches(const config::Settings& settings);
@@ -29,10 +29,10 @@ enum class Salting : std::uint8_t {
   known_routes,   // all on which its kind of engine is known to heed one
 };
 
-Salting salting_of(const config::Pool& pool, const wire::EngineBuild& build);
+Salting salting_of(const config::Pool& pool, const engines::Build& build);
 
 // What isolation costs on a replica of this pool that lists these models. Empty for nothing.
 std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,
-                              std::span<const wire::ModelEntry> models);
+                              const ReplicaListing& listing);
 
 }  // namespace warmroute::runtime

@@ -89,12 +89,15 @@ void Pool::observe(const Backend& backend, core::Probe probe) {
 void Pool::observe(const Backend& backend, const EngineReport& report) {
   {
     const std::scoped_lock lock(mutex_);
-    if (is_current(backend)) router_.observe(backend.id, report, Clock::now());
+    if (!is_current(backend)) return;
+    router_.observe(backend.id, report, Clock::now());
+    insight_.observe(backend.id, report, Clock::now());
   }
   set_warning(backend, "prefix_caching_off",
-              report.prefix_caching.value_or(true) ? ""
-                                                   : "the engine reports that prefix caching is off, so no prompt is "
-                                                     "reused; start vLLM with --enable-prefix-caching");
+              report.prefix_caching.value_or(true)
+                  ? ""
+                  : "the engine reports that prefix caching is off, so no prompt is "
+                    "reused; start vLLM with --enable-prefix-caching, or SGLang without --disable-radix-cache");
 }
 
 void Pool::observe_sleep(const Backend& backend, const std::string& why) {
@@ -109,20 +112,10 @@ void Pool::observe_sleep(const Backend& backend, const std::string& why) {
   set_warning(backend, "asleep", why);
 }
 
-void Pool::observe_models(const Backend& backend, std::vector<wire::ModelEntry> models) {
-  std::vector<std::string> names;
-  std::vector<std::string> aliases;
-  std::uint64_t context_tokens = 0;
-  for (const auto& model : models) {
-    names.push_back(model.id);
-    context_tokens = std::max(context_tokens, model.context_tokens);
-    aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
-  }
+bool Pool::is_stalled(const Backend& backend) const {
   const std::scoped_lock lock(mutex_);
-  if (!is_current(backend)) return;
-  members_[backend.id].models = std::move(models);
-  router_.observe_context(backend.id, context_tokens);
-  router_.observe_models(backend.id, std::move(names), std::move(aliases));
+  const core::Replica& replica = router_.fleet()[backend.id];
+  return replica.load.own_in_flight() > 0 && !replica.health.is_working(Clock::now());
 }
 
 bool Pool::any_usable() const {

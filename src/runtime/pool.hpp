@@ -72,7 +72,17 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void observe(const Backend& backend, const EngineReport& report);
   // `why` is empty for an engine that is awake.
   void observe_sleep(const Backend& backend, const std::string& why);
-  void observe_models(const Backend& backend, std::vector<wire::ModelEntry> models);
+  // It has requests of ours, and has long shown no progress on any.
+  [[nodiscard]] bool is_stalled(const Backend& backend) const;
+
+  // False if that is no news.
+  bool observe_models(const Backend& backend, const std::vector<wire::ModelEntry>& models);
+  void observe_loaded(const Backend& backend, std::optional<std::vector<std::string>> models);
+  [[nodiscard]] std::vector<std::shared_ptr<const Backend>> usable_backends() const;
+  // Those in use whose replicas are all overloaded or unusable.
+  [[nodiscard]] std::vector<std::string> scarce_adapters() const;
+  // For each base model that it may belong to, the idlest replica that lacks the adapter and might find it.
+  [[nodiscard]] std::vector<std::shared_ptr<const Backend>> resolvers_of(std::string_view adapter) const;
   [[nodiscard]] bool follows_kv_events() const { return follows_kv_events_; }
   void start_kv_feed(const Backend& backend);
   // `update` runs under the lock.
@@ -112,6 +122,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
     bool return_unlogged = false;
     std::map<std::string, std::string> warnings;
     std::vector<wire::ModelEntry> models;
+    engines::Build build;
     bool leaving = false;
     bool watched = false;
     UnboundPrompts unbound;

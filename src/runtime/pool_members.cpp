@@ -170,7 +170,7 @@ std::vector<ReplicaListing> Pool::listing() const {
   const std::scoped_lock lock(mutex_);
   std::vector<ReplicaListing> listing;
   for (const Member& member : members_) {
-    if (!is_removed(member)) listing.push_back({router_.fleet()[member.backend->id].key, member.models});
+    if (!is_removed(member)) listing.push_back({router_.fleet()[member.backend->id].key, member.models, member.build});
   }
   return listing;
 }

@@ -62,7 +62,8 @@ PoolStatus Pool::status() const {
                                .capacity_source = replica.learner.capacity_source(),
                                .prefill_tokens_per_second = insight::prefill_tokens_per_second(replica),
                                .warnings = member.warnings,
-                               .decode_tokens_per_second = replica.load.token_times().among(1).per_second(now)});
+                               .decode_tokens_per_second = replica.load.token_times().among(1).per_second(now),
+                               .has_counters = insight_.has_counters(replica.id)});
     if (const auto* feed = router_.kv_feeds().find(replica.id)) status.replicas.back().kv_events = feed->status();
     status.peak_kv_saved_tokens += status.replicas.back().peak_kv_saved_tokens;
   }

@@ -78,8 +78,8 @@ std::shared_ptr<const Snapshot> Runtime::snapshot() const {
   return snapshot_;
 }
 
-void Runtime::set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models) {
-  pool.observe_models(backend, std::move(models));
+void Runtime::set_models(Pool& pool, const Backend& backend, const std::vector<wire::ModelEntry>& models) {
+  if (!pool.observe_models(backend, models)) return;
   const std::scoped_lock lock(mutex_);
   publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, snapshot_->directory.pools());
 }

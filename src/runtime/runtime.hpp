@@ -11,6 +11,7 @@
 #include "net/byte_budget.hpp"
 #include "runtime/crash_suspects.hpp"
 #include "runtime/directory.hpp"
+#include "runtime/list_rounds.hpp"
 #include "runtime/owners.hpp"
 #include "runtime/pool.hpp"
 #include "runtime/tenant_caps.hpp"
@@ -56,7 +57,8 @@ class Runtime {
   // Changes whenever the snapshot does, so that workers can keep theirs without taking the lock.
   [[nodiscard]] std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
-  void set_models(Pool& pool, const Backend& backend, std::vector<wire::ModelEntry> models);
+  void set_models(Pool& pool, const Backend& backend, const std::vector<wire::ModelEntry>& models);
+  ListRounds& list_rounds() { return list_rounds_; }
 
   // For the Roster, one call at a time. Pools and replicas that the settings have dropped serve on until let_go().
   void configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
@@ -96,6 +98,7 @@ class Runtime {
   Reloads reloads_;
   std::optional<SharingStatus> sharing_;
   GatewayCounts counts_;
+  ListRounds list_rounds_;
   Owners owners_;
   CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime

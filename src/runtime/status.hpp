@@ -36,6 +36,7 @@ struct ReplicaStatus {
   std::map<std::string, std::string> warnings;  // messages by code
   std::optional<core::FeedStatus> kv_events{};
   double decode_tokens_per_second = 0;  // of a request that has the replica to itself; 0 if not measured of late
+  bool has_counters = false;            // of hits, which the engine exports
 };
 
 struct ResponseCacheStatus {

@@ -6,8 +6,8 @@
 #include "net/loop.hpp"
 #include "runtime/isolation.hpp"
 #include "telemetry/log.hpp"
-#include "watch/prober.hpp"
-#include "watch/release_probe.hpp"
+#include "watch/engine_probe.hpp"
+#include "watch/health_probe.hpp"
 #include "watch/replica_watch.hpp"
 
 namespace warmroute::watch {
@@ -18,19 +18,11 @@ using core::Probe;
 constexpr const char* left_out_advice =
     "it lists no models and others in its pool do, so it gets no requests; give it a pool of its own";
 
-bool lacks_route(const Prober::Answer& answer) { return answer && (answer->status == 404 || answer->status == 405); }
-
 Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
   if (!health) return health.error() == net::Fault::refused ? Probe::unreachable : Probe::failed;
   // A server that wants a key is alive, and clients may bring their own.
   if (health->status < 300 || is_denied(health)) return Probe::passed;
   return lacks_route(health) && (is_ok(listing) || is_denied(listing)) ? Probe::passed : Probe::failed;
-}
-
-// Some engines put the time of asking in their entries, so not all of an entry counts as a change.
-bool same_offer(const wire::ModelEntry& left, const wire::ModelEntry& right) {
-  return left.id == right.id && left.aliases == right.aliases && left.build == right.build &&
-         left.context_tokens == right.context_tokens;
 }
 
 class HealthWatch {
@@ -44,6 +36,7 @@ class HealthWatch {
     const auto listing = co_await prober_.get("/v1/models");
     const auto witness = listing ? prober_.witness() : nullptr;
     const std::string listing_trouble = co_await read_listing(listing);
+    if (!backend_.engine.get()) backend_.engine.set(std::make_shared<const engines::Identity>());
     if (is_ok(listing) || is_denied(listing)) co_await note_guard(is_denied(listing));
     const auto health = co_await ask_for_health(listing);
     if (!health && health.error() == net::Fault::no_descriptors) co_return;
@@ -67,7 +60,7 @@ class HealthWatch {
 
  private:
   net::Task<Prober::Answer> ask_for_health(const Prober::Answer& listing) {
-    auto health = co_await prober_.get("/health");
+    auto health = co_await health_.ask(prober_, *engine_.identity().build.kind, pool_.is_stalled(backend_));
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
       if (is_ok(health)) backend_.is_container.set(true);
@@ -89,7 +82,7 @@ class HealthWatch {
                       const std::string& listing_trouble) {
     const bool container = static_cast<bool>(backend_.is_container);
     const bool denied = is_denied(listing) || is_denied(health);
-    pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : "/health", health));
+    pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : health_.path(), health));
     pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
     pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
     const bool left_out = up && models_.empty() && pool_.lists_models();
@@ -123,7 +116,7 @@ class HealthWatch {
     const auto settings = runtime_.snapshot()->settings;
     const auto pool = std::ranges::find(settings->pools, pool_.name(), &config::Pool::name);
     if (pool == settings->pools.end() || !runtime::separates_caches(*settings)) return {};
-    return runtime::isolation_trouble(*settings, *pool, models_);
+    return runtime::isolation_trouble(*settings, *pool, {.models = models_, .build = backend_.build()});
   }
 
   // Returns what is wrong with the listing, if anything. The last good one stays in force.
@@ -131,16 +124,24 @@ class HealthWatch {
     if (!is_ok(listing)) co_return "GET /v1/models failed: " + describe(listing);
     auto models = wire::parse_model_list(listing->body);
     if (!models) co_return "GET /v1/models: " + models.error().message;
-    if (list_is_stale_) release_ = {};
-    co_await release_.complete(prober_, *models);
-    const bool changed = !std::ranges::equal(*models, models_, same_offer);
+    if (list_is_stale_) engine_ = {};
+    co_await engine_.identify(prober_, *models);
+    backend_.engine.set(std::make_shared<const engines::Identity>(engine_.identity()));
     models_ = std::move(*models);
-    backend_.is_vllm.set(!models_.empty() && models_.front().build.engine == wire::Engine::vllm);
-    if (changed) runtime_.set_models(pool_, backend_, models_);
+    runtime_.set_models(pool_, backend_, models_);
+    co_await read_loaded(listing);
     co_return "";
   }
 
-  [[nodiscard]] std::string probe_advice(const char* path, const Prober::Answer& answer) const {
+  net::Task<> read_loaded(const Prober::Answer& listing) {
+    const auto& question = engine_.identity().build.kind->loaded_models;
+    if (question.path.empty()) co_return pool_.observe_loaded(backend_, std::nullopt);
+    auto answer = listing;
+    if (question.path != "/v1/models") answer = co_await prober_.get(question.path);
+    if (is_ok(answer)) pool_.observe_loaded(backend_, question.read(answer->body));
+  }
+
+  [[nodiscard]] std::string probe_advice(std::string_view path, const Prober::Answer& answer) const {
     const char* advice =
         answer ? "wait if it is still loading, or read the log of the engine" : "check that an engine listens";
     return fmt::format("GET {} failed: {}; {} at {}", path, describe(answer), advice, to_string(backend_.url));
@@ -163,7 +164,8 @@ class HealthWatch {
   runtime::Pool& pool_;
   const runtime::Backend& backend_;
   Prober prober_;
-  ReleaseProbe release_;
+  EngineProbe engine_;
+  HealthProbe health_;
   std::vector<wire::ModelEntry> models_;
   bool list_is_stale_ = false;
   bool was_up_ = false;

@@ -1,67 +1,116 @@
 #include <algorithm>
 
+#include "engines/kind.hpp"
 #include "net/loop.hpp"
 #include "watch/prober.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/sleep_probe.hpp"
-#include "wire/engine_report.hpp"
 
 namespace warmroute::watch {
 namespace {
 
 // An engine that has told us nothing is asked seldom, to keep its log clean.
 constexpr Duration silent_engine_interval = 20s;
-
-std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report, bool once_had_load) {
-  const bool lost_load = once_had_load && !report.running;
-  if (lost_load && !is_ok(metrics)) {
-    return "GET /metrics failed: " + describe(metrics) +
-           ", so the cache's size and others' running requests are unseen";
-  }
-  if (report.cache_tokens) {
-    return lost_load ? "GET /metrics no longer counts running requests under a name that we know, so traffic that "
-                       "passes this gateway by is unseen"
-                     : "";
-  }
-  const std::string cause = is_ok(metrics) ? "has no cache size that we know" : "failed: " + describe(metrics);
-  return "GET /metrics " + cause + ", so the cache's size is learned from replies alone; SGLang needs --enable-metrics";
-}
+constexpr Duration identity_wait_max = 500ms;
+constexpr Duration identity_poll = 5ms;
 
 // The replica took the connection, so its probes may well pass.
 bool concerns_metrics_alone(net::Fault fault) {
   return fault == net::Fault::closed || fault == net::Fault::body_too_large;
 }
 
+class MetricsWatch {
+ public:
+  MetricsWatch(runtime::Pool& pool, const runtime::Backend& backend)
+      : pool_(pool), backend_(backend), prober_(backend) {}
+
+  [[nodiscard]] bool is_due() const { return Clock::now() >= rests_until_ || backend_.build() != build_; }
+
+  net::Task<> look() {
+    const auto identity = backend_.engine.get();
+    build_ = identity ? identity->build : engines::Build();
+    const auto metrics = co_await prober_.get("/metrics");
+    engines::Scrape scrape;
+    if (is_ok(metrics)) scrape = engines::read_metrics(metrics->body, backend_.rank);
+    const engines::Kind& kind = build_.kind == &engines::unknown ? *scrape.kind : *build_.kind;
+    EngineReport& report = scrape.report;
+    if (metrics && !report.cache_tokens) co_await ask_about_cache(kind, report);
+    ever_reported_ = ever_reported_ || report != EngineReport{} || !kind.sleep_questions.empty();
+
+    // A replica that is down or loading has a warning of its own.
+    const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
+    const bool explained = down && (metrics || !concerns_metrics_alone(metrics.error()));
+    const std::string trouble = explained ? std::string() : trouble_with(metrics, report, kind);
+    if (identity) add_settings(identity->settings, report);
+    if (!down) pool_.observe(backend_, report);
+    std::string why_asleep;
+    if (!down) why_asleep = co_await sleep_probe_.look(prober_, report, kind);
+    pool_.observe_sleep(backend_, why_asleep);
+    pool_.set_warning(backend_, "no_engine_metrics", trouble);
+    once_had_load_ = once_had_load_ || report.running.has_value();
+    rests_until_ = down || ever_reported_ ? Time() : Clock::now() + silent_engine_interval;
+  }
+
+ private:
+  // One of unknown kind is asked in every kind's way.
+  net::Task<> ask_about_cache(const engines::Kind& kind, EngineReport& report) {
+    for (const engines::Kind* each : engines::kinds()) {
+      const auto& question = each->cache_question;
+      if (question.path.empty() || (each != &kind && &kind != &engines::unknown)) continue;
+      const auto answer = co_await prober_.get(question.path);
+      if (is_ok(answer)) add_settings(question.read(answer->body), report);
+    }
+  }
+
+  static void add_settings(const EngineReport& settings, EngineReport& report) {
+    if (!report.cache_tokens) report.cache_tokens = settings.cache_tokens;
+    if (!report.page_tokens) report.page_tokens = settings.page_tokens;
+    if (!report.slots) report.slots = settings.slots;
+    if (!report.prefix_caching) report.prefix_caching = settings.prefix_caching;
+  }
+
+  [[nodiscard]] std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report,
+                                         const engines::Kind& kind) const {
+    const bool lost_load = once_had_load_ && !report.running;
+    if (lost_load && !is_ok(metrics)) {
+      return "GET /metrics failed: " + describe(metrics) + ", so its hits and others' running requests are unseen";
+    }
+    if (report.cache_tokens) {
+      return lost_load ? "GET /metrics no longer counts running requests under a name that we know, so traffic that "
+                         "passes this gateway by is unseen"
+                       : "";
+    }
+    const bool is_known = &kind != &engines::unknown;
+    if (is_known && kind.metrics_advice.empty()) return "";  // no flag would help
+    const std::string cause = is_ok(metrics) ? "has no cache size that we know" : "failed: " + describe(metrics);
+    return "GET /metrics " + cause + ", so the cache is known from replies alone" +
+           (is_known ? "; " + std::string(kind.metrics_advice) : "");
+  }
+
+  runtime::Pool& pool_;
+  const runtime::Backend& backend_;
+  Prober prober_;
+  SleepProbe sleep_probe_;
+  engines::Build build_;  // at the last look
+  Time rests_until_;
+  bool once_had_load_ = false;
+  bool ever_reported_ = false;
+};
+
 }  // namespace
 
 net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
                           std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
-  Prober prober(*backend);
-  SleepProbe sleep_probe;
-  bool once_had_load = false;
-  for (bool ever_reported = false; pool->has(*backend);) {
-    const auto metrics = co_await prober.get("/metrics");
-    EngineReport report = is_ok(metrics) ? wire::read_engine_metrics(metrics->body, backend->rank) : EngineReport{};
-    if (metrics && !report.cache_tokens) {
-      const auto props = co_await prober.get("/props");
-      const auto llama = is_ok(props) ? wire::read_llama_props(props->body) : EngineReport{};
-      report.slots = llama.slots;
-      report.cache_tokens = llama.cache_tokens;
-    }
-    // A replica that is down or loading has a warning of its own.
-    const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
-    if (!down) pool->observe(*backend, report);
-    std::string why_asleep;
-    if (!down) why_asleep = co_await sleep_probe.look(prober, report, static_cast<bool>(backend->is_vllm));
-    pool->observe_sleep(*backend, why_asleep);
-    const bool explained = down && (metrics || !concerns_metrics_alone(metrics.error()));
-    pool->set_warning(*backend, "no_engine_metrics", explained ? "" : trouble_with(metrics, report, once_had_load));
-    once_had_load = once_had_load || report.running.has_value();
+  // Its kind is about to be known, and says what to ask and what to warn of.
+  for (const Time end = Clock::now() + identity_wait_max; !backend->engine.get() && Clock::now() < end;) {
+    co_await net::sleep_for(identity_poll);
+  }
+  MetricsWatch watch(*pool, *backend);
+  while (pool->has(*backend)) {
+    if (watch.is_due()) co_await watch.look();
     first_look.reset();
-    ever_reported = ever_reported || report != EngineReport{} || backend->is_vllm;
     const Duration interval = runtime.snapshot()->settings->probe_interval;
-    const Duration pause = down || ever_reported ? interval : std::max(interval, silent_engine_interval);
-    co_await net::sleep_for(pause);
+    co_await net::sleep_for(interval);
   }
 }
 

@@ -18,8 +18,8 @@ class Prober {
     if (backend.rank) net::append_field(fields_, "X-data-parallel-rank", std::to_string(*backend.rank));
   }
 
-  net::Task<Answer> get(std::string_view path) {
-    const net::Origin::Call call{.target = path, .fields = fields_, .deadline = Clock::now() + timeout};
+  net::Task<Answer> get(std::string_view path, Duration patience = timeout) {
+    const net::Origin::Call call{.target = path, .fields = fields_, .deadline = Clock::now() + patience};
     co_return co_await origin_.fetch(call);
   }
 

@@ -1,22 +1,22 @@
 #pragma once
 
-#include <array>
+#include <set>
 #include <string>
 
-#include "base/engine_report.hpp"
+#include "engines/kind.hpp"
 #include "watch/prober.hpp"
 
 namespace warmroute::watch {
 
-// Finds out whether a vLLM sleeps or is paused. It then passes /health, and parks what it is sent.
+// Finds out whether an engine sleeps or is paused. It then passes its probes, and parks what it is sent.
 class SleepProbe {
  public:
   // Why it gets no requests, or nothing if it is awake.
-  net::Task<std::string> look(Prober& prober, const EngineReport& report, bool is_vllm);
+  net::Task<std::string> look(Prober& prober, const EngineReport& report, const engines::Kind& kind);
 
  private:
   // Most engines lack these routes, and are asked again only when they may have restarted.
-  std::array<bool, 2> lacks_route_{};
+  std::set<std::string_view> missing_paths_;
   std::uint64_t lost_connections_ = 0;
 };
 

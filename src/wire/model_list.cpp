@@ -49,13 +49,6 @@ std::vector<std::string> aliases_of(simdjson::dom::element entry, std::string_vi
   return aliases;
 }
 
-Engine engine_of(simdjson::dom::element entry) {
-  const std::string_view owner = name_of(entry["owned_by"]);
-  if (owner == "vllm") return Engine::vllm;
-  if (owner == "sglang") return Engine::sglang;
-  return owner == "llamacpp" ? Engine::llama_cpp : Engine::unknown;
-}
-
 }  // namespace
 
 Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
@@ -69,7 +62,8 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
   for (const simdjson::dom::element entry : *entries) {
     const std::string_view id = name_of(entry["id"]);
     if (id.empty() || !ids.insert(id).second) continue;
-    models.push_back({std::string(id), aliases_of(entry, id), simdjson::minify(entry), {.engine = engine_of(entry)}});
+    models.push_back(
+        {std::string(id), aliases_of(entry, id), simdjson::minify(entry), std::string(name_of(entry["owned_by"]))});
     if (entry["max_model_len"].get(models.back().context_tokens) != simdjson::SUCCESS) models.back().context_tokens = 0;
     names += 1 + models.back().aliases.size();
     if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};

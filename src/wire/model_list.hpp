@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/result.hpp"
-#include "wire/engine_build.hpp"
 
 namespace warmroute::wire {
 
@@ -18,7 +18,7 @@ struct ModelEntry {
   std::string id;
   std::vector<std::string> aliases;  // other names that the engine accepts
   std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
-  EngineBuild build{};               // a list does not tell the release
+  std::string owner{};
 
   std::uint64_t context_tokens = 0;  // 0 unless the engine says
 

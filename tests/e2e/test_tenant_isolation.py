@@ -108,7 +108,7 @@ def test_a_release_serves_only_the_routes_on_which_it_has_a_salt(engines, start,
     replies = [send(gateway, chat_body(max_tokens=1), path) for path in (CHAT, "/v1/messages")]
 
     assert [reply.status for reply in replies] == statuses
-    assert (b"Use vLLM 0.27 or SGLang 1.0" in replies[1].body) == (403 in statuses)
+    assert (b"Use vLLM 0.27" in replies[1].body or b"Use SGLang 1.0" in replies[1].body) == (403 in statuses)
     assert fleet.request_counts() == [statuses.count(200)]
 
 

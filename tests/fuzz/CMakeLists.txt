@@ -1,6 +1,6 @@
 # Each file is one libFuzzer target. Other builds only compile them, so that they cannot rot.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
-set(libraries warmroute_analyze warmroute_config warmroute_core warmroute_prompt warmroute_sim warmroute_warming
+set(libraries warmroute_analyze warmroute_config warmroute_core warmroute_engines warmroute_prompt warmroute_sim warmroute_warming
               warmroute_wire nlohmann_json::nlohmann_json Boost::headers)
 
 if(NOT WARMROUTE_SANITIZE MATCHES address OR NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)

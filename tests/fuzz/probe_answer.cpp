@@ -1,17 +1,21 @@
 #include <nlohmann/json.hpp>
 
+#include "engines/answers.hpp"
 #include "target.hpp"
-#include "wire/engine_report.hpp"
 #include "wire/error_body.hpp"
 #include "wire/model_list.hpp"
 
 using namespace warmroute::wire;
 
 void fuzz(std::string_view input) {
-  const auto report = read_engine_metrics(input);
+  const auto report = warmroute::engines::read_metrics(input).report;
   require(report.kv_usage.value_or(0) >= 0 && report.kv_usage.value_or(0) <= 1);
-  read_llama_props(input);
-  read_release(input);
+  for (const auto* kind : warmroute::engines::kinds()) {
+    if (kind->read_settings != nullptr) kind->read_settings(input);
+    if (kind->cache_question.read != nullptr) kind->cache_question.read(input);
+    if (kind->loaded_models.read != nullptr) kind->loaded_models.read(input);
+  }
+  warmroute::engines::read_release(input);
   if (const auto models = parse_model_list(input)) {
     const auto again = parse_model_list(model_list_body(*models));
     require(again && again->size() == models->size());

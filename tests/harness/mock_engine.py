@@ -1,5 +1,6 @@
 """Engines that answer probes by themselves and leave every other byte to the test."""
 
+import json
 import socket
 import ssl
 import struct
@@ -27,7 +28,18 @@ from harness.ports import HOST, free_port
 from harness.processes import PATIENCE_S
 
 RELEASE_PROBES = ("/version?probe", "/server_info?probe", "/get_server_info?probe")
-PROBES = ("/health", "/ping", "/v1/models", "/metrics", "/props", "/is_sleeping", "/is_paused", *RELEASE_PROBES)
+OTHER_KINDS_PROBES = ("/ready", "/model_info", "/get_model_info", "/api/version?probe")
+PROBES = (
+    "/health",
+    "/ping",
+    "/v1/models",
+    "/metrics",
+    "/props",
+    "/is_sleeping",
+    "/is_paused",
+    *RELEASE_PROBES,
+    *OTHER_KINDS_PROBES,
+)
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})
 DONE_EVENT = encode_event(b"[DONE]")
@@ -88,6 +100,7 @@ class MockEngine:
         self.metrics_handler: Handler | None = None  # in place of `metrics`
         self.probe_handler: Handler | None = None  # in place of the usual answers
         self.tls: ssl.SSLContext | None = None  # for connections from now on
+        self.on_demand: set[str] = set()  # adapters that it lists once it has been asked for them
         self.requests: list[Message] = []
         self.probes: list[Message] = []
         self._connections: list[socket.socket] = []
@@ -126,11 +139,20 @@ class MockEngine:
                 exchange = Exchange(self, request, connection, served, closed)
                 if request.method == "GET" and request.target in PROBES:
                     (self.probe_handler or self._answer_probe)(exchange)
+                elif request.target == "/tokenize" and request.body.startswith(b'{"prompt":"",'):
+                    self._resolve(exchange)
                 else:
                     served += 1
                     self.requests.append(request)
                     self.handler(exchange)
         closed.set()
+
+    def _resolve(self, exchange: Exchange) -> None:
+        self.probes.append(exchange.request)
+        name = json.loads(exchange.request.body)["model"]
+        if name in self.on_demand and name not in self.models:
+            self.models = [*self.models, name]
+        exchange.reply({"tokens": []}, 200 if name in self.models else 404)
 
     def _answer_probe(self, exchange: Exchange) -> None:
         self.probes.append(exchange.request)

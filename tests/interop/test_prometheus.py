@@ -125,7 +125,7 @@ OTHER_UP = 'warmroute_replica_up{pool="chat",replica="chat-2"}'
 BROKEN = f'warmroute_requests_total{{{REPLICA},outcome="broken"}}'
 REFUSED = 'warmroute_errors_total{code="overloaded"}'
 SOON_PLACED = 'warmroute_queue_time_seconds_bucket{pool="chat",le="1"}'
-PROMPT_TOKENS = f"warmroute_prompt_tokens_total{{{REPLICA}}}"
+PROMPT_TOKENS = f"warmroute_checked_tokens_total{{{REPLICA}}}"
 
 
 def missed(cause):

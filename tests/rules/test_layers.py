@@ -7,13 +7,14 @@ import pytest
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 
-RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming", "tasks"}
+RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming", "tasks", "engines"}
 
 # What each folder may include, besides itself and base.
 ARROWS = {
     "base": set(),
     "prompt": set(),
     "wire": set(),
+    "engines": {"prompt", "wire"},
     "core": set(),
     "insight": {"core"},
     "warming": {"core", "prompt"},
@@ -60,7 +61,7 @@ def line_violations(folder, line):
             yield f"{folder} may not include {target}"
         if target in ("grpc", "grpcpp") and folder != "extproc":
             yield f"{folder} may not use gRPC"
-    if folder in ("core", "insight", "warming", "tasks"):
+    if folder in ("core", "insight", "warming", "tasks", "engines"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
 

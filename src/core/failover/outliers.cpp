@@ -18,6 +18,11 @@ bool speaks_of_replica(Outcome outcome, const Fingerprint& prompt) {
   return outcome != Outcome::rejected || (prompt.size_bytes > 0 && prompt.continues == 0 && prompt.pinned_to == 0);
 }
 
+// It was asked for a model by a list that has since changed.
+bool has_dropped_model(const Fleet& fleet, ReplicaId replica, Outcome outcome, const Fingerprint& prompt) {
+  return outcome == Outcome::rejected && std::ranges::count(fleet.serving(prompt.model), replica) == 0;
+}
+
 // One that turns requests away while it works on others is full, not sick.
 bool is_merely_full(const Health& health, Outcome outcome, Time now) {
   return outcome == Outcome::busy && health.is_working(now);
@@ -46,7 +51,8 @@ void Outliers::note_failure(History& history, History::Place place, Outcome outc
                             Time now) {
   history.attempts.push_back(describe(place.replica, outcome, prompt, now));
   history.places.push_back(place);
-  if (speaks_of_replica(outcome, prompt)) fleet_[place.replica].health.record.did_no_work(now);
+  if (!speaks_of_replica(outcome, prompt) || has_dropped_model(fleet_, place.replica, outcome, prompt)) return;
+  fleet_[place.replica].health.record.did_no_work(now);
 }
 
 void Outliers::note_served(History& history, History::Place place, const Fingerprint& prompt, bool silent, Time now) {
@@ -79,6 +85,7 @@ void Outliers::judge(const History& history, const Fingerprint& prompt, Time now
     const History::Place& place = history.places[index];
     if (!did_no_work(outcome) || !speaks_of_replica(outcome, prompt) || fleet_[place.replica].key != place.key)
       continue;
+    if (has_dropped_model(fleet_, place.replica, outcome, prompt)) continue;
     Health& health = fleet_[place.replica].health;
     switch (blame_for(index, history.attempts)) {
       case Blame::replicas:

@@ -30,6 +30,7 @@ class AdapterSlots {
   }
 
   [[nodiscard]] bool known() const { return slots_ > 0; }
+  [[nodiscard]] const std::vector<std::string>& loaded() const { return loaded_; }
   [[nodiscard]] bool holds(std::string_view adapter) const {
     return std::ranges::find(loaded_, adapter) != loaded_.end();
   }

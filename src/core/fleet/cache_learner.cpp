@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 namespace warmroute::core {
@@ -13,6 +14,7 @@ constexpr double bytes_per_token_min = 0.5;
 constexpr double bytes_per_token_max = 16;
 
 constexpr double template_tokens = 48;
+constexpr std::uint32_t unreported_page_tokens_max = 1024;
 constexpr double uneven_token_share = 0.15;
 constexpr double crowding_memory = 0.95;
 constexpr double hit_rate_noise = 0.04;
@@ -50,6 +52,7 @@ void CacheLearner::doubt(ShadowCache& cache) {
 void CacheLearner::forget(ShadowCache& cache) {
   ++era_;
   odd_miss_depth_.reset();
+  misses_ = {};
   lost_ = lost_ || cache.remembers_any();
   cache.forget();
 }
@@ -58,6 +61,37 @@ std::uint32_t CacheLearner::output_bytes(const Usage& usage) const {
   constexpr double bytes_max = 1 << 22;  // whatever an engine reports
   const double tokens = usage.output_tokens.value_or(usage.output_events);
   return static_cast<std::uint32_t>(std::min(tokens * bytes_per_token(), bytes_max));
+}
+
+bool CacheLearner::fills_a_page(std::uint32_t prompt_bytes, const Usage& usage) const {
+  const double prompt_tokens = usage.prompt_tokens ? *usage.prompt_tokens : prompt_bytes / bytes_per_token();
+  return page_tokens() == 1 || prompt_tokens + usage.output_tokens.value_or(usage.output_events) >= page_tokens();
+}
+
+double CacheLearner::page_tokens_max() const {
+  const std::uint32_t seen = counts_divisor_ == 0 ? unreported_page_tokens_max : counts_divisor_;
+  return last_report_.page_tokens.value_or(std::min(seen, unreported_page_tokens_max));
+}
+
+// 0 unless the engine has given a size that means something.
+double CacheLearner::reported_bytes() const {
+  if (source_ == CapacitySource::assumed || last_report_.slots) return 0;
+  return static_cast<double>(last_report_.cache_tokens.value_or(0)) * bytes_per_token();
+}
+
+Ledger::Expectation CacheLearner::expect(const Prediction& prediction) const {
+  Ledger::Expectation expected{.sent = static_cast<double>(prediction.prompt_bytes),
+                               .held = static_cast<double>(prediction.held_bytes)};
+  if (prediction.may_skip_cache || prediction.held_bytes == 0) return expected;
+  const double page_bytes = page_tokens() * bytes_per_token();
+  const double sure_pages = std::floor(expected.held * (1 - uneven_token_share) / page_bytes);
+  expected.due = std::max(expected.held - page_bytes, sure_pages * page_bytes);
+  const double shallow_bytes = ordinary_depth * reported_bytes();
+  for (const auto& span : prediction.footprint.spans) {
+    if (span.state == Footprint::State::pinned || depth_at(span, span.end_bytes) < shallow_bytes) continue;
+    expected.deep += std::max(0.0, std::min<double>(span.end_bytes, expected.due) - span.start_bytes);
+  }
+  return expected;
 }
 
 Beliefs::Cache CacheLearner::save() const {
@@ -79,7 +113,8 @@ void CacheLearner::restore(const Beliefs::Cache& saved, ShadowCache& cache) {
 }
 
 void CacheLearner::note_sent(Prediction& prediction, const ShadowCache& cache) {
-  ledger_.note_sent(prediction.prompt_bytes, prediction.held_bytes);
+  prediction.expected = expect(prediction);
+  ledger_.note_sent(prediction.expected);
   prediction.number = ++sent_;
   for (const auto& span : prediction.footprint.spans) {
     const double depth = static_cast<double>(span.depth_bytes) / static_cast<double>(cache.capacity_bytes());
@@ -91,7 +126,7 @@ void CacheLearner::note_sent(Prediction& prediction, const ShadowCache& cache) {
 }
 
 void CacheLearner::take_back(const Prediction& prediction) {
-  ledger_.take_back(prediction.prompt_bytes, prediction.held_bytes);
+  ledger_.take_back(prediction.expected);
   if (prediction.number > sent_) return;
   const double left = std::pow(crowding_memory, sent_ - prediction.number);
   sent_bytes_ = std::max(0.0, sent_bytes_ - (left * prediction.prompt_bytes));
@@ -121,10 +156,12 @@ void CacheLearner::read_report(const EngineReport& report, bool shared, ShadowCa
   cache.set_slots(last_report_.slots.value_or(0));
 
   const auto balance = ledger_.read(report);
+  if (balance) others_sent_ = balance->others_sent;
+  sees_all_traffic_ = report.prompt_tokens_total && !shared && !others_sent_;
   if (!balance) return;
-  if (shared) {
+  if (shared || others_sent_) {
     // What others had it compute has pushed our prompts down.
-    const double foreign_bytes = (balance->prompt_tokens * bytes_per_token()) - balance->sent_bytes;
+    const double foreign_bytes = (balance->prompt_tokens * bytes_per_token()) - balance->expected.sent;
     const double computed_bytes = foreign_bytes * (1 - balance->hit_rate);
     if (computed_bytes >= 1) cache.store(static_cast<std::uint64_t>(std::min(computed_bytes, capacity_bytes())), now);
   } else if (!balance->replies_had_counts) {
@@ -135,13 +172,21 @@ void CacheLearner::read_report(const EngineReport& report, bool shared, ShadowCa
 
 // Counters do not say which block was missed, only that too many were, so the capacity moves by steps.
 void CacheLearner::learn_from_counters(const Ledger::Balance& balance, const ShadowCache& cache) {
-  if (!learn_ratio(balance.sent_bytes, balance.prompt_tokens)) return;
-  const auto reported_tokens = static_cast<double>(
-      source_ == CapacitySource::assumed || last_report_.slots ? 0 : last_report_.cache_tokens.value_or(0));
-  const double surplus = balance.hit_rate - balance.expected_hit_rate;
-  if (surplus < -hit_rate_noise) {
-    const double smaller = static_cast<double>(cache.used_bytes()) * (1 + std::max(surplus, -capacity_step_max));
-    learn_capacity(std::max(smaller, reported_tokens * bytes_per_token() * ordinary_depth));
+  const Ledger::Expectation& expected = balance.expected;
+  if (!learn_ratio(expected.sent, balance.prompt_tokens)) return;
+  const double due = expected.due / expected.sent;
+  const double deep = expected.deep / expected.sent;
+  if (due > hit_rate_noise) {
+    const double yield = std::min(balance.hit_rate / due, 1.0);
+    if (deep < hit_rate_noise) yield_ = std::midpoint(yield_.value_or(yield), yield);
+    if (yield_) yield_ = std::max(*yield_, yield);
+  }
+  const double shortfall = (yield_.value_or(1) * due) - balance.hit_rate;
+  const double surplus = balance.hit_rate - (expected.held / expected.sent);
+  // If more is missing than lay deep, something else is at work.
+  if (shortfall > hit_rate_noise && deep >= hit_rate_noise && shortfall < deep + hit_rate_noise) {
+    const double smaller = static_cast<double>(cache.used_bytes()) * (1 - std::min(shortfall, capacity_step_max));
+    learn_capacity(std::max(smaller, reported_bytes() * ordinary_depth));
   } else if (surplus > hit_rate_noise && source_ == CapacitySource::learned &&
              cache.used_bytes() == cache.capacity_bytes()) {
     learn_capacity(capacity_bytes() * (1 + std::min(surplus, capacity_step_max)));
@@ -160,15 +205,16 @@ void CacheLearner::read_reply(const Prediction& prediction, const Usage& usage, 
   const double token_bytes = static_cast<double>(prediction.prompt_bytes) / *usage.prompt_tokens;
 
   if (usage.cached_tokens) ledger_.note_counted_reply();
+  counts_divisor_ = std::gcd(counts_divisor_, usage.cached_tokens.value_or(0));
   if (usage.cached_tokens && prediction.era == era_) {
-    const double blur_tokens = template_tokens + static_cast<double>(last_report_.page_tokens.value_or(0));
+    const double blur_tokens = template_tokens + page_tokens_max();
     const double found_bytes = std::min(*usage.cached_tokens, *usage.prompt_tokens) * token_bytes;
     const Finding finding{.found_bytes = found_bytes,
                           .slack_bytes = (blur_tokens * token_bytes) + (uneven_token_share * found_bytes)};
-    if (finding.found_bytes + finding.slack_bytes < prediction.held_bytes) {
-      learn_from_miss(prediction.footprint, finding, cache);
-    } else {
+    if (finding.found_bytes + finding.slack_bytes >= prediction.held_bytes) {
       learn_from_hit(prediction.footprint, finding, cache);
+    } else if (!prediction.may_skip_cache) {
+      learn_from_miss(prediction.footprint, finding, cache);
     }
   }
   apply(cache);
@@ -181,7 +227,12 @@ void CacheLearner::learn_from_miss(const Footprint& footprint, Finding finding, 
   const double depth = depth_at(*missing, finding.found_bytes);
   const double capacity = capacity_bytes();
 
+  const double missed_depth = depth_at(*missing, (missing->start_bytes + missing->end_bytes) / 2.0);
+  const auto verdict =
+      misses_.note_miss(footprint.parting, std::max(depth, missed_depth), sees_all_traffic_ ? reported_bytes() : 0);
+  if (!verdict.telling) return;
   if (finding.found_bytes <= finding.slack_bytes && depth < restart_depth * capacity) doubt(cache);
+  if (verdict.out_of_order) return;
   if (depth >= ordinary_depth * capacity) {
     learn_capacity((capacity + std::min(depth, capacity)) / 2);
     return;
@@ -190,7 +241,6 @@ void CacheLearner::learn_from_miss(const Footprint& footprint, Finding finding, 
   if (finding.found_bytes - finding.slack_bytes > missing->start_bytes) return;
 
   // One shallow miss is an oddity. Two, with no deeper hit between them, show that the cache is far smaller.
-  const double missed_depth = depth_at(*missing, (missing->start_bytes + missing->end_bytes) / 2.0);
   if (const auto earlier = std::exchange(odd_miss_depth_, missed_depth)) {
     const double floor = source_ == CapacitySource::assumed ? 0 : ordinary_depth * capacity;
     learn_capacity(std::max({*earlier, missed_depth, floor}));
@@ -203,10 +253,11 @@ void CacheLearner::learn_from_hit(const Footprint& footprint, Finding finding, S
   if (footprint.spans.empty() || surely_found <= 0) return;
   const auto* last_found = span_at(footprint, surely_found);
   if (last_found == nullptr) last_found = &footprint.spans.back();
-  if (last_found->state == Footprint::State::pinned) return;
+  if (last_found->state == Footprint::State::pinned) return misses_.note_hit(footprint.parting, 0);
   if (last_found->state == Footprint::State::doubted) cache.end_doubt();
 
   const double depth = depth_at(*last_found, finding.found_bytes);
+  misses_.note_hit(footprint.parting, depth);
   if (odd_miss_depth_ && depth > *odd_miss_depth_) odd_miss_depth_.reset();
   if (depth > capacity_bytes()) learn_capacity((capacity_bytes() + depth) / 2);
 }

@@ -9,6 +9,7 @@
 #include "base/usage.hpp"
 #include "core/beliefs.hpp"
 #include "core/fleet/ledger.hpp"
+#include "core/fleet/miss_record.hpp"
 #include "core/index/match.hpp"
 #include "core/index/shadow_cache.hpp"
 
@@ -22,7 +23,9 @@ struct Prediction {
   std::uint32_t held_bytes = 0;
   Footprint footprint;
   std::uint32_t era = 0;
-  // Its part in the crowding, as note_sent() has counted it.
+  bool may_skip_cache = false;
+  // Its part in the ledger and the crowding, as note_sent() has counted it.
+  Ledger::Expectation expected{};
   std::uint32_t number = 0;
   double crowded_bytes = 0;
 };
@@ -51,6 +54,10 @@ class CacheLearner {
   [[nodiscard]] double bytes_per_token() const { return seen_bytes_ / seen_tokens_; }
   // What a reply takes of the shadow cache.
   [[nodiscard]] std::uint32_t output_bytes(const Usage& usage) const;
+  // The engine reuses whole pages only. 1 unless it has said.
+  [[nodiscard]] std::uint32_t page_tokens() const { return last_report_.page_tokens.value_or(1); }
+  // Whether a request that was served has left a whole page behind.
+  [[nodiscard]] bool fills_a_page(std::uint32_t prompt_bytes, const Usage& usage) const;
   // How deep in the cache its recent prompts were found, from 0 if at the top or new, to 1 where they are evicted.
   [[nodiscard]] double crowding() const { return crowding_; }
   [[nodiscard]] double capacity_tokens() const { return capacity_tokens_; }
@@ -68,6 +75,9 @@ class CacheLearner {
   void learn_from_miss(const Footprint& footprint, Finding finding, ShadowCache& cache);
   void learn_from_hit(const Footprint& footprint, Finding finding, ShadowCache& cache);
   void learn_from_counters(const Ledger::Balance& balance, const ShadowCache& cache);
+  [[nodiscard]] Ledger::Expectation expect(const Prediction& prediction) const;
+  [[nodiscard]] double page_tokens_max() const;
+  [[nodiscard]] double reported_bytes() const;
   bool learn_ratio(double bytes, double tokens);
   void learn_capacity(double bytes);
   void apply(ShadowCache& cache) const;
@@ -79,6 +89,11 @@ class CacheLearner {
   double seen_bytes_ = nominal_bytes_per_token;
   double seen_tokens_ = 1;
   std::optional<double> odd_miss_depth_;
+  MissRecord misses_;
+  std::uint32_t counts_divisor_ = 0;  // of every count of cached tokens, so a page is no larger
+  std::optional<double> yield_;       // the share of due hits that its counters show when nothing is near eviction
+  bool sees_all_traffic_ = false;
+  bool others_sent_ = false;  // by the last balance
   std::uint32_t era_ = 0;
   bool lost_ = false;
   EngineReport last_report_;

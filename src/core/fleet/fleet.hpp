@@ -14,6 +14,7 @@
 #include "core/fleet/cache_learner.hpp"
 #include "core/fleet/health.hpp"
 #include "core/fleet/load.hpp"
+#include "core/fleet/loaded_models.hpp"
 #include "core/types.hpp"
 
 namespace warmroute::core {
@@ -32,6 +33,7 @@ struct Replica {
   Load load;
   CacheLearner learner;
   AdapterSlots adapters;
+  LoadedModels loaded;
   std::vector<std::string> models;  // empty until the replica has listed them
   std::vector<std::string> names;   // the models and their aliases
 };

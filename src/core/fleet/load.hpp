@@ -18,6 +18,9 @@ constexpr double prefill_work(double cached_bytes, double prompt_bytes) {
   return (prompt_bytes - cached_bytes) * (1 + ((cached_bytes + prompt_bytes) / (2 * doubling_bytes)));
 }
 
+// With more requests than this, a replica gives up what is otherwise best kept there.
+constexpr double crowded_requests(double fleets_mean) { return (1.25 * fleets_mean) + 4; }
+
 // The work that we and the gateways that we share with have sent to one replica, and how fast it gets through it.
 class Load {
  public:

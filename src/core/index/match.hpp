@@ -27,6 +27,10 @@ struct Match {
   std::vector<Reach> reach;        // by replica
 };
 
+// Where a prompt leaves the earlier ones. An engine that keeps only some blocks can resume at one kind of place, and
+// not at another.
+enum class Parting : std::uint8_t { at_end, new_fork, old_fork };
+
 // Where a prompt's known parts lay in one replica's shadow cache when it was sent there. The reply is judged by it.
 struct Footprint {
   enum class State : std::uint8_t { stored, pinned, doubted };
@@ -38,6 +42,7 @@ struct Footprint {
   };
 
   std::vector<Span> spans;  // from the prompt's start, without gaps, ghosts included
+  Parting parting = Parting::at_end;
 };
 
 }  // namespace warmroute::core

@@ -27,6 +27,11 @@ auto* holding_of(NodeType& node, ReplicaId replica) {
   return found == node.holdings.end() ? nullptr : &*found;
 }
 
+Parting parting_after(const Step& step) {
+  if (step.end_bytes < step.node->end_bytes) return Parting::new_fork;
+  return step.node->children > 1 ? Parting::old_fork : Parting::at_end;
+}
+
 }  // namespace
 
 // A node is in `idle_` exactly while no request contains it. Releases go from leaf to root, so a node always stands
@@ -87,6 +92,7 @@ class PrefixIndex::State {
                                    .state = pinned ? SpanState::pinned : stored});
       }
       next_top = pinned ? 0 : top - step.node->size_bytes();
+      footprint.parting = parting_after(step);
     }
     return footprint;
   }

@@ -23,8 +23,6 @@ constexpr double tie_margin = 1.02;
 // Hits have paid for another copy of a prefix once each existing copy has served this many branches.
 constexpr std::uint32_t branches_per_copy = 4;
 
-constexpr double hinted_load_max = 1.25;
-constexpr double hinted_requests_extra = 4;
 constexpr double hinted_wait_seconds_max = 1;
 
 // The place where the prompt leaves all that any replica holds, if many others have parted there too. Such a request
@@ -77,18 +75,21 @@ Choice AutoPolicy::choose(const Situation& situation) {
   price(situation, fork != nullptr || fleet_.best_credit_bytes == 0, spreading ? fleet_.best_credit_bytes : 0);
 
   const std::size_t cheapest_of_all = cheapest(candidates);
-  const std::size_t chosen = prefer_adapter(situation, cheapest_of_all);
+  const std::size_t chosen = prefer_ready(situation, cheapest_of_all);
   const double credit_bytes = fleet_.standings[chosen].credit_bytes;
+  const std::string& model = situation.prompt.model;
   if (situation.hinted) {
     // A session key outranks small differences in cost, but not a longer prefix elsewhere, and not overload.
     const auto hinted =
         static_cast<std::size_t>(std::ranges::find(candidates, *situation.hinted, &Candidate::id) - candidates.begin());
-    if (hinted < candidates.size() && fleet_.standings[hinted].credit_bytes >= credit_bytes) {
+    if (hinted < candidates.size() && fleet_.standings[hinted].credit_bytes >= credit_bytes &&
+        !candidates[hinted].replica->loaded.lacks(model)) {
       if (hinted != chosen && overloaded(candidates, hinted, chosen)) return {&candidates[chosen], Reason::spill};
       return {&candidates[hinted], Reason::hint};
     }
   }
-  if (chosen != cheapest_of_all) return {&candidates[chosen], Reason::adapter};
+  if (chosen != cheapest_of_all)
+    return {&candidates[chosen], candidates[chosen].replica->loaded.holds(model) ? Reason::loaded : Reason::adapter};
   if (situation.prompt.blocks.empty()) return {&candidates[chosen], Reason::load};
   if (const auto faster = prefer_speculative(situation, chosen); faster != chosen) {
     return {&candidates[faster], Reason::speculative};
@@ -130,15 +131,17 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
   }
 }
 
-// Loading an adapter delays the request and evicts another, so it is done only when its holders are overloaded.
-std::size_t AutoPolicy::prefer_adapter(const Situation& situation, std::size_t chosen) {
+// Loading an adapter or a model delays the request and evicts another, so it is done only when its holders are
+// overloaded.
+std::size_t AutoPolicy::prefer_ready(const Situation& situation, std::size_t chosen) {
   const auto candidates = situation.candidates;
+  const std::string& model = situation.prompt.model;
   const auto holds = [&](const Candidate& candidate) {
-    return candidate.replica->adapters.holds(situation.prompt.model);
+    return candidate.replica->adapters.holds(model) || candidate.replica->loaded.holds(model);
   };
-  if (!candidates[chosen].replica->adapters.known() || holds(candidates[chosen]) ||
-      std::ranges::none_of(candidates, holds))
-    return chosen;
+  const Replica& usual = *candidates[chosen].replica;
+  const bool must_load = usual.loaded.lacks(model) || (usual.adapters.known() && !usual.adapters.holds(model));
+  if (!must_load || std::ranges::none_of(candidates, holds)) return chosen;
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     if (!holds(candidates[index])) costs_[index] = std::numeric_limits<double>::infinity();
   }
@@ -157,6 +160,7 @@ std::size_t AutoPolicy::prefer_speculative(const Situation& situation, std::size
   std::size_t best = usual;
   double best_cost = costs_[usual];
   for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (candidates[index].replica->loaded.lacks(situation.prompt.model)) continue;
     if (!candidates[index].replica->speculative || (has_adapter(usual) && !has_adapter(index))) continue;
     const double gain = speculation_gain_seconds(situation, candidates[index], candidates[usual]);
     const double cost = costs_[index] - (gain * cost_per_second);
@@ -190,7 +194,7 @@ bool AutoPolicy::overloaded(std::span<const Candidate> candidates, std::size_t h
   };
   const Standing& standing = fleet_.standings[hinted];
   const double longer_queue = standing.queued_work - fleet_.standings[other].queued_work;
-  return standing.requests > (hinted_load_max * fleet_.mean_requests) + hinted_requests_extra ||
+  return standing.requests > crowded_requests(fleet_.mean_requests) ||
          longer_queue > hinted_wait_seconds_max * candidates[hinted].replica->load.work_per_second() ||
          slot_wait(hinted) > slot_wait(other) || fleet_.decode_lag(standing) > 0;
 }

@@ -15,7 +15,7 @@ class AutoPolicy final : public Policy {
 
  private:
   void price(const Situation& situation, bool new_branch, double free_bytes);
-  std::size_t prefer_adapter(const Situation& situation, std::size_t chosen);
+  std::size_t prefer_ready(const Situation& situation, std::size_t chosen);
   [[nodiscard]] std::size_t prefer_speculative(const Situation& situation, std::size_t usual) const;
   [[nodiscard]] std::size_t cheapest(std::span<const Candidate> candidates) const;
   [[nodiscard]] bool overloaded(std::span<const Candidate> candidates, std::size_t hinted, std::size_t other) const;

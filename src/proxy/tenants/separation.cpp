@@ -14,33 +14,23 @@ namespace warmroute::proxy {
 namespace {
 
 using runtime::Salting;
-using wire::Engine;
 
-// Where the salt reaches the cache, by the engines' source. They accept and ignore it elsewhere.
-constexpr auto vllm_salted_paths = std::to_array<std::string_view>(
-    {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/v1/embeddings", "/v1/rerank",
-     "/v2/rerank", "/rerank", "/v1/score", "/score", "/classify", "/pooling", "/inference/v1/generate"});
-constexpr auto sglang_salted_paths = std::to_array<std::string_view>(
-    {"/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages", "/generate"});
 constexpr auto oldest_salted_paths =
     std::to_array<std::string_view>({"/v1/chat/completions", "/v1/completions", "/v1/responses"});
-// Where llama.cpp obeys cache_prompt. Its own /completions does too, but tells which slot held a similar prompt.
-constexpr auto llama_uncached_paths = std::to_array<std::string_view>(
-    {"/v1/chat/completions", "/chat/completions", "/v1/completions", "/v1/responses", "/responses"});
 
 enum class Means : std::uint8_t { own_cache, no_reuse, none };
 
-Means means_of(const wire::EngineBuild& build, const config::Pool& pool, const Work& work) {
-  const Engine engine = build.engine;
+Means means_of(const engines::Build& build, const config::Pool& pool, const Work& work) {
+  const engines::Isolation& isolation = build.kind->isolation;
   if (!work.salted) return Means::none;
   const auto among = [&work](const auto& paths) { return std::ranges::find(paths, work.path) != paths.end(); };
-  if (engine == Engine::llama_cpp) return among(llama_uncached_paths) ? Means::no_reuse : Means::none;
+  if (!isolation.uncached_paths.empty()) return among(isolation.uncached_paths) ? Means::no_reuse : Means::none;
   const Salting salting = runtime::salting_of(pool, build);
   if (salting == Salting::nowhere || (salting == Salting::oldest_routes && !among(oldest_salted_paths))) {
     return Means::none;
   }
-  const bool heeded =
-      engine == Engine::unknown || (engine == Engine::vllm ? among(vllm_salted_paths) : among(sglang_salted_paths));
+  // The operator vouches for a kind of which we know no salt.
+  const bool heeded = isolation.salted_paths.empty() || among(isolation.salted_paths);
   return heeded ? Means::own_cache : Means::none;
 }
 
@@ -93,16 +83,19 @@ wire::Problem cannot_separate(const runtime::Pool& pool, const Work& work, const
   if (!pool.any_usable(work.model)) return refused(core::Refusal::no_replica, pool.name());
   const auto& pools = snapshot.settings->pools;
   const auto own = std::ranges::find(pools, pool.name(), &config::Pool::name);
-  const auto upgrade_helps = [&](const wire::EngineBuild& build) {
-    constexpr wire::Release latest{std::numeric_limits<std::uint32_t>::max()};
-    return means_of({.engine = build.engine, .release = latest}, *own, work) == Means::own_cache;
+  const auto upgrade_helps = [&](const engines::Build& build) {
+    constexpr engines::Release latest{std::numeric_limits<std::uint32_t>::max()};
+    return !build.kind->isolation.salted_paths.empty() &&
+           means_of({.kind = build.kind, .release = latest}, *own, work) == Means::own_cache;
   };
-  const bool is_old = own != pools.end() && std::ranges::any_of(snapshot.directory.builds_of(pool), upgrade_helps);
+  const auto& builds = snapshot.directory.builds_of(pool);
+  const auto old = own == pools.end() ? builds.end() : std::ranges::find_if(builds, upgrade_helps);
+  const std::string advice =
+      old == builds.end() ? std::string(runtime::isolation_advice) : runtime::upgrade_advice(*old->kind);
   constexpr std::size_t bytes_shown_max = 200;
-  return {
-      403, "no_tenant_isolation",
-      fmt::format("The engines of pool \"{}\" cannot keep tenants' caches apart on {}. {}.", pool.name(),
-                  work.path.substr(0, bytes_shown_max), is_old ? runtime::upgrade_advice : runtime::isolation_advice)};
+  return {403, "no_tenant_isolation",
+          fmt::format("The engines of pool \"{}\" cannot keep tenants' caches apart on {}. {}.", pool.name(),
+                      work.path.substr(0, bytes_shown_max), advice)};
 }
 
 }  // namespace warmroute::proxy

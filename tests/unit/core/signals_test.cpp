@@ -90,6 +90,39 @@ TEST(EngineMetrics, WhatOthersComputePushesOurPromptsOut) {
   EXPECT_EQ(bench.serve(ours).expected_cached_tokens, 0);
 }
 
+TEST(EngineMetrics, RequestsThatNoGaugeCaughtAreStillOthers) {
+  Bench bench(1);
+  const auto ours = prompt_of({{1, 1000}});
+  EngineReport report{.cache_tokens = 100'000, .prompt_tokens_total = 0, .cached_tokens_total = 0, .requests_total = 0};
+  bench.router.observe(0, report, bench.now);
+  bench.serve(ours);
+  for (std::uint64_t id = 2; id < 40; ++id) bench.serve(prompt_of({{id, 100}}));
+  report.prompt_tokens_total = 500'000;
+  report.requests_total = 300;
+  bench.router.observe(0, report, bench.now);
+  EXPECT_EQ(bench.serve(ours).expected_cached_tokens, 0);
+}
+
+TEST(LoadedModels, AreNotLoadedAgainElsewhereUntilTheirReplicaIsOverloaded) {
+  Bench bench(3);
+  for (ReplicaId id = 0; id < 3; ++id) bench.router.observe_loaded(id, std::vector<std::string>{id == 2 ? "m" : "x"});
+  for (std::uint64_t id = 0; id < 5; ++id) {
+    const Grant grant = bench.serve(prompt_of({{id, 500}}));
+    EXPECT_EQ(grant.replica, 2);
+    EXPECT_EQ(grant.reason, Reason::loaded);
+  }
+  for (std::uint64_t id = 10; id < 60; ++id) bench.start(prompt_of({{id, 100}}));
+  EXPECT_LT(bench.router.fleet()[2].load.in_flight(), 40);
+}
+
+TEST(LoadedModels, OutrankASessionsOldReplica) {
+  Bench bench(2);
+  const ReplicaId home = bench.serve(hinted(7, {{1, 500}})).replica;
+  bench.router.observe_loaded(home, std::vector<std::string>());
+  bench.router.observe_loaded(1 - home, std::vector<std::string>{"m"});
+  EXPECT_NE(bench.serve(hinted(7, {{1, 500}, {2, 100}})).replica, home);
+}
+
 TEST(PlainReplies, PrefillSpeedIsFoundFromWholeDurations) {
   constexpr double work_per_second = 5000;
   Bench bench(1);

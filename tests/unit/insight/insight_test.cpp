@@ -78,7 +78,11 @@ TEST(Misses, SendingAPromptAwayFromItsHolderSpillsIt) {
 }
 
 TEST(Misses, ALostPredictionIsUnexplained) {
-  EXPECT_EQ(attribute({.seen = 1, .held_anywhere = 1, .held_there = 1}, 1000, 100), (Misses{0, 0, 0, 900}));
+  EXPECT_EQ(attribute({.seen = 1, .held_anywhere = 1, .held_there = 1}, 1000, 100, 1), (Misses{0, 0, 0, 900}));
+}
+
+TEST(Misses, WhatIsLostToWholePagesIsNew) {
+  EXPECT_EQ(attribute({.seen = 1, .held_anywhere = 1, .held_there = 1}, 1000, 528, 528), (Misses{472, 0, 0, 0}));
 }
 
 TEST(Misses, AlwaysAddUp) {
@@ -89,7 +93,7 @@ TEST(Misses, AlwaysAddUp) {
     const auto prompt = static_cast<std::uint32_t>(random.below(3000));
     const auto cached = static_cast<std::uint32_t>(random.below(prompt + 1));
     const Misses misses =
-        attribute({.seen = shares[2], .held_anywhere = shares[1], .held_there = shares[0]}, prompt, cached);
+        attribute({.seen = shares[2], .held_anywhere = shares[1], .held_there = shares[0]}, prompt, cached, 16);
     ASSERT_LE(std::ranges::max(misses), prompt);
     ASSERT_EQ(std::accumulate(misses.begin(), misses.end(), std::uint64_t{0}), prompt - cached);
   }

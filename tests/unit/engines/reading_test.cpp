@@ -1,11 +1,19 @@
-#include "wire/engine_report.hpp"
-
 #include <gtest/gtest.h>
 
+#include "engines/kind.hpp"
 #include "wire/prometheus_text.hpp"
 
-namespace warmroute::wire {
+namespace warmroute::engines {
 namespace {
+
+using wire::Sample;
+using wire::Samples;
+
+EngineReport read_engine_metrics(std::string_view text, std::optional<std::uint32_t> rank = {}) {
+  return read_metrics(text, rank).report;
+}
+
+EngineReport read_llama_props(std::string_view json) { return kind_owning("llamacpp").cache_question.read(json); }
 
 TEST(PrometheusText, ReadsOddLabelsAndSkipsBadLines) {
   Samples samples("# HELP a 1\n\nbad\nbad{x=\"1\" 2\nbad 1x\n a{x=\"y=\\\"},\\\\\\n\", y=\"2\",} +1.5e3 1700\r\nb 2");
@@ -95,7 +103,8 @@ TEST(EngineMetrics, CountsEachOfSglangsDataParallelRanksOnce) {
                               .waiting = 0,
                               .kv_usage = 0.25,
                               .prompt_tokens_total = 90,
-                              .cached_tokens_total = 40};
+                              .cached_tokens_total = 40,
+                              .requests_total = 0};
   EXPECT_EQ(read_engine_metrics(R"(sglang:page_size{dp_rank="0"} 2
 sglang:num_pages{dp_rank="0",tp_rank="0"} 100
 sglang:num_pages{dp_rank="0",tp_rank="1"} 100
@@ -129,6 +138,31 @@ TEST(EngineMetrics, NonsenseIsUnknown) {
   }
 }
 
+TEST(EngineMetrics, SglangsCountersAreZeroUntilTheyAppear) {
+  const auto report = read_engine_metrics("sglang:max_total_num_tokens 50\nsglang:prompt_tokens_total 7");
+  EXPECT_EQ(report.prompt_tokens_total, 7);
+  EXPECT_EQ(report.cached_tokens_total, 0);
+  EXPECT_EQ(read_engine_metrics(R"(sglang:max_total_num_tokens{dp_rank="0"} 50)", 0).cached_tokens_total, std::nullopt);
+}
+
+TEST(SglangSettings, GiveTheCachesSizeWithoutMetrics) {
+  const auto read = kind_owning("sglang").read_settings;
+  EXPECT_EQ(read(R"({"page_size":64,"dp_size":1,"max_total_num_tokens":8192,"disable_radix_cache":false})"),
+            (EngineReport{.cache_tokens = 8192, .page_tokens = 64}));
+  EXPECT_EQ(read(R"({"dp_size":2,"max_total_num_tokens":8192,"disable_radix_cache":true})"),
+            (EngineReport{.prefix_caching = false}));
+}
+
+TEST(Kinds, EachCanBeKnownAndProbed) {
+  for (const Kind* kind : kinds()) {
+    EXPECT_FALSE(kind->name.empty() || kind->title.empty());
+    EXPECT_FALSE(kind->health_paths.empty()) << kind->name;
+    EXPECT_TRUE(kind->owner.empty() ? !kind->release_paths.empty() : &kind_owning(kind->owner) == kind) << kind->name;
+    EXPECT_TRUE(kind->isolation.salted_paths.empty() || !kind->release_paths.empty()) << kind->name;
+  }
+  EXPECT_EQ(&kind_owning(""), &unknown);
+}
+
 TEST(LlamaProps, GiveSlotsAndTheirTotalSize) {
   EXPECT_EQ(read_llama_props(R"({"default_generation_settings":{"n_ctx":4096},"total_slots":2})"),
             (EngineReport{.cache_tokens = 8192, .page_tokens = 1, .slots = 2}));
@@ -138,4 +172,4 @@ TEST(LlamaProps, GiveSlotsAndTheirTotalSize) {
 }
 
 }  // namespace
-}  // namespace warmroute::wire
+}  // namespace warmroute::engines

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/engine_report.hpp"
+
+namespace warmroute::engines {
+
+class Metrics;
+
+using Paths = std::span<const std::string_view>;
+
+// Major, minor and patch. All are 0 if it is unknown.
+using Release = std::array<std::uint32_t, 3>;
+
+// A GET, and how to read its answer.
+template <class Value>
+struct Question {
+  std::string_view path{};  // empty if the engine has none
+  Value (*read)(std::string_view json) = nullptr;
+};
+
+// The answer has a flag that is named like the path.
+struct SleepQuestion {
+  std::string_view path;
+  std::string_view state;
+  std::string_view remedy;
+};
+
+// How tenants' caches are kept apart. An engine accepts and ignores a salt on the paths that are not listed.
+struct Isolation {
+  Paths salted_paths{};
+  Release salts_first_since{};  // on chat, completions and Responses
+  Release salts_all_since{};
+  Paths uncached_paths{};  // where one that has no salt can be told to reuse nothing
+};
+
+// Those for inference and those that only read, each without /v1. "*" is one name. docs/security.md lists them too.
+struct Routes {
+  Paths posted{};
+  Paths put{};
+  Paths read{};
+  Paths deleted{};
+};
+
+// All that is particular to one kind of engine. Each is a file in kinds/.
+struct Kind {
+  std::string_view name{};   // for programs
+  std::string_view title{};  // for people
+
+  // How to know it.
+  std::string_view owner{};  // of its models; if empty, it is known by having a release path
+  Paths release_paths{};     // the first that it has gives "version"
+
+  // How to probe it.
+  Paths health_paths{};           // the first that it has is asked
+  std::string_view trial_path{};  // makes it generate, where that alone shows whether it can
+  std::span<const SleepQuestion> sleep_questions{};
+  std::string_view sleep_metric{};
+  bool starts_slowly = false;  // so that probes cannot miss a restart
+
+  // How to read it.
+  EngineReport (*read_metrics)(const Metrics& metrics) = nullptr;
+  std::string_view metrics_advice{};                               // where it has none
+  EngineReport (*read_settings)(std::string_view json) = nullptr;  // in the answer that gives its release
+  Question<EngineReport> cache_question{};                         // where its metrics have no size
+  Question<std::optional<std::vector<std::string>>> loaded_models{};
+
+  // What it can do.
+  Isolation isolation{};
+  std::string_view resolving_path{};  // naming an adapter here may load it, and computes nothing
+
+  Routes routes{};  // besides the common ones
+};
+
+// The routes of OpenAI's and Anthropic's APIs, and others that several kinds have.
+extern const Routes common_routes;
+
+// Of an engine that is none of kinds(), or has not said.
+extern const Kind unknown;
+
+std::span<const Kind* const> kinds();
+const Kind& kind_owning(std::string_view owner);
+
+struct Build {
+  const Kind* kind = &unknown;
+  Release release{};
+
+  auto operator<=>(const Build&) const = default;
+};
+
+// What one process has said of itself.
+struct Identity {
+  Build build;
+  EngineReport settings;
+};
+
+struct Scrape {
+  const Kind* kind = &unknown;  // whose names it has
+  EngineReport report;
+};
+
+// Reads GET /metrics of any kind. Data-parallel ranks are added up, unless one is asked for.
+Scrape read_metrics(std::string_view prometheus_text, std::optional<std::uint32_t> rank = {});
+
+}  // namespace warmroute::engines

@@ -1,0 +1,74 @@
+#include "engines/document.hpp"
+#include "engines/kind.hpp"
+#include "engines/metrics.hpp"
+
+namespace warmroute::engines {
+namespace llama_cpp_parts {
+namespace {
+
+constexpr auto health_paths = std::to_array<std::string_view>({"/health"});
+
+// clang-format off
+// Where it obeys cache_prompt. Its own /completions does too, but tells which slot held a similar prompt.
+constexpr auto uncached_paths = std::to_array<std::string_view>({
+    "/v1/chat/completions", "/chat/completions", "/v1/completions", "/v1/responses", "/responses"});
+constexpr auto posted_paths = std::to_array<std::string_view>({
+    "/apply-template", "/chat/completions/input_tokens", "/completion", "/embedding", "/infill", "/reranking"});
+// clang-format on
+
+EngineReport read_metrics(const Metrics& metrics) {
+  EngineReport report{.running = whole<std::uint32_t>(sum(metrics.gauge({"llamacpp:requests_processing"}))),
+                      .waiting = whole<std::uint32_t>(sum(metrics.gauge({"llamacpp:requests_deferred"}))),
+                      .kv_usage = mean_share(metrics.gauge({"llamacpp:kv_cache_usage_ratio"}))};
+  const Number cached = sum(metrics.first_of({"llamacpp:prompt_tokens_cached_total"}));
+  const Number computed = sum(metrics.first_of({"llamacpp:prompt_tokens_total"}));
+  if (!cached || !computed) return report;
+  report.prompt_tokens_total = whole<std::uint64_t>(*computed + *cached);
+  report.cached_tokens_total = whole<std::uint64_t>(cached);
+  return report;
+}
+
+EngineReport read_props(std::string_view json) {
+  const Document props(json);
+  EngineReport report{.slots = props.positive_at("/total_slots")};
+  if (!report.slots) return report;
+  report.page_tokens = 1;
+  // Only a first guess: slots may share one buffer, and states saved in host memory are not reported.
+  if (const auto slot_tokens = props.positive_at("/default_generation_settings/n_ctx")) {
+    report.cache_tokens = std::uint64_t{*report.slots} * *slot_tokens;
+  }
+  return report;
+}
+
+// Only in router mode has a model a status.
+std::optional<std::vector<std::string>> read_loaded(std::string_view json) {
+  const Document list(json);
+  simdjson::dom::array models;
+  std::optional<std::vector<std::string>> loaded;
+  if (list.root()["data"].get(models) != simdjson::SUCCESS) return loaded;
+  for (const simdjson::dom::element model : models) {
+    std::string_view id;
+    std::string_view status;
+    if (model["id"].get(id) != simdjson::SUCCESS || model["status"]["value"].get(status) != simdjson::SUCCESS) continue;
+    if (!loaded) loaded.emplace();
+    if (status == "loaded" || status == "loading") loaded->emplace_back(id);
+  }
+  return loaded;
+}
+
+}  // namespace
+}  // namespace llama_cpp_parts
+
+extern constinit const Kind llama_cpp{
+    .name = "llama.cpp",
+    .title = "llama.cpp",
+    .owner = "llamacpp",
+    .health_paths = llama_cpp_parts::health_paths,
+    .read_metrics = llama_cpp_parts::read_metrics,
+    .cache_question = {.path = "/props", .read = llama_cpp_parts::read_props},
+    .loaded_models = {.path = "/v1/models", .read = llama_cpp_parts::read_loaded},
+    .isolation = {.uncached_paths = llama_cpp_parts::uncached_paths},
+    .routes = {.posted = llama_cpp_parts::posted_paths},
+};
+
+}  // namespace warmroute::engines
