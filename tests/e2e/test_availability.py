@@ -75,6 +75,10 @@ def test_answering_requests_without_a_body_does_not_hide_failures(start_mocks, s
 class ScrapedEngine(MockEngine):
     started_at = 1000  # None makes scrapes fail
 
+    def __init__(self, handler):
+        super().__init__(handler)
+        self.owner = "other"
+
     def _answer_probe(self, exchange):
         if exchange.request.target != "/metrics":
             super()._answer_probe(exchange)

@@ -192,6 +192,7 @@ def test_beliefs_belong_to_the_pod_and_not_to_its_address(api, start, start_emul
     gateway.wait_until_idle()
     api.put_pod("a", port, uid="2")
     wait_until(lambda: gateway.replicas().get("a", {}).get("requests") == 0, "the new pod")
+    gateway.wait_until_all_usable()
     assert ask(gateway.port, PROMPT).expected_cached_tokens == 0
 
 

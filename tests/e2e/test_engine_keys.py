@@ -244,5 +244,5 @@ def test_such_a_path_is_closed_until_a_probe_has_told(stack, start_gateway):
 def test_every_spelling_of_a_health_check_passes_unsigned(start, locked, path):
     locked.engines[0].handler = Exchange.reply
 
-    assert call(start({"api_key_env": "KEY"}).port, path=path).status == 200
+    assert call(start({"api_key_env": "KEY"}).port, path=path + "?client").status == 200
     assert [request.header("authorization") for request in locked.engines[0].requests] == [None]
