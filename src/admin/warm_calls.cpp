@@ -43,7 +43,7 @@ Result<warming::SharedRequest> read_prefix(std::string_view body, const std::str
 JsonReply declare_prefix(runtime::Pool& pool, std::string_view body, const config::Settings& settings) {
   auto request = read_prefix(body, pool.name(), settings);
   if (!request) return warm_refusal(400, "invalid_prefix", request.error().message);
-  const auto id = pool.warming().declare(std::move(*request));
+  const auto id = pool.warming().declare(*request);
   if (!id) {
     return warm_refusal(
         409, "conflict",

@@ -29,6 +29,13 @@ std::size_t character_of(const Prompt& prompt, const Section& section, const Bre
       std::ranges::count_if(prompt.between(section.text_start, cause.start), starts_character));
 }
 
+bool precedes_tools(const Prompt& prompt, const Section& section) {
+  const auto is_later_definition = [&section](const Section& each) {
+    return each.source == Source::definition && each.start > section.start;
+  };
+  return prompt.tools && section.source == Source::system && std::ranges::any_of(prompt.sections, is_later_definition);
+}
+
 // The places of one finding differ only in an index, so the shorter has the lower.
 bool stands_before(const std::string& place, std::size_t character, const Finding& finding) {
   return std::forward_as_tuple(place.size(), place, character) <
@@ -42,7 +49,7 @@ void Analyzer::add_bad_line(std::size_t line, const Error& error) {
 }
 
 void Analyzer::add_line(std::size_t line, std::string_view text) {
-  auto prompt = read_prompt(tree_, text);
+  auto prompt = read_prompt(tree_, text, models_);
   tree_.trim();
   if (!prompt) return add_bad_line(line, prompt.error());
 
@@ -58,6 +65,7 @@ void Analyzer::add_line(std::size_t line, std::string_view text) {
     closest = earlier;
   }
   ++totals_.requests;
+  if (prompt->tools) totals_.tool_places.insert(*prompt->tools);
   totals_.prompt_bytes += prompt->text.size();
   totals_.hit_bytes += hit_bytes;
   if (closest != nullptr && best.mended_bytes() >= hit_bytes + blocked_bytes_min) {
@@ -85,6 +93,7 @@ void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earl
       finding.place = std::move(place);
       finding.character = character;
       finding.line = line;
+      finding.precedes_tools = precedes_tools(prompt, section);
       if (is_value(cause.fault)) {
         finding.values = {std::string(prompt.between(cause.start, cause.end)),
                           std::string(earlier.between(cause.earlier_start, cause.earlier_end))};

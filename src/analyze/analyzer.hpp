@@ -10,6 +10,7 @@
 #include "analyze/report.hpp"
 #include "base/result.hpp"
 #include "prompt/json_tree.hpp"
+#include "prompt/models.hpp"
 
 namespace warmroute::analyze {
 
@@ -18,7 +19,8 @@ class Analyzer {
  public:
   static constexpr std::size_t line_bytes_max = std::size_t{32} << 20U;
 
-  explicit Analyzer(std::size_t history_bytes = History::default_bytes) : history_(history_bytes) {}
+  explicit Analyzer(prompt::Models models = {}, std::size_t history_bytes = History::default_bytes)
+      : models_(std::move(models)), history_(history_bytes) {}
 
   // The text must be padded.
   void add_line(std::size_t line, std::string_view text);
@@ -33,6 +35,7 @@ class Analyzer {
   void charge(std::size_t line, const Prompt& prompt, const Prompt& earlier, const Comparison& comparison,
               std::size_t hit_bytes);
 
+  prompt::Models models_;
   prompt::JsonTree tree_;
   History history_;
   Report totals_;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/hash.hpp"
+#include "base/template_order.hpp"
 
 namespace warmroute::analyze {
 
@@ -64,6 +66,7 @@ struct Outline {
 // A request's prompt as one text, in the order in which an engine reads it.
 struct Prompt : Outline {
   std::string text;
+  std::optional<TemplateOrder::Tools> tools;  // where its template has them, if the request has any
 
   [[nodiscard]] std::string_view between(std::size_t start, std::size_t end) const {
     return std::string_view(text).substr(start, end - start);

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "prompt/billing_block.hpp"
+#include "prompt/conversation.hpp"
 #include "prompt/escapes.hpp"
-#include "prompt/message.hpp"
 
 namespace warmroute::analyze {
 namespace {
@@ -12,12 +12,10 @@ namespace {
 using prompt::Kind;
 using prompt::Node;
 
-constexpr auto option_keys = prompt::join(prompt::scope_keys, prompt::template_keys);
-constexpr std::array definition_keys{"tools", "functions", "documents"};
 constexpr auto wanted_keys =
     prompt::join(prompt::keys("url", "body", "params", "tools", "functions", "documents", "system", "instructions",
-                              "messages", "input", "prompt", "hash_ids"),
-                 option_keys);
+                              "messages", "input", "prompt", "text", "hash_ids"),
+                 prompt::scope_keys, prompt::template_keys);
 
 // Past this many, the last section takes the rest.
 constexpr std::size_t sections_max = std::size_t{1} << 16U;
@@ -48,17 +46,14 @@ class Writer {
     add_parts(place, source_of(role), content);
   }
 
-  void add_messages(const char* member, const Node& messages) {
-    for (std::int32_t index = 0; const Node& message : messages) {
-      role_ = prompt::either(message["role"], message["type"]).text;
-      const Source source = source_of(role_);
-      for (const char* field : {".name", ".reasoning_content", ".content", ".arguments", ".output"}) {
-        add_parts({.member = member, .field = field, .index = index}, source, message[field + 1]);
-      }
-      for (const Node& call : message["tool_calls"]) {
-        add({.member = member, .field = ".tool_calls", .index = index}, source, call["function"]);
-      }
-      ++index;
+  void add_message(const char* member, std::int32_t index, const Node& message) {
+    role_ = prompt::either(message["role"], message["type"]).text;
+    const Source source = source_of(role_);
+    for (const char* field : {".name", ".reasoning_content", ".content", ".arguments", ".output"}) {
+      add_parts({.member = member, .field = field, .index = index}, source, message[field + 1]);
+    }
+    for (const Node& call : message["tool_calls"]) {
+      add({.member = member, .field = ".tool_calls", .index = index}, source, call["function"]);
     }
   }
 
@@ -125,23 +120,77 @@ class Writer {
   std::string_view role_;  // of a message whose framing is not yet written
 };
 
-// `Body` is a tree or a node.
+// `Body` is a tree or a node, here and below.
 template <class Body>
-Result<Prompt> read_members(const Body& body) {
+class TextPrinter {
+ public:
+  TextPrinter(const Body& body, const char* member, bool prints_tools, Writer& writer)
+      : body_(body), member_(member), prints_tools_(prints_tools), writer_(writer) {
+    for (const Node& message : body[member]) messages_.push_back(&message);
+  }
+
+  void own_system() {
+    for (const char* key : {"system", "instructions"}) writer_.add_content({.member = key}, "system", body_[key]);
+  }
+
+  void definitions() {
+    for (const char* key : {"tools", "functions"}) {
+      if (prints_tools_) writer_.add_definitions(key, body_[key]);
+    }
+    writer_.add_definitions("documents", body_["documents"]);
+  }
+
+  void message(const Node& message) {
+    const auto index = std::ranges::lower_bound(messages_, &message) - messages_.begin();
+    writer_.add_message(member_, static_cast<std::int32_t>(index), message);
+  }
+
+ private:
+  const Body& body_;
+  const char* member_;
+  bool prints_tools_;
+  Writer& writer_;
+  std::vector<const Node*> messages_;
+};
+
+template <class Body>
+void write_conversation(const Body& body, TemplateOrder order, Writer& writer) {
+  using Tools = TemplateOrder::Tools;
+  if (order.tools == Tools::unknown) order.tools = Tools::after_system;
+  const char* member = body["messages"].kind == Kind::array ? "messages" : "input";
+  TextPrinter printer(body, member, order.tools != Tools::omitted, writer);
+  const bool has_own_system = !body["system"].empty() || !body["instructions"].empty();
+  prompt::print_in_order(body[member], has_own_system, order, printer);
+  if (body["input"].kind == Kind::string) writer.add_content({.member = "input"}, "user", body["input"]);
+}
+
+template <class Body>
+Hash scope_of(const Body& body, const prompt::ModelTraits& traits) {
+  Hash scope = hash_bytes(traits.cache_name.empty() ? body["model"].text : traits.cache_name);
+  const auto add = [&scope](std::string_view key, const Node& value) {
+    if (!value.empty()) scope = chain(scope, chain(hash_bytes(key), prompt::digest(value)));
+  };
+  for (const std::string_view key : prompt::cache_keys) add(key, body[key]);
+  prompt::for_each_template_option(body, traits.order, add);
+  if (traits.order.announces_tools && !body["tools"].empty()) ++scope;
+  return scope;
+}
+
+template <class Body>
+Result<Prompt> read_members(const Body& body, const prompt::Models& models) {
+  const prompt::ModelTraits& traits = models[prompt::unescaped(body["model"].text)];
   Prompt out;
-  for (const std::string_view key : option_keys) out.scope = chain(out.scope, prompt::digest(body[key]));
+  out.scope = scope_of(body, traits);
   Writer writer(out);
-  const Node& messages = body["messages"];
-  const Node& input = body["input"];
   const Node& texts = body["prompt"];
-  if (messages.kind == Kind::array || !input.empty()) {
-    for (const char* key : definition_keys) writer.add_definitions(key, body[key]);
-    for (const char* key : {"system", "instructions"}) writer.add_content({.member = key}, "system", body[key]);
-    writer.add_messages("messages", messages);
-    writer.add_messages("input", input);
-    if (input.kind == Kind::string) writer.add_content({.member = "input"}, "user", input);
+  if (body["messages"].kind == Kind::array || !body["input"].empty()) {
+    if (!body["tools"].empty() || !body["functions"].empty()) out.tools = traits.order.tools;
+    write_conversation(body, traits.order, writer);
   } else if (texts.kind == Kind::string) {
+    writer.add_content({.member = "system"}, "system", body["system"]);  // Ollama's
     writer.add({.member = "prompt"}, Source::user, texts);
+  } else if (body["text"].kind == Kind::string) {
+    writer.add({.member = "text"}, Source::user, body["text"]);
   } else if (texts.kind == Kind::array && !texts.empty() && (*texts.begin()).kind == Kind::string) {
     writer.add({.member = "prompt", .index = 0}, Source::user, *texts.begin());
   }
@@ -152,7 +201,7 @@ Result<Prompt> read_members(const Body& body) {
 
 }  // namespace
 
-Result<Prompt> read_prompt(prompt::JsonTree& tree, std::string_view body) {
+Result<Prompt> read_prompt(prompt::JsonTree& tree, std::string_view body, const prompt::Models& models) {
   if (!tree.parse(body, wanted_keys)) return Error{"not a JSON object; write one whole request on each line"};
   if (!tree["hash_ids"].empty()) {
     return Error{
@@ -162,9 +211,9 @@ Result<Prompt> read_prompt(prompt::JsonTree& tree, std::string_view body) {
   for (const char* key : {"body", "params"}) {
     const Node& inner = tree[key];
     const bool is_request = !inner["messages"].empty() || !inner["prompt"].empty() || !inner["input"].empty();
-    if (is_request) return read_members(inner);
+    if (is_request) return read_members(inner, models);
   }
-  return read_members(tree);
+  return read_members(tree, models);
 }
 
 }  // namespace warmroute::analyze

@@ -34,6 +34,21 @@ constexpr std::array<Words, 8> fault_words{{
 
 const Words& words(Fault fault) { return fault_words.at(static_cast<std::size_t>(fault)); }
 
+const char* fix_for(const Finding& finding) {
+  const bool may_stay_in_message = finding.fault == Fault::user_name || finding.fault == Fault::value;
+  if (!finding.precedes_tools || !may_stay_in_message) return words(finding.fault).fix;
+  return "Move it to a user message. At the end of the system text it would still come before the tools.";
+}
+
+// In the order of TemplateOrder::Tools.
+constexpr std::array tool_place_codes{"assumed-after-system", "first", "after-system", "last", "omitted"};
+
+std::string note_on_tools(TemplateOrder::Tools place) {
+  if (place != TemplateOrder::Tools::unknown) return fmt::format("The chat template prints {}.\n", to_string(place));
+  return "This assumes that the chat template prints tools after the system text, as most do.\n"
+         "Ask your engine with --engine URL, or say where they stand with --tools.\n";
+}
+
 std::uint64_t tokens(std::uint64_t bytes) { return bytes / nominal_bytes_per_token; }
 
 double share(std::uint64_t bytes, const Report& report) {
@@ -59,6 +74,7 @@ std::string describe(const Finding& finding) {
 std::string to_text(const Report& report) {
   std::string text = fmt::format("{} requests, about {} prompt tokens. One large cache would hit {:.1f}% of them.\n",
                                  report.requests, tokens(report.prompt_bytes), 100 * share(report.hit_bytes, report));
+  for (const TemplateOrder::Tools place : report.tool_places) text += note_on_tools(place);
   if (report.findings.empty()) text += "Found nothing that breaks prefixes.\n";
   if (report.findings.empty() && share(report.hit_bytes, report) < low_hit_rate) {
     text +=
@@ -72,8 +88,7 @@ std::string to_text(const Report& report) {
         "\n{}. {}\n   Cost:     about {} tokens ({:.1f}%), in {} requests\n   Fix:      {}\n"
         "   Hit rate: {:.1f}% once this{} fixed\n",
         number, describe(finding), tokens(finding.blocked_bytes), 100 * share(finding.blocked_bytes, report),
-        finding.requests, words(finding.fault).fix, 100 * share(hit_bytes, report),
-        number == 1 ? " is" : " and all above are");
+        finding.requests, fix_for(finding), 100 * share(hit_bytes, report), number == 1 ? " is" : " and all above are");
     ++number;
   }
   if (report.bad_lines > 0) text += fmt::format("\nLines skipped: {}\n", report.bad_lines);
@@ -97,15 +112,18 @@ std::string to_json(const Report& report) {
                         {"requests", finding.requests},
                         {"lost_tokens", tokens(finding.blocked_bytes)},
                         {"hit_rate_once_fixed", share(hit_bytes, report)},
-                        {"fix", words(finding.fault).fix}});
+                        {"fix", fix_for(finding)}});
   }
   auto bad_lines = Json::array();
   for (const BadLine& bad : report.first_bad_lines) bad_lines.push_back({{"line", bad.line}, {"problem", bad.problem}});
+  auto tools = Json::array();
+  for (const auto place : report.tool_places) tools.push_back(tool_place_codes.at(static_cast<std::size_t>(place)));
   const Json json{{"version", 1},
                   {"requests", report.requests},
                   {"prompt_tokens", tokens(report.prompt_bytes)},
                   {"hit_rate", share(report.hit_bytes, report)},
                   {"hit_rate_once_fixed", share(hit_bytes, report)},
+                  {"tools", tools},
                   {"findings", findings},
                   {"bad_lines", report.bad_lines},
                   {"first_bad_lines", bad_lines}};

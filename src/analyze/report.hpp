@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "analyze/fault.hpp"
+#include "base/template_order.hpp"
 
 namespace warmroute::analyze {
 
@@ -19,6 +21,7 @@ struct Finding {
   std::uint64_t blocked_bytes = 0;  // shared text behind it that was missed
   std::uint64_t gained_bytes = 0;   // the part of that before the next fault
   std::uint64_t offsets_sum = 0;
+  bool precedes_tools = false;  // so that the end of its message is still too early for it
 };
 
 struct BadLine {
@@ -30,7 +33,8 @@ struct Report {
   std::uint64_t requests = 0;
   std::uint64_t prompt_bytes = 0;
   std::uint64_t hit_bytes = 0;
-  std::vector<Finding> findings;  // in the order in which prompts meet them
+  std::vector<Finding> findings;               // in the order in which prompts meet them
+  std::set<TemplateOrder::Tools> tool_places;  // of the requests that have tools
   std::uint64_t bad_lines = 0;
   std::vector<BadLine> first_bad_lines;
 };

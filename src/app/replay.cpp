@@ -6,6 +6,7 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
+#include "app/api_key.hpp"
 #include "app/commands.hpp"
 #include "app/descriptor_limit.hpp"
 #include "app/stop_signal.hpp"
@@ -31,15 +32,6 @@ struct ReplayArguments {
   bool ignore_eos = false;
   bool json = false;
 };
-
-Result<std::string> api_key_in(const std::string& variable) {
-  if (variable.empty()) return std::string();
-  const char* value = std::getenv(variable.c_str());  // NOLINT(concurrency-mt-unsafe): no thread has started
-  const std::string key = value == nullptr ? "" : value;
-  if (!key.empty() && std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) return key;
-  // The name is not repeated, in case it is the key itself.
-  return Error{"--api-key-env must name an environment variable that holds a key, without spaces or line breaks"};
-}
 
 Result<traffic::Target> target_of(const ReplayArguments& arguments) {
   if (arguments.url.empty()) return Error{"say where to send the requests, as in --url http://127.0.0.1:8080"};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engines/metrics.hpp"
+#include "wire/model_list.hpp"
 
 namespace warmroute::engines {
 
@@ -37,6 +38,14 @@ std::span<const Kind* const> kinds() { return all; }
 const Kind& kind_owning(std::string_view owner) {
   const auto* found = std::ranges::find(all, owner, &Kind::owner);
   return owner.empty() || found == all.end() ? unknown : **found;
+}
+
+void add_implied_names(const Kind& kind, std::span<wire::ModelEntry> models) {
+  const std::string_view tag = kind.implied_tag;
+  for (wire::ModelEntry& model : models) {
+    if (tag.empty() || model.id.size() <= tag.size() || !model.id.ends_with(tag)) continue;
+    model.aliases.push_back(model.id.substr(0, model.id.size() - tag.size()));
+  }
 }
 
 // Metrics may be open where the model list is locked, so their names decide whose they are.

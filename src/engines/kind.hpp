@@ -9,6 +9,13 @@
 #include <vector>
 
 #include "base/engine_report.hpp"
+#include "base/template_order.hpp"
+#include "prompt/reader.hpp"
+
+namespace warmroute::wire {
+struct ModelEntry;
+struct StreamEnd;
+}  // namespace warmroute::wire
 
 namespace warmroute::engines {
 
@@ -49,6 +56,20 @@ struct Routes {
   Paths deleted{};
 };
 
+// A route of its own for generating, whose prompt and reply are read.
+struct NativeRoute {
+  std::string_view path;
+  prompt::Api api;
+  const wire::StreamEnd* stream_end;
+};
+
+// How to learn the order of a model's chat template. The first target that answers a POST counts.
+struct TemplateQuestion {
+  Paths targets{};  // each renders a chat, as tokens or as text
+  // Unless this is set: then each takes the model's name, and gives the template itself.
+  TemplateOrder (*read_source)(std::string_view json) = nullptr;
+};
+
 // All that is particular to one kind of engine. Each is a file in kinds/.
 struct Kind {
   std::string_view name{};   // for programs
@@ -71,12 +92,15 @@ struct Kind {
   EngineReport (*read_settings)(std::string_view json) = nullptr;  // in the answer that gives its release
   Question<EngineReport> cache_question{};                         // where its metrics have no size
   Question<std::optional<std::vector<std::string>>> loaded_models{};
+  TemplateQuestion template_question{};
+  std::string_view implied_tag{};  // a model's name means the same without this ending
 
   // What it can do.
   Isolation isolation{};
   std::string_view resolving_path{};  // naming an adapter here may load it, and computes nothing
 
   Routes routes{};  // besides the common ones
+  std::span<const NativeRoute> native_routes{};
 };
 
 // The routes of OpenAI's and Anthropic's APIs, and others that several kinds have.
@@ -87,6 +111,9 @@ extern const Kind unknown;
 
 std::span<const Kind* const> kinds();
 const Kind& kind_owning(std::string_view owner);
+
+// Adds the aliases that the engine accepts and does not list.
+void add_implied_names(const Kind& kind, std::span<wire::ModelEntry> models);
 
 struct Build {
   const Kind* kind = &unknown;

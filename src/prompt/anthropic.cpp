@@ -1,14 +1,14 @@
-// Anthropic's Messages: tools, then the system text, then the messages.
+// Anthropic's Messages.
 
 #include <utility>
 
 #include "prompt/billing_block.hpp"
-#include "prompt/message.hpp"
+#include "prompt/conversation.hpp"
 
 namespace warmroute::prompt {
 namespace {
 
-constexpr auto messages_keys = join(keys("messages", "system", "tools"), common_keys, template_keys);
+constexpr auto messages_keys = join(keys("messages", "system"), common_keys, conversation_keys, reuse_keys);
 
 void add_block(const Node& block, BlockBuilder& out) {
   const std::string_view type = block["type"].text;
@@ -36,16 +36,18 @@ void for_each_system_text(const Node& system, Visit visit) {
   });
 }
 
-bool read_messages_prompt(const JsonTree& body, BlockBuilder& out) {
-  add_options(body, template_keys, out);
-  add_definitions(body["tools"], out);
+void add_system(const Node& system, BlockBuilder& out) {
   bool began = false;
-  for_each_system_text(body["system"], [&](const Node& text) {
+  for_each_system_text(system, [&](const Node& text) {
     if (!std::exchange(began, true)) begin_message("system", out);
     add_field(Field::text, text, out);
   });
-  out.close();
-  return add_messages(body["messages"], out, add_blocks_message);
+}
+
+bool read_messages_prompt(const JsonTree& body, const TemplateOrder& order, BlockBuilder& out) {
+  const Node& messages = body["messages"];
+  return is_filled_list(messages) &&
+         add_conversation(body, {messages, add_blocks_message, body["system"], add_system}, order, out);
 }
 
 void read_messages_head(const JsonTree& body, Head& out) {

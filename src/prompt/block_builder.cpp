@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
 namespace warmroute::prompt {
 namespace {
@@ -34,7 +35,6 @@ std::uint32_t clamp_size(std::uint64_t bytes) {
 }
 
 void BlockBuilder::reset() {
-  opaque_ = false;
   auto blocks = std::move(blocks_);
   blocks.clear();
   *this = {};
@@ -53,9 +53,18 @@ void BlockBuilder::add_text(std::string_view text) {
 
 void BlockBuilder::add_media(Hash hash) {
   set_opaque();
+  set_may_skip_cache();
+  token_ids_ = false;
   close();
-  mark(hash, media_bytes);
+  mark(hash + media_salt_, media_bytes);
   close();
+}
+
+std::uint64_t BlockBuilder::take_back_size() {
+  blocks_.clear();
+  block_start_bytes_ = 0;
+  room_bytes_ = block_bytes_min;
+  return std::exchange(size_bytes_, 0);
 }
 
 void BlockBuilder::close() {
@@ -80,6 +89,7 @@ void BlockBuilder::finish(Fingerprint& fingerprint) {
   fingerprint.sized = blocks_.empty();
   fingerprint.token_ids = token_ids_;
   fingerprint.is_plain_text = !opaque_;
+  fingerprint.may_skip_cache = may_skip_cache_;
 }
 
 }  // namespace warmroute::prompt

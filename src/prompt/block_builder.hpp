@@ -27,6 +27,11 @@ class BlockBuilder {
 
   void add_text(std::string_view text);
   void add_media(Hash hash);
+  // Changes the hashes of all later media.
+  void salt_media(Hash hash) { media_salt_ += hash; }
+
+  // Keeps the hash of all that was added since the start, and takes back its blocks. Returns its size.
+  std::uint64_t take_back_size();
 
   // Ends the block at a place where prompts are likely to part, such as the end of a message.
   void close();
@@ -37,6 +42,7 @@ class BlockBuilder {
   void set_token_ids() { token_ids_ = true; }
   // The prompt has a part whose size says nothing of its tokens.
   void set_opaque() { opaque_ = true; }
+  void set_may_skip_cache() { may_skip_cache_ = true; }
 
   // Leaves the fingerprint as it is if the prompt was empty.
   void finish(Fingerprint& fingerprint);
@@ -46,12 +52,14 @@ class BlockBuilder {
 
   std::vector<Block> blocks_;
   Hash hash_ = 0;
+  Hash media_salt_ = 0;
   std::uint64_t size_bytes_ = 0;
   std::uint64_t unhashed_bytes_ = 0;
   std::uint64_t block_start_bytes_ = 0;
   std::size_t room_bytes_ = block_bytes_min;  // for text, in the open block
   bool token_ids_ = false;
   bool opaque_ = false;
+  bool may_skip_cache_ = false;
 };
 
 // Sizes stop at the most that a fingerprint can hold.

@@ -85,6 +85,16 @@ std::string_view plain_spelling(std::string_view json, char* out) {
   return {start, out};
 }
 
+std::string escaped(std::string_view text) {
+  std::string plain;
+  for (const char c : text) {
+    const auto kind = escaped_bytes.find(c);
+    if (kind != std::string_view::npos) plain += '\\';
+    plain += kind == std::string_view::npos ? c : escape_letters[kind];
+  }
+  return plain;
+}
+
 std::string unescaped(std::string_view plain) {
   std::string text;
   for (auto backslash = plain.find('\\'); backslash < plain.size() - 1 && !plain.empty();

@@ -12,6 +12,9 @@ namespace warmroute::prompt {
 // otherwise writes to `out`: no more than it reads. Lone surrogates are accepted.
 std::string_view plain_spelling(std::string_view json, char* out);
 
+// The plain spelling of a text.
+std::string escaped(std::string_view text);
+
 // The text that a plain spelling stands for.
 std::string unescaped(std::string_view plain);
 

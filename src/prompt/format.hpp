@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "base/template_order.hpp"
 #include "prompt/block_builder.hpp"
 #include "prompt/head.hpp"
 #include "prompt/json_tree.hpp"
@@ -16,17 +17,26 @@ struct Format {
   std::span<const std::string_view> keys;  // the members of the body that it needs
 
   // False if the body holds no prompt of this format.
-  bool (*read_prompt)(const JsonTree& body, BlockBuilder& out);
+  bool (*read_prompt)(const JsonTree& body, const TemplateOrder& order, BlockBuilder& out);
   void (*read_head)(const JsonTree& body, Head& out);
-  Hash (*continues)(const JsonTree& body) = nullptr;  // see Fingerprint
+  Hash (*continues)(const JsonTree& body) = nullptr;            // see Fingerprint
+  const Node& (*output_limit)(const JsonTree& body) = nullptr;  // where that is not under output_limit_keys
+  bool streams_by_default = false;
 };
 
 extern const Format chat_format;
 extern const Format completions_format;
+extern const Format generate_format;
 extern const Format inputs_format;
+extern const Format llama_completion_format;
 extern const Format messages_format;
+extern const Format ollama_chat_format;
+extern const Format ollama_generate_format;
 extern const Format responses_format;
 extern const Format scoring_format;
+extern const Format token_generate_format;
+
+inline const Node& either(const Node& first, const Node& second) { return first.empty() ? second : first; }
 
 // The size of a raw list of token ids.
 inline std::uint64_t token_ids_bytes(const Node& ids) {
@@ -46,9 +56,10 @@ constexpr auto join(const std::array<std::string_view, sizes>&... lists) {
   return all;
 }
 
-// In any API, requests that differ in one of these share no cache.
-inline constexpr auto scope_keys =
-    keys("model", "cache_salt", "extra_key", "lora_path", "lora", "add_special_tokens", "truncate_prompt_tokens");
+// In any API, requests that differ in their model or in one of these share no cache.
+inline constexpr auto cache_keys =
+    keys("cache_salt", "extra_key", "lora_path", "lora", "add_special_tokens", "truncate_prompt_tokens");
+inline constexpr auto scope_keys = join(keys("model", "truncation_side"), cache_keys);
 
 // The later of these outranks the earlier.
 inline constexpr auto output_limit_keys = keys("max_tokens", "max_completion_tokens", "max_output_tokens");

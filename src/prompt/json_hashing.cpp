@@ -82,10 +82,12 @@ std::uint64_t text_bytes(const Node& node) {  // NOLINT(misc-no-recursion)
   return bytes;
 }
 
+void add_option(std::string_view key, const Node& value, BlockBuilder& out) {
+  if (!value.empty()) out.mark(chain(hash_bytes(key), digest(value)));
+}
+
 void add_options(const JsonTree& body, std::span<const std::string_view> keys, BlockBuilder& out) {
-  for (const std::string_view key : keys) {
-    if (const Node& option = body[key]; !option.empty()) out.mark(chain(hash_bytes(key), digest(option)));
-  }
+  for (const std::string_view key : keys) add_option(key, body[key], out);
 }
 
 void add_value(const Node& node, BlockBuilder& out) {
@@ -96,11 +98,13 @@ void add_value(const Node& node, BlockBuilder& out) {
   }
 }
 
-void add_definitions(const Node& list, BlockBuilder& out) {
+void add_definitions(const Node& list, BlockBuilder& out, std::string_view only) {
   if (list.empty()) return;
   out.mark(hash_bytes(list.key));
   if (list.kind == Kind::array) {
-    for (const Node& definition : list) add_json(definition, tool_marker_levels, out);
+    for (const Node& definition : list) {
+      if (only.empty() || tool_name(definition) == only) add_json(definition, tool_marker_levels, out);
+    }
   } else {
     add_json(list, 0, out);
   }

@@ -21,6 +21,11 @@ constexpr bool is_in_atom(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '.' || c == '-' || c == '+';
 }
 
+// Readers ask for dozens of members that a body seldom has, so one bit stands for each that it does have.
+constexpr std::uint64_t bit_of(std::string_view key) {
+  return std::uint64_t{1} << ((key.size() + (key.empty() ? 0U : static_cast<unsigned char>(key.front()) * 5U)) % 64);
+}
+
 }  // namespace
 
 // One pass that checks only the structure. simdjson's index and UTF-8 check were a sixth of a request's own CPU time,
@@ -63,6 +68,7 @@ class JsonTree::Parser {
   }
 
   [[nodiscard]] const Node& member(std::string_view key) const {
+    if ((member_bits_ & bit_of(key)) == 0) return absent;
     for (const std::size_t index : members_) {
       if (nodes_[index].key == key) return nodes_[index];
     }
@@ -77,6 +83,7 @@ class JsonTree::Parser {
   void begin(std::string_view body) {
     nodes_.clear();
     members_.clear();
+    member_bits_ = 0;
     if (body.starts_with(byte_order_mark)) body.remove_prefix(byte_order_mark.size());
     at_ = body.data();
     end_ = at_ + body.size();
@@ -154,6 +161,7 @@ class JsonTree::Parser {
   bool add_member(std::string_view key) {
     const std::size_t index = nodes_.size();
     if (!add(key, 1)) return false;
+    member_bits_ |= bit_of(key);
     const auto earlier = std::ranges::find(members_, key, [this](std::size_t at) { return nodes_[at].key; });
     if (earlier == members_.end()) {
       members_.push_back(index);
@@ -241,6 +249,7 @@ class JsonTree::Parser {
   std::size_t capacity_bytes_ = 0;
   std::vector<Node> nodes_;
   std::vector<std::size_t> members_;  // where the top-level members are in nodes_
+  std::uint64_t member_bits_ = 0;
 };
 
 JsonTree::JsonTree() : parser_(std::make_unique<Parser>()) {}

@@ -64,6 +64,19 @@ void add_parts(const Node& content, BlockBuilder& out) {
   for_each_part(content, [&out](const Node& part) { add_part(part, out); });
 }
 
+void add_text_message(std::string_view role, const Node& text, BlockBuilder& out) {
+  if (text.empty()) return;
+  begin_message(role, out);
+  add_field(Field::text, text, out);
+  out.close();
+}
+
+void add_each_as_media(const Node& media, BlockBuilder& out) {
+  for_each_part(media, [&out](const Node& each) {
+    if (!each.empty()) out.add_media(digest(each));
+  });
+}
+
 void add_parts_text(const Node& content, Head& out) {
   for_each_part(content, [&out](const Node& part) { out.add_text(text_of(part).text); });
 }

@@ -7,13 +7,13 @@
 #include "prompt/escapes.hpp"
 #include "prompt/form.hpp"
 #include "prompt/format.hpp"
-#include "prompt/json_hashing.hpp"
+#include "prompt/options.hpp"
 
 namespace warmroute::prompt {
 namespace {
 
 constexpr auto other_keys = keys("model", "stream", "prompt_cache_key");
-constexpr Format other_format{other_keys, [](const JsonTree&, BlockBuilder&) { return false; },
+constexpr Format other_format{other_keys, [](const JsonTree&, const TemplateOrder&, BlockBuilder&) { return false; },
                               [](const JsonTree&, Head&) {}};
 
 const Format& format_of(Api api) {
@@ -25,6 +25,11 @@ const Format& format_of(Api api) {
     case Api::embeddings:
     case Api::rerank: return scoring_format;
     case Api::inputs: return inputs_format;
+    case Api::generate: return generate_format;
+    case Api::token_generate: return token_generate_format;
+    case Api::llama_completion: return llama_completion_format;
+    case Api::ollama_chat: return ollama_chat_format;
+    case Api::ollama_generate: return ollama_generate_format;
     case Api::bytes:
     case Api::other: break;
   }
@@ -53,18 +58,25 @@ Api api_of(const JsonTree& body) {
   return has("query") && has("documents") ? Api::rerank : Api::bytes;
 }
 
-std::uint32_t output_limit_of(const JsonTree& body) {
+std::uint32_t output_limit_of(const Format& format, const JsonTree& body) {
   std::uint32_t tokens = 0;
-  for (const std::string_view key : output_limit_keys) {
-    const Node& limit = body[key];
+  const auto read = [&tokens](const Node& limit) {
     if (limit.kind == Kind::atom) std::from_chars(limit.text.begin(), limit.text.end(), tokens);
+  };
+  if (format.output_limit != nullptr) {
+    read(format.output_limit(body));
+  } else {
+    for (const std::string_view key : output_limit_keys) read(body[key]);
   }
   return tokens;
 }
 
 // An engine may run a Responses request's tools itself, and its items may refer to stored ones.
 bool shows_whole_prompt(Api api, const JsonTree& body) {
-  if (api != Api::responses) return api == Api::chat || api == Api::completions || api == Api::messages;
+  constexpr std::array whole{Api::chat,     Api::completions,    Api::messages,
+                             Api::generate, Api::token_generate, Api::llama_completion};
+  if (!body["session_params"].empty() || !body["prompt_embeds"].empty()) return false;
+  if (api != Api::responses) return std::ranges::find(whole, api) != whole.end();
   for (const Node& item : body["input"]) {
     if (item["role"].empty()) return false;
   }
@@ -101,7 +113,7 @@ Reader::Reader(Reader&&) noexcept = default;
 Reader& Reader::operator=(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
-Fingerprint Reader::read(Api api, std::string_view body, std::string_view session) {
+Fingerprint Reader::read(Api api, std::string_view body, std::string_view session, const Models& models) {
   auto& [tree, builder] = *state_;
   const Format& format = format_of(api);
   const bool parsed = tree.parse(body, format.keys);
@@ -113,18 +125,21 @@ Fingerprint Reader::read(Api api, std::string_view body, std::string_view sessio
   }
   if (fingerprint.model.empty()) fingerprint.model = model_in_form(body).substr(0, model_bytes_max);
   const Node& stream = tree["stream"];
-  fingerprint.stream = stream.kind == Kind::atom && stream.text == "true";
-  fingerprint.output_tokens_max = output_limit_of(tree);
+  fingerprint.stream = stream.kind == Kind::atom ? stream.text == "true" : format.streams_by_default;
+  fingerprint.output_tokens_max = output_limit_of(format, tree);
+  const ModelTraits& traits = models[fingerprint.model];
   if (const Node& key = tree["prompt_cache_key"]; key.kind == Kind::string && !key.empty()) session = key.text;
-  if (!session.empty()) fingerprint.hint = chain(hash_bytes(fingerprint.model), hash_bytes(session));
+  const std::string& cache_name = traits.cache_name.empty() ? fingerprint.model : traits.cache_name;
+  if (!session.empty()) fingerprint.hint = chain(hash_bytes(cache_name), hash_bytes(session));
   builder.reset();
   if (api == Api::bytes) {
     builder.add_text(body);
     builder.finish(fingerprint);
   } else if (parsed) {
     if (format.continues != nullptr) fingerprint.continues = format.continues(tree);
-    add_options(tree, scope_keys, builder);
-    if (format.read_prompt(tree, builder)) builder.finish(fingerprint);
+    add_scope(tree, traits.cache_name, builder);
+    if (may_skip_cache(tree)) builder.set_may_skip_cache();
+    if (format.read_prompt(tree, traits.order, builder)) builder.finish(fingerprint);
     fingerprint.choices = choices_of(api, tree);
   }
   if (fingerprint.continues != 0 || !shows_whole_prompt(api, tree)) fingerprint.is_plain_text = false;

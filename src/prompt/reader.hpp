@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/fingerprint.hpp"
+#include "prompt/models.hpp"
 
 namespace warmroute::prompt {
 
@@ -20,6 +21,11 @@ enum class Api : std::uint8_t {
   embeddings,  // read for its size alone, as is the next
   rerank,
   inputs,
+  generate,        // SGLang's own
+  token_generate,  // vLLM's own
+  llama_completion,
+  ollama_chat,
+  ollama_generate,
   bytes,  // hashed as it is
   other,  // not read
 };
@@ -37,7 +43,7 @@ class Reader {
 
   // With Api::other, or a prompt that cannot be read, there are no blocks and the size is the body's.
   // The hint comes from the body's `prompt_cache_key`, else from `session`.
-  Fingerprint read(Api api, std::string_view body, std::string_view session = {});
+  Fingerprint read(Api api, std::string_view body, std::string_view session = {}, const Models& models = {});
 
   // The API that a body seems to be written for, or Api::bytes.
   Api guess_api(std::string_view body);

@@ -1,13 +1,13 @@
-// OpenAI's Responses: tools, then the instructions, then the input's items.
+// OpenAI's Responses.
 
-#include "prompt/message.hpp"
+#include "prompt/conversation.hpp"
 
 namespace warmroute::prompt {
 namespace {
 
 constexpr auto responses_keys =
-    join(keys("input", "instructions", "tools", "prompt", "previous_response_id", "conversation"), common_keys,
-         template_keys);
+    join(keys("input", "instructions", "prompt", "previous_response_id", "conversation", "previous_input_messages"),
+         common_keys, conversation_keys, reuse_keys);
 
 // An item's own id and status are left out: clients add them when they send an output back.
 void add_item(const Node& item, BlockBuilder& out) {
@@ -28,20 +28,15 @@ void add_item(const Node& item, BlockBuilder& out) {
   }
 }
 
-void add_text_message(std::string_view role, const Node& text, BlockBuilder& out) {
-  if (text.empty()) return;
-  begin_message(role, out);
-  add_field(Field::text, text, out);
-  out.close();
-}
+void add_instructions(const Node& text, BlockBuilder& out) { add_text_message("system", text, out); }
 
-bool read_responses_prompt(const JsonTree& body, BlockBuilder& out) {
-  add_options(body, template_keys, out);
-  add_options(body, keys("prompt"), out);  // names a stored template
-  add_definitions(body["tools"], out);
-  add_text_message("system", body["instructions"], out);
+bool read_responses_prompt(const JsonTree& body, const TemplateOrder& order, BlockBuilder& out) {
+  add_options(body, keys("prompt", "previous_input_messages"), out);  // the first names a stored template
+  if (!body["previous_input_messages"].empty()) out.set_opaque();
   const Node& input = body["input"];
-  if (input.kind == Kind::array) return add_messages(input, out, add_item);
+  const Node& items = input.kind == Kind::array ? input : absent;
+  if (!add_conversation(body, {items, add_item, body["instructions"], add_instructions}, order, out)) return false;
+  if (input.kind == Kind::array) return !input.empty();
   add_text_message("user", input, out);
   return input.kind == Kind::string || input.kind == Kind::null;
 }

@@ -17,7 +17,7 @@ std::uint64_t texts_bytes(const Node& texts) {
   return bytes;
 }
 
-bool read_scoring_prompt(const JsonTree& body, BlockBuilder& out) {
+bool read_scoring_prompt(const JsonTree& body, const TemplateOrder& /*order*/, BlockBuilder& out) {
   const std::uint64_t query_bytes = texts_bytes(body["query"]);
   for (const std::string_view key : text_keys) {
     out.add_unhashed(texts_bytes(body[key]));

@@ -18,7 +18,8 @@ void hash_head(Request& request, const runtime::Pool& pool) {
 
 void sample_for_prefix_breakers(Request& request, runtime::Pool& pool) {
   if (!request.call->route().generates()) return;
-  request.worker.prefix_breakers().offer(pool, request.bytes(), request.started_at);
+  request.worker.prefix_breakers().offer(pool, request.bytes(), *request.snapshot->directory.traits(),
+                                         request.started_at);
 }
 
 void offer_for_warming(const Request& request, runtime::Pool& pool) {

@@ -49,8 +49,8 @@ std::optional<Result<std::string, wire::Problem>> Call::answer() {
 }
 
 Fingerprint Call::fingerprint(prompt::Reader& reader, std::string_view body) {
-  Fingerprint prompt =
-      reader.read(route_.api, body, session_of(context_.request, context_.snapshot.settings->session_header));
+  const std::string_view session = session_of(context_.request, context_.snapshot.settings->session_header);
+  Fingerprint prompt = reader.read(route_.api, body, session, *context_.snapshot.directory.traits());
   if (prompt.blocks.empty() && !prompt.sized) prompt.size_bytes = std::min(prompt.size_bytes, charged_bytes_max(body));
   if (prompt.model.empty() && bare_path(request()) == "/api/show") prompt.model = model_to_show(body);
   note_body(prompt, body);
@@ -96,6 +96,10 @@ Call::PoolChoice Call::allowed_pool(Fingerprint& prompt, Pools except) {
     return pinned ? PoolChoice(context_.closed.refusal) : pool_for(prompt, passed);
   });
   if (unchecked) return choice;
+  // SGLang's own route has no model, so a name in the body does not keep the request from the base model.
+  if (route_.api == prompt::Api::generate) {
+    choice = within_limits(std::move(choice), "", *context_.tenant, context_.snapshot.directory);
+  }
   return within_limits(std::move(choice), prompt.model, *context_.tenant, context_.snapshot.directory);
 }
 

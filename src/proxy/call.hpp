@@ -20,8 +20,10 @@ struct Route {
   std::string_view name = "other";  // a literal, for metrics
   prompt::Api api = prompt::Api::other;
   const wire::StreamEnd* stream_end = nullptr;  // null unless it generates text
+  bool is_native = false;                       // one engine's own, whose other members we do not know
 
   [[nodiscard]] bool generates() const { return stream_end != nullptr; }
+  [[nodiscard]] bool streams_lines() const { return generates() && stream_end->in_lines; }
 };
 
 struct ErrorReply {

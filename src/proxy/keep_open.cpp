@@ -6,8 +6,8 @@ namespace warmroute::proxy {
 
 bool KeepOpen::may_open_stream() const {
   const Call& call = *request_.call;
-  return request_.prompt.stream && call.route().generates() && !call.wraps_errors() && !call.reframes() &&
-         request_.settings().keep_open_interval > Duration::zero();
+  return request_.prompt.stream && call.route().generates() && !call.route().streams_lines() && !call.wraps_errors() &&
+         !call.reframes() && request_.settings().keep_open_interval > Duration::zero();
 }
 
 void KeepOpen::look(Time now, const Relay* relay) {

@@ -33,13 +33,13 @@ struct PrefixBreakers::State {
 PrefixBreakers::PrefixBreakers() : state_(std::make_unique<State>()) {}
 PrefixBreakers::~PrefixBreakers() = default;
 
-void PrefixBreakers::sample(runtime::Pool& pool, std::string_view body, Time now) {
+void PrefixBreakers::sample(runtime::Pool& pool, std::string_view body, const prompt::Models& models, Time now) {
   if (body.size() > body_bytes_max) return;
   const std::unique_lock lock(state_->mutex, std::try_to_lock);
   if (!lock) return;
   next_sample_at_.store(now + (pause * static_cast<int>(1 + (body.size() / bytes_per_pause))),
                         std::memory_order_relaxed);
-  const auto prompt = analyze::read_prompt(state_->tree, body);
+  const auto prompt = analyze::read_prompt(state_->tree, body, models);
   state_->tree.trim();
   if (!prompt) return;
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/time.hpp"
+#include "prompt/models.hpp"
 
 namespace warmroute::runtime {
 class Pool;
@@ -20,13 +21,13 @@ class PrefixBreakers {
   ~PrefixBreakers();
 
   // The body must be padded.
-  void offer(runtime::Pool& pool, std::string_view body, Time now) {
-    if (now >= next_sample_at_.load(std::memory_order_relaxed)) sample(pool, body, now);
+  void offer(runtime::Pool& pool, std::string_view body, const prompt::Models& models, Time now) {
+    if (now >= next_sample_at_.load(std::memory_order_relaxed)) sample(pool, body, models, now);
   }
 
  private:
   struct State;
-  void sample(runtime::Pool& pool, std::string_view body, Time now);
+  void sample(runtime::Pool& pool, std::string_view body, const prompt::Models& models, Time now);
 
   std::atomic<Time> next_sample_at_{Time()};
   std::unique_ptr<State> state_;

@@ -59,7 +59,7 @@ class Relay {
   [[nodiscard]] core::Outcome outcome() const { return filter_.outcome(); }
   [[nodiscard]] bool carries_events() const { return filter_.carries_events(); }
   // Whether a comment may be sent to the client right now.
-  [[nodiscard]] bool between_events() const { return carries_events() && !writing_; }
+  [[nodiscard]] bool between_events() const { return carries_events() && !filter_.carries_lines() && !writing_; }
   [[nodiscard]] Progress progress() const { return progress_; }
 
  private:

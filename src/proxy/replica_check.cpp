@@ -47,6 +47,7 @@ net::Task<bool> still_serves(const Request& request) {
   if (!reply && reply.error() == net::Fault::timed_out) confirm_for(request.settings().probe_interval);
   if (!reply || reply->status >= 500) co_return true;  // as the request will find
   auto models = wire::parse_model_list(reply->body);
+  if (models) engines::add_implied_names(*backend->build().kind, *models);
   const runtime::ListedReplica now({.models = models ? std::move(*models) : std::vector<wire::ModelEntry>()});
   const runtime::ListedReplica* known = as_listed(request);
   if (known == nullptr ? now.names.empty() : known->names == now.names && known->owner == now.owner) {

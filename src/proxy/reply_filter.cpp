@@ -14,13 +14,19 @@ bool asks_for_inference(const Route& route) {
   return route.api != prompt::Api::other && route.api != prompt::Api::bytes;
 }
 
+bool is_line_stream(const net::Head& reply, const Route& route) {
+  return route.streams_lines() && reply.fields.find("content-type").value_or("").starts_with("application/x-ndjson") &&
+         reply.fields.find("content-encoding").value_or("identity") == "identity";
+}
+
 }  // namespace
 
 ReplyFilter::ReplyFilter(const net::Head& reply, Call& call, net::ByteBudget* budget)
     : call_(call),
       budget_(budget),
       status_(reply.status),
-      events_(reply.status < 300 && is_event_stream(reply)),
+      lines_(reply.status < 300 && is_line_stream(reply, call.route())),
+      events_(lines_ || (reply.status < 300 && is_event_stream(reply))),
       inference_(reply.status == 200 && asks_for_inference(call.route())),
       encoded_(reply.fields.find("content-encoding").value_or("identity") != "identity"),
       web_page_(!events_ && reply.fields.find("content-type").value_or("").starts_with("text/html")),
@@ -41,14 +47,20 @@ std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
   if (!last || held_bytes == 0) return passed;
 
   tail_ = passed;
+  // The last line needs no line break.
+  if (lines_ && object_bytes(gate_.held()) > 0) seen_.read_lines(gate_.held());
   // SDKs drop an event that lacks its blank line, and would take the stream for a success.
-  if (holds_whole_error()) return tail_ += pass_events(gate_.held().ends_with('\n') ? "\n" : "\n\n", last);
+  if (!lines_ && holds_whole_error()) return tail_ += pass_events(gate_.held().ends_with('\n') ? "\n" : "\n\n", last);
   return cut_short() ? tail_ : tail_ += call_.pass(gate_.held(), seen_);
 }
 
 std::string_view ReplyFilter::pass_events(std::string_view piece, bool last) {
   const auto events = gate_.pass(piece);
-  seen_.read_events(events);
+  if (lines_) {
+    seen_.read_lines(events);
+  } else {
+    seen_.read_events(events);
+  }
   return call_.pass(usage_filter_ ? usage_filter_->pass(events, last) : events, seen_);
 }
 

@@ -41,6 +41,8 @@ class ReplyFilter {
 
   [[nodiscard]] const wire::ReplyReader& seen() const { return seen_; }
   [[nodiscard]] bool carries_events() const { return events_; }
+  // Its events are lines of JSON, between which no comment may stand.
+  [[nodiscard]] bool carries_lines() const { return lines_; }
   [[nodiscard]] bool keeps_length() const { return !events_ && !call_.reframes(); }
   // An event is too large to hold, and so cannot be passed whole.
   [[nodiscard]] bool overflowed() const { return overflowed_; }
@@ -64,6 +66,7 @@ class ReplyFilter {
   Call& call_;
   net::ByteBudget* const budget_;
   const unsigned status_;
+  const bool lines_;
   const bool events_;
   const bool inference_;
   const bool encoded_;
@@ -73,7 +76,7 @@ class ReplyFilter {
   bool no_results_ = false;
   bool ended_ = false;
   bool overflowed_ = false;
-  EventGate gate_;
+  EventGate gate_{lines_};
   net::ByteBudget::Claim claim_;
   wire::ReplyReader seen_;
   std::optional<wire::UsageFilter> usage_filter_;

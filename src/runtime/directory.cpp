@@ -1,7 +1,9 @@
 #include "runtime/directory.hpp"
 
 #include <algorithm>
+#include <utility>
 
+#include "runtime/model_names.hpp"
 #include "runtime/pool.hpp"
 
 namespace warmroute::runtime {
@@ -9,6 +11,10 @@ namespace {
 
 // Past it, any name may have been a model's.
 constexpr std::size_t remembered_names_max = 16'384;
+
+bool has_same_traits(const wire::ModelEntry& one, const wire::ModelEntry& other) {
+  return one.id == other.id && one.aliases == other.aliases && one.same_as == other.same_as && one.order == other.order;
+}
 
 }  // namespace
 
@@ -30,6 +36,12 @@ void Directory::Census::count(const ReplicaListing& replica) {
   if (!replica.models.empty()) default_models.insert(replica.models.front().id);
 }
 
+void Directory::Census::unite_names(const prompt::Models& traits) {
+  for (std::set<std::string>* names : {&models, &default_models}) {
+    for (const std::string& name : std::exchange(*names, {})) names->insert(traits[name].cache_name);
+  }
+}
+
 void Directory::add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing>& replicas, bool discovers) {
   Entry& entry = entries_[pool.get()];
   entry.census.discovers = discovers;
@@ -46,12 +58,20 @@ void Directory::add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing
     if (!replica.models.empty()) entry.builds.insert(entry.replicas.back().build);
     entry.census.count(replica);
     all_.count(replica);
+    const bool repeats = !lists_.empty() && std::ranges::equal(lists_.back(), replica.models, has_same_traits);
+    if (!repeats) lists_.push_back(replica.models);
   }
   if (entry.census.models.empty()) {
     unlisted_pools_.push_back(pool.get());
     all_.complete = false;  // an empty pool may yet bring any model
   }
   pools_.push_back(std::move(pool));
+}
+
+void Directory::unite_names() {
+  traits_ = std::make_shared<prompt::Models>(traits_of(std::exchange(lists_, {})));
+  all_.unite_names(*traits_);
+  for (auto& [pool, entry] : entries_) entry.census.unite_names(*traits_);
 }
 
 void Directory::remember(const Directory& earlier) {

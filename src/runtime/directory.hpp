@@ -11,6 +11,7 @@
 
 #include "base/hash.hpp"
 #include "engines/kind.hpp"
+#include "prompt/models.hpp"
 #include "runtime/unlisted_names.hpp"
 #include "wire/model_list.hpp"
 
@@ -40,6 +41,8 @@ struct ListedReplica {
 class Directory {
  public:
   void add(std::shared_ptr<Pool> pool, const std::vector<ReplicaListing>& replicas, bool discovers);
+  // After the pools: finds which of their names are one model.
+  void unite_names();
   // A name that was once a model's never passes for another's, and one that has meant the sole model still does.
   void remember(const Directory& earlier);
   // Lists a name that the gateway itself resolves to a model. After the pools.
@@ -48,6 +51,8 @@ class Directory {
   [[nodiscard]] const std::vector<std::shared_ptr<Pool>>& pools() const { return pools_; }
   // Each model once.
   [[nodiscard]] const std::vector<wire::ModelEntry>& models() const { return models_; }
+  // What prompts depend on. Never null.
+  [[nodiscard]] const std::shared_ptr<const prompt::Models>& traits() const { return traits_; }
   // Whether every replica has listed its models, so that a name that is missing is served by none.
   [[nodiscard]] bool complete() const { return all_.complete; }
 
@@ -76,6 +81,7 @@ class Directory {
  private:
   struct Census {
     void count(const ReplicaListing& replica);
+    void unite_names(const prompt::Models& traits);
     [[nodiscard]] bool has_sole_model() const { return models.size() == 1 && complete && !discovers; }
 
     std::set<std::string> models;
@@ -100,6 +106,8 @@ class Directory {
   std::map<std::string, std::vector<Pool*>, std::less<>> by_name_;
   std::unordered_set<Hash> ever_listed_;
   Census all_;
+  std::vector<std::vector<wire::ModelEntry>> lists_;  // until the names are united
+  std::shared_ptr<const prompt::Models> traits_ = std::make_shared<prompt::Models>();
   std::shared_ptr<UnlistedNames> unlisted_names_ = std::make_shared<UnlistedNames>();  // handed on to the next
 };
 

@@ -11,7 +11,7 @@ namespace {
 // Some engines put the time of asking in their entries, so not all of an entry counts as a change.
 bool same_offer(const wire::ModelEntry& left, const wire::ModelEntry& right) {
   return left.id == right.id && left.aliases == right.aliases && left.owner == right.owner &&
-         left.context_tokens == right.context_tokens;
+         left.context_tokens == right.context_tokens && left.same_as == right.same_as && left.order == right.order;
 }
 
 }  // namespace
@@ -27,7 +27,7 @@ bool Pool::observe_models(const Backend& backend, const std::vector<wire::ModelE
   std::vector<std::string> aliases;
   std::uint64_t context_tokens = 0;
   for (const auto& model : models) {
-    names.push_back(model.id);
+    (model.same_as.empty() ? names : aliases).push_back(model.id);
     context_tokens = std::max(context_tokens, model.context_tokens);
     aliases.insert(aliases.end(), model.aliases.begin(), model.aliases.end());
   }

@@ -32,9 +32,16 @@ std::string PoolWarming::configure(const std::vector<std::string>& declared, boo
     trouble = fmt::format("only the first {} items of warm are kept", warming::Warmer::declared_max);
   }
   const std::scoped_lock lock(mutex_);
+  for (warming::SharedRequest& request : requests) request = warming::reread(request, *models_);
   warmer_.declare_only(requests);
   warmer_.set_automatic(automatic, text_bytes_max);
   return trouble;
+}
+
+void PoolWarming::set_models(std::shared_ptr<const prompt::Models> models) {
+  const std::scoped_lock lock(mutex_);
+  models_.swap(models);
+  if (*models_ != *models) warmer_.reread_declared(*models_);
 }
 
 void PoolWarming::set_standby(bool standby) {
@@ -42,9 +49,9 @@ void PoolWarming::set_standby(bool standby) {
   warmer_.set_standby(standby);
 }
 
-std::optional<std::uint64_t> PoolWarming::declare(warming::SharedRequest request) {
+std::optional<std::uint64_t> PoolWarming::declare(const warming::SharedRequest& request) {
   const std::scoped_lock lock(mutex_);
-  return warmer_.declare(std::move(request), warming::Origin::admin);
+  return warmer_.declare(warming::reread(request, *models_), warming::Origin::admin);
 }
 
 bool PoolWarming::withdraw(std::uint64_t id) {
@@ -88,8 +95,9 @@ std::vector<warming::Order> PoolWarming::plan() {
     samples_.pop_front();
     sample_bytes_ -= sample.body.size();
     read_bytes += sample.body.size();
+    const auto models = models_;
     lock.unlock();
-    auto request = warming::found_request(sample.api, sample.body, sample.end);
+    auto request = warming::found_request(sample.api, sample.body, sample.end, *models);
     lock.lock();
     if (request) warmer_.supply(std::move(request));
   }

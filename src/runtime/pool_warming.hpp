@@ -23,9 +23,10 @@ class PoolWarming {
 
   // One thread at a time. Returns what is wrong with the prefixes that it left out.
   std::string configure(const std::vector<std::string>& declared, bool automatic, std::size_t text_bytes_max);
+  void set_models(std::shared_ptr<const prompt::Models> models);
   // For when another gateway does the warming.
   void set_standby(bool standby);
-  std::optional<std::uint64_t> declare(warming::SharedRequest request);
+  std::optional<std::uint64_t> declare(const warming::SharedRequest& request);
   bool withdraw(std::uint64_t id);
   void suspect_restart(core::ReplicaId replica);
 
@@ -58,6 +59,7 @@ class PoolWarming {
   insight::Insight& insight_;
   std::function<void()> on_room_;
   warming::Warmer warmer_;
+  std::shared_ptr<const prompt::Models> models_ = std::make_shared<prompt::Models>();
   std::map<core::Ticket, Sample> offered_;  // of requests that have not ended
   std::deque<Sample> samples_;
   std::size_t sample_bytes_ = 0;  // of both

@@ -91,6 +91,8 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
     const auto own = std::ranges::find(next.settings->pools, pool->name(), &config::Pool::name);
     next.directory.add(pool, pool->listing(), own != next.settings->pools.end() && own->discovers());
   }
+  next.directory.unite_names();
+  for (const auto& pool : pools) pool->warming().set_models(next.directory.traits());
   next.directory.remember(snapshot_->directory);
   for (const auto& router : next.settings->routers) {
     next.directory.add_own(std::string(config::router_prefix) + router.name);

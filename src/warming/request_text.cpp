@@ -25,12 +25,14 @@ constexpr std::array dropped_keys{
 
 // All that is kept of a client's request: what the engine makes the prompt's tokens from.
 constexpr auto shaping_keys =
-    prompt::join(prompt::scope_keys, prompt::template_keys,
+    prompt::join(prompt::scope_keys, prompt::template_keys, prompt::media_keys,
                  prompt::keys("messages", "prompt", "input", "system", "instructions", "tools", "functions",
-                              "documents", "tool_choice", "function_call", "parallel_tool_calls", "reasoning",
-                              "reasoning_format", "thinking", "output_config", "media_io_kwargs", "truncation",
-                              "truncation_side", "anthropic_version", "task", "images_config", "video_config",
-                              "max_dynamic_patch", "min_dynamic_patch", "use_audio_in_video", "doc_split_options"));
+                              "documents", "tool_choice", "function_call", "parallel_tool_calls", "reasoning_format",
+                              "truncation", "anthropic_version", "task"));
+
+// These are kept only where the prefix's hashes depend on them. Many templates print tools behind the system text.
+constexpr auto rarely_shaping_keys = prompt::keys("response_format", "text", "suffix");
+constexpr auto tool_keys = prompt::keys("tools", "tool_choice", "parallel_tool_calls");
 
 struct Dialect {
   std::string_view path;
@@ -75,8 +77,8 @@ std::string body_of(const Members& members) {
   return body + '}';
 }
 
-Fingerprint read_members(Api api, const Members& members) {
-  return prompt::Reader().read(api, Padded(body_of(members)).view());
+Fingerprint read_members(Api api, const Members& members, const prompt::Models& models) {
+  return prompt::Reader().read(api, Padded(body_of(members)).view(), {}, models);
 }
 
 // Here and below, `value` lies in padded text. Empty if there is none.
@@ -92,26 +94,28 @@ std::string_view member_of(std::string_view value, std::string_view key) {
 }
 
 // Templates want a user to have spoken last, and with that turn in place the text before it is rendered as usual.
-void end_with_user(std::string& turns) {
-  if (!turns.starts_with('[')) return;
+// True if it added one.
+bool end_with_user(std::string& turns) {
+  if (!turns.starts_with('[')) return false;
   const Padded padded(turns);
   const std::string_view last = last_item(padded.view());
-  if (member_of(last, "role") == R"("user")") return;
+  if (member_of(last, "role") == R"("user")") return false;
   turns.pop_back();
   turns.append(last.empty() ? "" : ",").append(R"({"role":"user","content":"."}])");
+  return true;
 }
 
-SharedRequest request_of(Api api, Members members, std::vector<Block> prefix) {
+// Its prefix is all but the one block of a turn that was added.
+Request request_of(Api api, Members members, const prompt::Models& models) {
   const Dialect dialect = dialect_of(api);
   members[dialect.limit_key] = "1";
   if (api == Api::responses) members["store"] = "false";
-  if (api != Api::completions) end_with_user(members[dialect.prompt_key]);
-  Request request{.path = dialect.path,
-                  .body = body_of(members),
-                  .prompt = read_members(api, members),
-                  .prefix = std::move(prefix)};
-  if (std::ranges::count(request.prompt.blocks, request.prefix.back()) == 0) return nullptr;
-  return std::make_shared<const Request>(std::move(request));
+  const bool got_turn = api != Api::completions && end_with_user(members[dialect.prompt_key]);
+  Request request{
+      .path = dialect.path, .body = body_of(members), .prompt = read_members(api, members, models), .prefix = {}};
+  request.prefix = request.prompt.blocks;
+  if (got_turn && !request.prefix.empty()) request.prefix.pop_back();
+  return request;
 }
 
 // Whether the rest of a JSON string begins with the later part of a character.
@@ -165,6 +169,14 @@ std::string shortened(std::string whole, const auto& enough) {
   return before.append(value).append(after);
 }
 
+void drop_if_needless(Members& members, std::span<const std::string_view> keys, const auto& enough) {
+  Members dropped;
+  for (const std::string_view key : keys) {
+    if (const auto found = members.find(key); found != members.end()) dropped.insert(members.extract(found));
+  }
+  if (!dropped.empty() && !enough(members)) members.merge(dropped);
+}
+
 // Those who copy and write a declared request recurse, so deep nesting is refused.
 bool is_shallow_json(std::string_view body) {
   using Json = nlohmann::json;
@@ -193,31 +205,50 @@ Result<SharedRequest> declared_request(std::string_view body) {
   if (!is_shallow_json(body)) return Error{"a prefix must be written as a request: a JSON object in UTF-8"};
   Members members = members_of(body, [](std::string_view key) { return std::ranges::count(dropped_keys, key) == 0; });
   const Api api = declared_api(members);
-  // A system text alone is no request, so it gets a turn, whose one block is no part of the prefix.
+  // A system text alone is no request, so it gets a turn.
   std::string& turns = members[dialect_of(api).prompt_key];
-  const bool gets_turn = lacks_turns(turns);
-  if (gets_turn) end_with_user(turns = "[]");
-  Fingerprint prompt = read_members(api, members);
-  if (gets_turn && !prompt.blocks.empty()) prompt.blocks.pop_back();
-  auto request = prompt.blocks.empty() ? nullptr : request_of(api, std::move(members), std::move(prompt.blocks));
-  if (!request) return Error{"a prefix needs a prompt: a list of messages, or a prompt, system or instructions text"};
-  return request;
+  if (lacks_turns(turns)) turns = "[]";
+  Request request = request_of(api, std::move(members), {});
+  if (request.prefix.empty()) {
+    return Error{"a prefix needs a prompt: a list of messages, or a prompt, system or instructions text"};
+  }
+  return std::make_shared<const Request>(std::move(request));
 }
 
-SharedRequest found_request(Api api, std::string_view body, Block end) {
-  Members members = members_of(body, [](std::string_view key) { return std::ranges::count(shaping_keys, key) > 0; });
+SharedRequest reread(const SharedRequest& declared, const prompt::Models& models) {
+  constexpr std::array apis{Api::chat, Api::completions, Api::messages, Api::responses};
+  const auto* api = std::ranges::find(apis, declared->path, [](Api each) { return dialect_of(each).path; });
+  if (api == apis.end()) return declared;
+  Request request = *declared;
+  const std::size_t added_blocks = request.prompt.blocks.size() - request.prefix.size();
+  request.prompt = prompt::Reader().read(*api, Padded(request.body).view(), {}, models);
+  if (request.prompt.blocks.size() <= added_blocks) return declared;
+  request.prefix = request.prompt.blocks;
+  request.prefix.resize(request.prefix.size() - added_blocks);
+  return std::make_shared<const Request>(std::move(request));
+}
+
+SharedRequest found_request(Api api, std::string_view body, Block end, const prompt::Models& models) {
+  Members members = members_of(body, [&](std::string_view key) {
+    return std::ranges::count(shaping_keys, key) > 0 || std::ranges::count(rarely_shaping_keys, key) > 0;
+  });
   const auto turns = members.find(dialect_of(api).prompt_key);
   if (turns == members.end()) return nullptr;
-  std::vector<Block> prefix = read_members(api, members).blocks;
-  const auto last = std::ranges::find(prefix, end);
-  if (last == prefix.end()) return nullptr;
-  prefix.erase(last + 1, prefix.end());
-  const auto enough = [&](std::string cut) {
-    turns->second = std::move(cut);
-    return std::ranges::count(read_members(api, members).blocks, end) > 0;
+  const auto has_prefix = [&](const Members& some) {
+    return std::ranges::count(read_members(api, some, models).blocks, end) > 0;
   };
-  turns->second = shortened(turns->second, enough);
-  return request_of(api, std::move(members), std::move(prefix));
+  if (!has_prefix(members)) return nullptr;
+  drop_if_needless(members, rarely_shaping_keys, has_prefix);
+  drop_if_needless(members, tool_keys, has_prefix);
+  turns->second = shortened(turns->second, [&](std::string cut) {
+    turns->second = std::move(cut);
+    return has_prefix(members);
+  });
+  Request request = request_of(api, std::move(members), models);
+  const auto last = std::ranges::find(request.prompt.blocks, end);
+  if (last == request.prompt.blocks.end()) return nullptr;
+  request.prefix.assign(request.prompt.blocks.begin(), last + 1);
+  return std::make_shared<const Request>(std::move(request));
 }
 
 }  // namespace warmroute::warming

@@ -8,6 +8,8 @@
 #include "base/plausible_usage.hpp"
 #include "core/events/bindings.hpp"
 
+#include "warming/request_text.hpp"
+
 namespace warmroute::warming {
 namespace {
 
@@ -90,6 +92,10 @@ void Warmer::declare_only(const std::vector<SharedRequest>& from_settings) {
     return each.origin == Origin::settings && std::ranges::none_of(from_settings, is_same);
   });
   for (const SharedRequest& request : from_settings) declare(request, Origin::settings);
+}
+
+void Warmer::reread_declared(const prompt::Models& models) {
+  for (Declared& declared : declared_) declared.request = reread(declared.request, models);
 }
 
 bool Warmer::withdraw(std::uint64_t id) {

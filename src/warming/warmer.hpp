@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/router.hpp"
+#include "prompt/models.hpp"
 #include "warming/casualties.hpp"
 #include "warming/static_parts.hpp"
 
@@ -67,6 +68,8 @@ class Warmer {
   std::optional<std::uint64_t> declare(SharedRequest request, Origin origin);
   void declare_only(const std::vector<SharedRequest>& from_settings);
   bool withdraw(std::uint64_t id);
+  // For when what is known of the models has changed, and with it the hashes of the declared prefixes.
+  void reread_declared(const prompt::Models& models);
   // The replica gets the declared prefixes again, which costs little if it still has them.
   void suspect_restart(core::ReplicaId replica);
 

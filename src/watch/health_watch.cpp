@@ -9,6 +9,7 @@
 #include "watch/engine_probe.hpp"
 #include "watch/health_probe.hpp"
 #include "watch/replica_watch.hpp"
+#include "watch/template_probe.hpp"
 
 namespace warmroute::watch {
 namespace {
@@ -28,7 +29,9 @@ Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
 class HealthWatch {
  public:
   HealthWatch(runtime::Runtime& runtime, runtime::Pool& pool, const runtime::Backend& backend)
-      : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend) {}
+      : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend), templates_(backend, [this] {
+          publish_models();
+        }) {}
 
   net::Task<> look() {
     const std::uint64_t lost_before = prober_.lost_connections();
@@ -55,6 +58,8 @@ class HealthWatch {
     note_signs_of_an_end(up, lost, health);
     renew_warnings(up, health, listing, listing_trouble);
     if (up && !was_up_) announce();
+    if (up && (lost || !was_up_)) templates_.suspect_restart(/*surely=*/!was_up_);
+    if (up) templates_.look(*engine_.identity().build.kind, models_, loaded_);
     was_up_ = up;
   }
 
@@ -128,17 +133,26 @@ class HealthWatch {
     co_await engine_.identify(prober_, *models);
     backend_.engine.set(std::make_shared<const engines::Identity>(engine_.identity()));
     models_ = std::move(*models);
-    runtime_.set_models(pool_, backend_, models_);
+    engines::add_implied_names(*engine_.identity().build.kind, models_);
+    publish_models();
     co_await read_loaded(listing);
     co_return "";
   }
 
+  void publish_models() {
+    templates_.complete(models_);
+    runtime_.set_models(pool_, backend_, models_);
+  }
+
   net::Task<> read_loaded(const Prober::Answer& listing) {
     const auto& question = engine_.identity().build.kind->loaded_models;
+    loaded_.reset();
     if (question.path.empty()) co_return pool_.observe_loaded(backend_, std::nullopt);
     auto answer = listing;
     if (question.path != "/v1/models") answer = co_await prober_.get(question.path);
-    if (is_ok(answer)) pool_.observe_loaded(backend_, question.read(answer->body));
+    if (!is_ok(answer)) co_return;
+    loaded_ = question.read(answer->body);
+    pool_.observe_loaded(backend_, loaded_);
   }
 
   [[nodiscard]] std::string probe_advice(std::string_view path, const Prober::Answer& answer) const {
@@ -166,7 +180,9 @@ class HealthWatch {
   Prober prober_;
   EngineProbe engine_;
   HealthProbe health_;
+  TemplateProbe templates_;
   std::vector<wire::ModelEntry> models_;
+  std::optional<std::vector<std::string>> loaded_;
   bool list_is_stale_ = false;
   bool was_up_ = false;
   bool lost_last_time_ = false;

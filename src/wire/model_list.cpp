@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <simdjson.h>
 
+#include <map>
 #include <set>
 
 #include "wire/json_text.hpp"
@@ -58,6 +59,7 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
 
   std::vector<ModelEntry> models;
   std::set<std::string_view> ids;
+  std::map<std::pair<std::string_view, std::uint64_t>, std::string_view> roots;
   std::size_t names = 0;
   for (const simdjson::dom::element entry : *entries) {
     const std::string_view id = name_of(entry["id"]);
@@ -65,6 +67,13 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
     models.push_back(
         {std::string(id), aliases_of(entry, id), simdjson::minify(entry), std::string(name_of(entry["owned_by"]))});
     if (entry["max_model_len"].get(models.back().context_tokens) != simdjson::SUCCESS) models.back().context_tokens = 0;
+    ModelEntry& model = models.back();
+    model.parent = name_of(entry["parent"]);
+    // Old releases of vLLM give an adapter its model's root and no parent, but no length either.
+    if (const auto root = name_of(entry["root"]); !root.empty() && model.parent.empty() && model.context_tokens > 0) {
+      const auto [first, is_new] = roots.try_emplace({root, model.context_tokens}, id);
+      if (!is_new) model.same_as = first->second;
+    }
     names += 1 + models.back().aliases.size();
     if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "base/template_order.hpp"
 
 namespace warmroute::wire {
 
@@ -21,6 +22,11 @@ struct ModelEntry {
   std::string owner{};
 
   std::uint64_t context_tokens = 0;  // 0 unless the engine says
+  std::string parent{};              // of an adapter
+  std::string same_as{};             // the id of an earlier entry for which this is only another name
+  TemplateOrder order{};             // a list does not tell it
+
+  [[nodiscard]] const std::string& first_name() const { return same_as.empty() ? id : same_as; }
 
   bool operator==(const ModelEntry&) const = default;
 };

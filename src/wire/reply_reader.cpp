@@ -17,7 +17,7 @@ enum class ReplyCount : std::uint8_t {
   cache_creation,
   cached,
   output,
-  reused,  // this and the rest are llama.cpp's timings
+  reused,  // this and the next two are llama.cpp's timings
   computed,
   predicted,
   prefill_microseconds,
@@ -40,6 +40,13 @@ constexpr auto count_paths = std::to_array<std::pair<Path, ReplyCount>>({
     {{Key::timings, Key::prompt_n}, ReplyCount::computed},
     {{Key::timings, Key::predicted_n}, ReplyCount::predicted},
     {{Key::timings, Key::prompt_ms}, ReplyCount::prefill_microseconds},
+    {{Key::meta_info, Key::prompt_tokens}, ReplyCount::prompt},
+    {{Key::meta_info, Key::cached_tokens}, ReplyCount::cached},
+    {{Key::meta_info, Key::output_tokens}, ReplyCount::output},
+    {{Key::prompt_eval_count}, ReplyCount::prompt},
+    {{Key::prompt_eval_cached_count}, ReplyCount::cached},
+    {{Key::eval_count}, ReplyCount::output},
+    {{Key::prompt_eval_duration}, ReplyCount::prefill_microseconds},
 });
 
 Path unwrapped(const Path& path) { return path[0] == Key::envelope ? Path{path[1], path[2], path[3]} : path; }
@@ -59,23 +66,28 @@ bool is_id(const Value& value) { return has_text(value) && unwrapped(value.path)
 
 Key last_key(const Path& path) { return *std::prev(std::ranges::find(path, Key::none)); }
 
+bool is_token_id(const Value& value) { return last_key(value.path) == Key::token_ids && value.text != "null"; }
+
 bool is_output(const Value& value) {
   const Path& path = value.path;
   if (value.kind == Kind::object) return path == Path{Key::choices, Key::delta, Key::call};
+  if (value.kind == Kind::atom) return is_token_id(value);
   return has_text(value) && (path == Path{Key::choices, Key::delta, Key::output} ||  // chat
                              path == Path{Key::choices, Key::output} ||              // completions
                              path == Path{Key::delta} ||                             // Responses
                              path == Path{Key::delta, Key::output} ||                // Anthropic
-                             path == Path{Key::output});                             // llama.cpp's own API
+                             path == Path{Key::output} ||                            // llama.cpp's and SGLang's own
+                             path == Path{Key::envelope, Key::output});              // Ollama's
 }
 
 // Any other reason, such as a limit on the length or a call to a tool, shows that the model ran.
 bool is_plain_stop(std::string_view reason) {
-  return reason == "stop" || reason == "end_turn" || reason == "abort" || reason == "error";
+  return reason == "stop" || reason == "end_turn" || reason == "eos" || reason == "abort" || reason == "error";
 }
 
 bool is_content(const Value& value, Key key) {
   if (value.kind == Kind::object) return key == Key::call;
+  if (value.kind == Kind::atom) return key == Key::token_ids && is_token_id(value);
   return has_text(value) &&
          (key == Key::output || key == Key::delta || (key == Key::finish && !is_plain_stop(value.text)));
 }
@@ -152,15 +164,50 @@ void ReplyReader::read_events(std::string_view complete_events) {
   }
 }
 
+void ReplyReader::read_lines(std::string_view complete_lines) {
+  while (!complete_lines.empty()) {
+    const std::string_view line = complete_lines.substr(0, complete_lines.find('\n'));
+    complete_lines.remove_prefix(std::min(line.size() + 1, complete_lines.size()));
+    if (line.find('{') == std::string_view::npos) continue;
+    if (!is_flowing() || may_hold_news(line)) {
+      read_event(line);
+    } else {
+      ++output_events_;
+    }
+  }
+}
+
 // What one event, or one piece of a body, has had.
 struct ReplyReader::Shape {
   bool choices = false;
   bool framing = false;
   bool finish = false;
+  bool own_api = false;  // of an engine
+  bool own_output = false;
+  bool later_answer = false;
 };
+
+// What only the engines' own APIs have. Elsewhere these keys may mean anything.
+void ReplyReader::note_shape_of_own_api(const Value& value, Shape& shape) {
+  const Path& path = value.path;
+  if (path == Path{Key::index}) shape.later_answer = value.text != "0";
+  if (path[0] == Key::meta_info) shape.own_api = saw_known_type_ = true;
+  if (path == Path{Key::meta_info, Key::finish, Key::type}) {
+    shape.finish = saw_finish_ = true;
+    saw_content_ = saw_content_ || !is_plain_stop(value.text);
+  }
+  if (!end_->is_flag) return;
+  if (path == Path{Key::done} && value.kind == Kind::atom) {
+    shape.own_api = saw_known_type_ = true;
+    if (value.text == "true" && !body_scanner_) shape.finish = saw_end_ = true;
+  }
+  // Ollama's "response" is the text itself.
+  if (end_->in_lines && path == Path{Key::envelope} && has_text(value)) shape.own_output = saw_content_ = true;
+}
 
 void ReplyReader::read_value(const Value& value, Shape& shape) {
   const Key key = last_key(value.path);
+  if (value.path[0] != Key::choices) note_shape_of_own_api(value, shape);
   switch (key) {
     case Key::id:
       if (id_ == 0 && is_id(value)) id_ = hash_bytes(value.text);
@@ -180,8 +227,7 @@ void ReplyReader::read_value(const Value& value, Shape& shape) {
       shape.finish = shape.finish || has_text(value);
       finished_in_error_ = finished_in_error_ || (has_text(value) && value.text == "error");
       break;
-    default:
-      if (const auto count = count_of(value)) set(*count, value.text);
+    default: read_count(value);
   }
   saw_content_ = saw_content_ || is_content(value, key);
 }
@@ -203,9 +249,10 @@ void ReplyReader::read_event(std::string_view data) {
     shape.framing = shape.framing || is_framing_type(value->text);
     saw_known_type_ = saw_known_type_ || is_framing_type(value->text) || value->text.starts_with("response.");
   }
-  if (has_output || shape.finish) ++output_events_;
+  if (has_output || shape.own_output || shape.finish) ++output_events_;
+  streams_batch_ = streams_batch_ || (shape.own_api && shape.later_answer);
   if (saw_content_ || saw_error_ || shape.framing || shape.finish) return;
-  saw_content_ = !shape.choices || ++bare_events_ > bare_events_max;
+  saw_content_ = (!shape.choices && !shape.own_api) || ++bare_events_ > bare_events_max;
 }
 
 void ReplyReader::read_body(std::string_view piece) {
@@ -231,14 +278,18 @@ bool ReplyReader::generated_nothing() const {
   return tokens ? *tokens <= 1 : saw_choices_;  // the token that ends a reply is counted
 }
 
-void ReplyReader::set(ReplyCount count, std::string_view number) {
-  static_assert(count_paths.size() == count_kinds);
-  const auto parsed = number_in(number);
-  if (!parsed) return;
+void ReplyReader::read_count(const Value& found) {
+  static_assert(static_cast<std::size_t>(ReplyCount::prefill_microseconds) + 1 == count_kinds);
+  const auto count = count_of(found);
+  const auto parsed = count ? number_in(found.text) : std::nullopt;
+  if (!parsed || *parsed < 0) return;
   double value = *parsed;
-  if (count == ReplyCount::prefill_microseconds) value = std::round(value * 1000);
-  if (std::isnan(value) || value < 0 || value > std::numeric_limits<std::uint32_t>::max()) return;
-  const auto index = static_cast<unsigned>(count);
+  const Key root = found.path[0];
+  if (count == ReplyCount::prefill_microseconds) value = std::round(root == Key::timings ? value * 1000 : value / 1000);
+  // These two answer a batch with a list of replies.
+  if (body_scanner_ && (root == Key::meta_info || root == Key::timings)) value += get(*count).value_or(0);
+  if (std::isnan(value) || value > std::numeric_limits<std::uint32_t>::max()) return;
+  const auto index = static_cast<unsigned>(*count);
   counts_.at(index) = static_cast<std::uint32_t>(value);
   known_counts_ |= 1U << index;
 }
@@ -252,6 +303,7 @@ std::optional<std::uint32_t> ReplyReader::get(ReplyCount count) const {
 Usage ReplyReader::usage() const {
   using enum ReplyCount;
   const auto or_zero = [this](ReplyCount count) -> std::uint64_t { return get(count).value_or(0); };
+  if (streams_batch_) return {.output_events = output_events_};
   Usage usage;
   if (get(prompt)) {
     usage.prompt_tokens = get(prompt);

@@ -20,9 +20,13 @@ enum class ReplyCount : std::uint8_t;
 struct StreamEnd {
   std::string_view word;                      // is in the closing event, and in few others
   std::span<const std::string_view> types{};  // the closing events' "type", where that is not `data: [DONE]`
+  bool is_flag = false;                       // the closing event has a true "stop" or "done" instead
+  bool in_lines = false;                      // each event is a line of JSON, and not a server-sent event
 };
 
 inline constexpr StreamEnd done_marker{"[DONE]"};
+inline constexpr StreamEnd stop_flag{.word = "true", .is_flag = true};
+inline constexpr StreamEnd done_line{.word = "true", .is_flag = true, .in_lines = true};
 
 // Learns what routing needs from one reply as it passes by. Feed it either events or a plain body.
 class ReplyReader {
@@ -34,6 +38,9 @@ class ReplyReader {
 
   // Whole events only: see complete_events_end.
   void read_events(std::string_view complete_events);
+
+  // The same for whole lines of JSON.
+  void read_lines(std::string_view complete_lines);
 
   // A JSON body, in pieces cut anywhere.
   void read_body(std::string_view piece);
@@ -74,7 +81,8 @@ class ReplyReader {
   struct Shape;
   void read_value(const ReplyValue& value, Shape& shape);
   void read_finish_reasons(std::string_view events);
-  void set(ReplyCount count, std::string_view number);
+  void read_count(const ReplyValue& value);
+  void note_shape_of_own_api(const ReplyValue& value, Shape& shape);
   [[nodiscard]] std::optional<std::uint32_t> get(ReplyCount count) const;
 
   const StreamEnd* end_;
@@ -93,6 +101,7 @@ class ReplyReader {
   bool saw_error_ : 1 = false;
   bool saw_end_ : 1 = false;
   bool saw_finish_ : 1 = false;
+  bool streams_batch_ : 1 = false;  // with counts for each answer, in any order
 };
 
 // Of a reply with embeddings or ranks.

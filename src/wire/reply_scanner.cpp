@@ -46,6 +46,18 @@ constexpr auto known_keys = std::to_array<std::pair<std::string_view, Key>>({
     {"prompt_n", Key::prompt_n},
     {"prompt_ms", Key::prompt_ms},
     {"predicted_n", Key::predicted_n},
+    {"token_ids", Key::token_ids},
+    {"output_ids", Key::token_ids},
+    {"index", Key::index},
+    {"meta_info", Key::meta_info},
+    {"stop", Key::done},
+    {"stop_type", Key::finish},
+    {"done", Key::done},
+    {"done_reason", Key::finish},
+    {"prompt_eval_count", Key::prompt_eval_count},
+    {"prompt_eval_cached_count", Key::prompt_eval_cached_count},
+    {"prompt_eval_duration", Key::prompt_eval_duration},
+    {"eval_count", Key::eval_count},
 });
 
 // Every key of every reply is looked up, so the names are laid out in a table with open addressing.

@@ -35,6 +35,14 @@ enum class Key : std::uint8_t {
   prompt_n,
   prompt_ms,
   predicted_n,
+  token_ids,
+  index,
+  meta_info,
+  done,  // llama.cpp's "stop" too
+  prompt_eval_count,
+  prompt_eval_cached_count,
+  prompt_eval_duration,
+  eval_count,
 };
 
 struct ReplyValue {

@@ -28,8 +28,8 @@ def lines(bodies):
     return "".join(json.dumps(body) + "\n" for body in bodies).encode()
 
 
-def analyze(bodies):
-    done = run("-", "--json", stdin=bodies if isinstance(bodies, bytes) else lines(bodies))
+def analyze(bodies, *flags):
+    done = run("-", "--json", *flags, stdin=bodies if isinstance(bodies, bytes) else lines(bodies))
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
@@ -154,6 +154,34 @@ def test_a_timestamp_in_a_chat_costs_its_history_too():
 
     assert found(report) == [("timestamp", SYSTEM, 14)]
     assert report["hit_rate_once_fixed"] == pytest.approx(clean["hit_rate"], abs=0.02)
+
+
+def agents():
+    """The value stands where it does no harm if the tools come first."""
+    for n in range(COUNT):
+        system = message("system", f"{RULES}\nThe basket holds {n * 7} items.")
+        yield chat_body(system, question(n), tools=[logs.tool(each) for each in range(8)])
+
+
+def test_the_advice_follows_the_place_of_the_tools_and_says_what_it_assumes():
+    assumed = analyze(agents())
+    assert (assumed["tools"], found(assumed)[0][:2]) == (["assumed-after-system"], ("value", SYSTEM))
+    assert "before the tools" in assumed["findings"][0]["fix"]
+    assert analyze(agents(), "--tools", "after-system")["findings"] == assumed["findings"]
+    assert found(analyze(agents(), "--tools", "first")) == []
+    assert found(analyze(logs.with_tools(COUNT), "--tools", "omitted")) == []
+    assert b"This assumes" in run("-", stdin=lines(agents())).stdout
+    assert b"This assumes" not in run("-", stdin=lines(logs.chats(2))).stdout
+
+
+def test_an_engine_tells_the_place_of_the_tools(start_emulator, start_mocks):
+    report = analyze(agents(), "--engine", start_emulator().urls[0])
+    assert (report["tools"], found(report)) == (["first"], [])
+
+    for flags, cause in [(["--engine", start_mocks().urls[0]], b"give --tools"), (["--tools", "frist"], b"first")]:
+        done = run("-", *flags, stdin=lines(agents()))
+        assert (done.returncode, done.stdout) == (2, b"")
+        assert cause in done.stderr
 
 
 def test_keys_in_any_order_are_found():

@@ -172,7 +172,10 @@ def test_what_could_get_round_the_rules_is_refused(start, fleet):
     overrides = ("X-Override-Priority", "x-override-rid", "x-override-bootstrap-host", "x-override-whatever-is-next")
     for header in ("X-Vllm-Priority", "X-data-parallel-rank", "x-sgl-supernode-peer", "x-sgl-routing-key", *overrides):
         assert code(send(gateway, "ann", plain, headers=[(header, "1")])) == (403, "field_not_allowed")
-    for path in ("/generate", "/invocations", "/completion", "/v1//chat/completions", "/v1/chat/%63ompletions"):
+    for path in ("/api/chat", "/api/generate"):
+        assert send(gateway, "ann", plain, path).json()["code"] == "path_not_allowed"
+    native = ("/generate", "/completion", "/inference/v1/generate")
+    for path in (*native, "/invocations", "/v1//chat/completions", "/v1/chat/%63ompletions"):
         assert code(send(gateway, "ann", plain, path)) == (403, "path_not_allowed"), path
     packed = gzip.compress(json.dumps(forbidden[0]).encode())
     assert code(send(gateway, "ann", packed, headers=[("Content-Encoding", "gzip")])) == (403, "field_not_allowed")
@@ -188,6 +191,29 @@ def test_an_opened_path_is_salted_too(start, fleet):
     assert len(last_body(fleet)["cache_salt"]) == 32
     assert send(gateway, "ann", b"a file", "/generate").status == 200
     assert code(send(gateway, "ann", '{"priority":1}'.encode("utf-16"), "/generate")) == (400, "ambiguous_body")
+
+
+def test_native_routes_have_fields_that_no_tenant_may_send(start, fleet):
+    tokens = "/inference/v1/generate"
+    gateway = start(fleet.urls, {"tenant_isolation": "none"}, allow_paths=["/generate", tokens])
+    forbidden = [("/generate", {name: ["a"]}) for name in ("encoder_urls", "http_worker_ipc", "kv_hints", "lora_id")]
+    forbidden += [
+        (tokens, {"features": {"mm_hashes": {"image": ["a"]}}}),
+        (tokens, {"content_parts": [{"uuid": "a"}]}),
+        (tokens, {"sampling_params": {"extra_args": {"kv_transfer_params": {}}}}),
+    ]
+
+    for path, fields in forbidden:
+        assert code(send(gateway, "ann", {"token_ids": [1]} | fields, path)) == (403, "field_not_allowed"), fields
+    assert send(gateway, "ann", {"token_ids": [1], "sampling_params": {"max_tokens": 1}}, tokens).status == 200
+
+
+def test_naming_its_adapter_does_not_open_the_base_model_on_a_route_that_ignores_names(start, start_mocks):
+    fleet = start_mocks([["base", "mock"]], lambda exchange: exchange.reply())
+    gateway = start(fleet.urls, {"tenant_isolation": "none"}, tenants=LIMITED, allow_paths=["/generate"])
+
+    assert send(gateway, "bob", chat_body()).status == 200
+    assert code(send(gateway, "bob", {"model": "mock", "text": "Hi"}, "/generate")) == (404, "model_not_found")
 
 
 def test_a_tenant_reaches_only_its_models(start, start_mocks):

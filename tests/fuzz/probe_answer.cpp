@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engines/answers.hpp"
+#include "engines/chat_trials.hpp"
 #include "target.hpp"
 #include "wire/error_body.hpp"
 #include "wire/model_list.hpp"
@@ -16,6 +17,10 @@ void fuzz(std::string_view input) {
     if (kind->loaded_models.read != nullptr) kind->loaded_models.read(input);
   }
   warmroute::engines::read_release(input);
+  warmroute::engines::read_rendering(input);
+  for (const auto* kind : warmroute::engines::kinds()) {
+    if (const auto read = kind->template_question.read_source) read(input);
+  }
   if (const auto models = parse_model_list(input)) {
     const auto again = parse_model_list(model_list_body(*models));
     require(again && again->size() == models->size());

@@ -13,12 +13,15 @@ void fuzz(std::string_view input) {
   wire::ReplyReader stream;
   wire::UsageFilter filter;
   proxy::EventGate gate;
+  wire::ReplyReader lines(wire::done_line);
+  proxy::EventGate line_gate(/*in_lines=*/true);
   std::string passed;
   const std::size_t piece_bytes = 1 + (input.size() % 29);
   for (std::size_t at = 0; at < input.size(); at += piece_bytes) {
     const auto piece = input.substr(at, piece_bytes);
     cut_body.read_body(piece);
     const auto events = gate.pass(piece);
+    lines.read_lines(line_gate.pass(piece));
     stream.read_events(events);
     filter.pass(events, at + piece_bytes >= input.size());
     passed += events;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "prompt/billing_block.hpp"
@@ -25,18 +26,25 @@ void fuzz(std::string_view input) {
   const auto quotes = padded(input, '"');
   const auto backslashes = padded(input, '\\');
   const std::string_view body(quotes.data(), input.size());
-  for (const auto api : {prompt::Api::chat, prompt::Api::messages, prompt::Api::responses, reader.guess_api(body)}) {
-    const Fingerprint fingerprint = reader.read(api, body);
+  const std::size_t draw = input.size();
+  prompt::Models models;
+  models.unlisted.order = {.tools = static_cast<TemplateOrder::Tools>(draw % 5),
+                           .system_in_last_user = draw % 3 == 0,
+                           .heeds_tool_choice = draw % 2 == 0};
+  using enum prompt::Api;
+  const std::array native{generate, token_generate, llama_completion, ollama_chat, ollama_generate};
+  for (const auto api : {chat, messages, responses, reader.guess_api(body), native.at(draw / 5 % native.size())}) {
+    const Fingerprint fingerprint = reader.read(api, body, {}, models);
     std::uint32_t end_bytes = 0;
     for (const Block& block : fingerprint.blocks) {
       require(block.end_bytes > end_bytes && block.end_bytes <= fingerprint.size_bytes);
       end_bytes = block.end_bytes;
     }
-    require(reader.read(api, {backslashes.data(), input.size()}).blocks == fingerprint.blocks);
+    require(reader.read(api, {backslashes.data(), input.size()}, {}, models).blocks == fingerprint.blocks);
     reader.head_hash(api, body, 7);
     if (fingerprint.blocks.empty() || !warming::can_warm(api)) continue;
     const Block end = fingerprint.blocks[fingerprint.blocks.size() / 2];
-    const auto found = warming::found_request(api, input, end);
+    const auto found = warming::found_request(api, input, end, models);
     require(!found || found->prefix.back() == end);
   }
   const auto declared = warming::declared_request(input);

@@ -8,7 +8,7 @@
 
 void fuzz(std::string_view input) {
   using namespace warmroute;
-  analyze::Analyzer analyzer(std::size_t{64} << 10U);
+  analyze::Analyzer analyzer({}, std::size_t{64} << 10U);
   analyze::BreakerWatch watch;
   prompt::JsonTree tree;
   for (std::size_t number = 1; !input.empty(); ++number) {

@@ -40,6 +40,7 @@ def llama(
     speculative: bool = False,
     gpu_layers: int = 0,
     host_cache_mib: int = 0,
+    chat_template: str | None = None,
 ) -> Iterator[Llama]:
     """Serves `model` as `name` with one CPU thread. Each slot keeps its last prompt, and host memory earlier ones."""
     port = port or free_port()
@@ -54,6 +55,8 @@ def llama(
         "--threads": 1,
         "--n-gpu-layers": gpu_layers,
     }
+    if chat_template:
+        flags["--chat-template"] = chat_template
     if speculative:
         flags["--spec-type"] = "ngram-simple"
     command = [server_binary(), "--metrics", *(part for flag in flags.items() for part in flag)]

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from queue import Queue
+from typing import Any
 
 from harness.chat import chat_body
 from harness.client import Client
@@ -39,6 +40,12 @@ PROBES = (
     "/is_paused",
     *RELEASE_PROBES,
     *OTHER_KINDS_PROBES,
+)
+TEMPLATE_PROBES = (
+    "/v1/chat/completions/render?template",
+    "/tokenize?template",
+    "/apply-template?autoload=false",
+    "/api/show?template",
 )
 COMPLETION = {"object": "chat.completion", "choices": [{"message": {"role": "assistant", "content": "ok"}}]}
 TOKEN_EVENT = encode_event({"object": "chat.completion.chunk", "choices": [{"delta": {"content": "ok"}}]})
@@ -99,6 +106,7 @@ class MockEngine:
         self.metrics: bytes | None = None
         self.metrics_handler: Handler | None = None  # in place of `metrics`
         self.probe_handler: Handler | None = None  # in place of the usual answers
+        self.template: Callable[[Any], str] | None = None  # prints a chat request
         self.tls: ssl.SSLContext | None = None  # for connections from now on
         self.on_demand: set[str] = set()  # adapters that it lists once it has been asked for them
         self.requests: list[Message] = []
@@ -141,6 +149,8 @@ class MockEngine:
                     (self.probe_handler or self._answer_probe)(exchange)
                 elif request.target == "/tokenize" and request.body.startswith(b'{"prompt":"",'):
                     self._resolve(exchange)
+                elif request.target in TEMPLATE_PROBES:
+                    self._render(exchange)
                 else:
                     served += 1
                     self.requests.append(request)
@@ -153,6 +163,12 @@ class MockEngine:
         if name in self.on_demand and name not in self.models:
             self.models = [*self.models, name]
         exchange.reply({"tokens": []}, 200 if name in self.models else 404)
+
+    def _render(self, exchange: Exchange) -> None:
+        if self.template:
+            exchange.reply({"tokens": list(self.template(exchange.request.json()).encode())})
+        else:
+            exchange.reply(b"", 404)
 
     def _answer_probe(self, exchange: Exchange) -> None:
         self.probes.append(exchange.request)

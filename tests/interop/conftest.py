@@ -106,6 +106,7 @@ def tuned_vllm(request, tools_template, adapters):
     """Cached counts, KV events, blocks of 32 tokens, tools, a reset, a second name `m2` and the adapter `listed`."""
     flags = ["--enable-prompt-tokens-details", "--block-size", 32, "--served-model-name", real.MODEL, "m2"]
     flags += ["--chat-template", tools_template, "--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    flags += ["--enable-scale-out"]
     flags += ["--lora-modules", f"listed={write_adapter(adapters / 'listed')}"]
     yield from session_engine(request, real.vllm, *flags, kv_events=True, resettable=True, adapters=adapters)
 

@@ -1,6 +1,7 @@
 #include "engines/document.hpp"
 #include "engines/kind.hpp"
 #include "engines/metrics.hpp"
+#include "wire/reply_reader.hpp"
 
 namespace warmroute::engines {
 namespace llama_cpp_parts {
@@ -56,6 +57,10 @@ std::optional<std::vector<std::string>> read_loaded(std::string_view json) {
   return loaded;
 }
 
+// In router mode it would otherwise load the model.
+constexpr auto rendering_targets = std::to_array<std::string_view>({"/apply-template?autoload=false"});
+constexpr std::array native_routes{NativeRoute{"/completion", prompt::Api::llama_completion, &wire::stop_flag}};
+
 }  // namespace
 }  // namespace llama_cpp_parts
 
@@ -67,8 +72,10 @@ extern constinit const Kind llama_cpp{
     .read_metrics = llama_cpp_parts::read_metrics,
     .cache_question = {.path = "/props", .read = llama_cpp_parts::read_props},
     .loaded_models = {.path = "/v1/models", .read = llama_cpp_parts::read_loaded},
+    .template_question = {.targets = llama_cpp_parts::rendering_targets},
     .isolation = {.uncached_paths = llama_cpp_parts::uncached_paths},
     .routes = {.posted = llama_cpp_parts::posted_paths},
+    .native_routes = llama_cpp_parts::native_routes,
 };
 
 }  // namespace warmroute::engines

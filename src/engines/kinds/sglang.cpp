@@ -2,6 +2,7 @@
 #include "engines/document.hpp"
 #include "engines/kind.hpp"
 #include "engines/metrics.hpp"
+#include "wire/reply_reader.hpp"
 
 namespace warmroute::engines {
 namespace sglang_parts {
@@ -65,6 +66,9 @@ EngineReport read_settings(std::string_view json) {
   return report;
 }
 
+constexpr auto rendering_targets = std::to_array<std::string_view>({"/tokenize?template"});
+constexpr std::array native_routes{NativeRoute{"/generate", prompt::Api::generate, &wire::done_marker}};
+
 }  // namespace
 }  // namespace sglang_parts
 
@@ -79,6 +83,7 @@ extern constinit const Kind sglang{
     .read_metrics = sglang_parts::read_metrics,
     .metrics_advice = "start SGLang with --enable-metrics",
     .read_settings = sglang_parts::read_settings,
+    .template_question = {.targets = sglang_parts::rendering_targets},
     .isolation = {.salted_paths = sglang_parts::salted_paths,
                   .salts_first_since = {0, 5, 6},
                   .salts_all_since = {1, 0, 0}},
@@ -86,6 +91,7 @@ extern constinit const Kind sglang{
                .put = sglang_parts::put_paths,
                .read = sglang_parts::read_paths,
                .deleted = sglang_parts::deleted_paths},
+    .native_routes = sglang_parts::native_routes,
 };
 
 }  // namespace warmroute::engines

@@ -3,6 +3,7 @@
 
 #include "engines/kind.hpp"
 #include "engines/metrics.hpp"
+#include "wire/reply_reader.hpp"
 
 namespace warmroute::engines {
 namespace vllm_parts {
@@ -78,6 +79,12 @@ EngineReport read_metrics(const Metrics& metrics) {
   return report;
 }
 
+// The first applies the whole request, and needs --enable-scale-out and a parser for tools.
+constexpr auto rendering_targets =
+    std::to_array<std::string_view>({"/v1/chat/completions/render?template", "/tokenize?template"});
+constexpr std::array native_routes{
+    NativeRoute{"/inference/v1/generate", prompt::Api::token_generate, &wire::done_marker}};
+
 }  // namespace
 }  // namespace vllm_parts
 
@@ -92,11 +99,13 @@ extern constinit const Kind vllm{
     .starts_slowly = true,
     .read_metrics = vllm_parts::read_metrics,
     .metrics_advice = "start vLLM without --disable-log-stats",
+    .template_question = {.targets = vllm_parts::rendering_targets},
     .isolation = {.salted_paths = vllm_parts::salted_paths,
                   .salts_first_since = {0, 11, 0},
                   .salts_all_since = {0, 27, 0}},
     .resolving_path = "/tokenize",
     .routes = {.posted = vllm_parts::posted_paths, .read = vllm_parts::read_paths},
+    .native_routes = vllm_parts::native_routes,
 };
 
 }  // namespace warmroute::engines

@@ -5,7 +5,7 @@
 namespace warmroute::proxy {
 
 std::unique_ptr<Call> call_for(const Call::Context& context) {
-  for (const auto api : std::array{openai_call, responses_call, sagemaker_call, anthropic_call}) {
+  for (const auto api : std::array{openai_call, responses_call, sagemaker_call, native_call, anthropic_call}) {
     if (auto call = api(context)) return call;
   }
   return std::make_unique<Call>(context, Route());

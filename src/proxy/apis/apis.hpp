@@ -15,6 +15,7 @@ std::unique_ptr<Call> openai_call(const Call::Context& context);
 std::unique_ptr<Call> responses_call(const Call::Context& context);
 std::unique_ptr<Call> anthropic_call(const Call::Context& context);
 std::unique_ptr<Call> sagemaker_call(const Call::Context& context);
+std::unique_ptr<Call> native_call(const Call::Context& context);
 
 // A path without a closing slash or "/v1", which llama.cpp does not insist on.
 std::string_view bare_path(const net::Head& request);

@@ -130,6 +130,7 @@ std::optional<runtime::ResponseCache::Key> repeat_key(const net::Replier& client
                                                       std::string_view body, const config::Settings& settings,
                                                       const config::Tenant* tenant) {
   const net::Head& request = client.request();
+  if (route.is_native) return std::nullopt;  // its temperature is elsewhere
   if (!route.generates() || has_cache_directive(request, "no-store") || !is_deterministic(route.api, body)) {
     return std::nullopt;
   }

@@ -11,18 +11,17 @@ namespace {
 
 using prompt::keys;
 
-constexpr auto prompt_members =
-    keys("messages", "prompt", "input", "inputs", "input_ids", "prompt_embeds", "suffix", "system", "instructions",
-         "tools", "tool_choice", "parallel_tool_calls", "functions", "function_call", "documents",
-         "add_generation_prompt", "continue_final_message", "truncation", "truncation_side", "media_io_kwargs",
-         "reasoning", "thinking", "thinking_token_budget", "verbosity", "prediction");
+constexpr auto prompt_members = keys(
+    "messages", "prompt", "input", "inputs", "input_ids", "prompt_embeds", "suffix", "system", "instructions", "tools",
+    "tool_choice", "parallel_tool_calls", "functions", "function_call", "documents", "add_generation_prompt",
+    "continue_final_message", "truncation", "thinking_token_budget", "verbosity", "prediction");
 
 constexpr auto decoding_members = keys(
     "temperature", "top_p", "top_k", "min_p", "typical_p", "seed", "n", "best_of", "use_beam_search",
     "frequency_penalty", "presence_penalty", "repetition_penalty", "repeat_penalty", "repeat_last_n", "length_penalty",
     "logit_bias", "allowed_token_ids", "bad_words", "min_tokens", "n_predict", "ignore_eos", "stop", "stop_sequences",
-    "stop_token_ids", "stop_regex", "response_format", "structured_outputs", "text", "output_config", "json_schema",
-    "regex", "ebnf", "grammar", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "max_tool_calls");
+    "stop_token_ids", "stop_regex", "response_format", "structured_outputs", "text", "json_schema", "regex", "ebnf",
+    "grammar", "guided_json", "guided_regex", "guided_choice", "guided_grammar", "max_tool_calls");
 
 constexpr auto reply_members =
     keys("stream_options", "stream_interval", "logprobs", "top_logprobs", "prompt_logprobs", "n_probs", "echo",
@@ -36,8 +35,9 @@ constexpr auto bookkeeping_members = keys("user", "safety_identifier", "metadata
 // The key's maker has seen that these are off.
 constexpr auto switches = keys("store", "background", "dynatemp_range", "xtc_probability");
 
-constexpr auto stateless_members = prompt::join(prompt::common_keys, prompt::template_keys, prompt_members,
-                                                decoding_members, reply_members, bookkeeping_members, switches);
+constexpr auto stateless_members =
+    prompt::join(prompt::common_keys, prompt::template_keys, prompt::media_keys, prompt_members, decoding_members,
+                 reply_members, bookkeeping_members, switches);
 
 // They stand for members of the body, or name another engine or a stream that the engine keeps.
 constexpr auto stateful_field_prefixes = keys("x-override-", "x-prefiller-", "x-encoder-", "x-conversation-id");

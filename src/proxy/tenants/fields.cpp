@@ -31,8 +31,12 @@ constexpr auto forbidden_members = std::to_array<Forbidden>({
     {"bootstrap_room", names_host},
     {"disaggregated_params", names_host},
     {"ec_transfer_params", names_host},
+    {"encoder_handoff", names_host},
+    {"encoder_urls", names_host},
+    {"http_worker_ipc", names_host},
     {"kv_transfer_params", names_host},
     {"priority", changes_priority},
+    {"routing_key", changes_priority},
     {"vllm_xargs", "can change how the engine reports its cache"},
     {"custom_logit_processor", "runs code in the engine"},
     {"data_parallel_rank", picks_place},
@@ -40,6 +44,10 @@ constexpr auto forbidden_members = std::to_array<Forbidden>({
     {"id_slot", picks_place},
     {"routed_dp_rank", picks_place},
     {"verbose", "shows the state of the engine's cache"},
+    {"features", names_state},
+    {"kv_hints", names_state},
+    {"lora_id", names_state},
+    {"mm_hashes", names_state},
     {"request_id", names_state},
     {"rid", names_state},
     {"session_params", names_state},
@@ -115,8 +123,24 @@ std::optional<wire::Problem> refuse_item(const prompt::Node& item) {
   return std::nullopt;
 }
 
+// On vLLM's own route, these hold what is refused elsewhere as vllm_xargs, kv_transfer_params and a part's uuid.
+std::optional<wire::Problem> refuse_nested_in_token_generate(std::string_view body) {
+  prompt::JsonTree tree;
+  if (!tree.parse(body, prompt::keys("sampling_params", "content_parts"))) return ambiguous("it is not valid JSON");
+  for (const prompt::Node* list : {&tree["sampling_params"], &tree["content_parts"]}) {
+    for (const prompt::Node& each : *list) {
+      if (each.key.empty() && each.kind == prompt::Kind::raw) return ambiguous("it has too many parts to be read");
+      if (each.key == "extra_args" && !each.empty()) return not_allowed("sampling_params.extra_args", names_host);
+      if (!each["uuid"].empty()) return not_allowed("a media part's uuid", names_state);
+    }
+    if (list->kind == prompt::Kind::raw) return ambiguous("it has too many parts to be read");
+  }
+  return std::nullopt;
+}
+
 // Most bodies show at a glance that they need no second reading.
 std::optional<wire::Problem> refuse_nested(std::string_view body, const Route& route) {
+  if (route.api == prompt::Api::token_generate) return refuse_nested_in_token_generate(body);
   const bool stores =
       route.api == prompt::Api::responses || route.name == stored_route.name || route.name == count_tokens_route.name;
   constexpr auto signs = prompt::keys(R"("uuid")", R"(\u006)", R"(\u007)");

@@ -31,7 +31,12 @@ Call::PoolChoice within_limits(Call::PoolChoice choice, std::string_view model, 
     return model_out_of_reach(model, tenant);
   }
   const auto is_open = [&](const wire::ModelEntry& each) {
-    return !directory.lists(pool, each.id) || config::may_use(&tenant, each.id);
+    const prompt::Models& traits = *directory.traits();
+    const auto names_it = [&](const std::string& name) {
+      return traits[name].cache_name == traits[each.id].cache_name;
+    };
+    return !directory.lists(pool, each.id) || config::may_use(&tenant, each.id) ||
+           std::ranges::any_of(tenant.models, names_it);
   };
   const bool allowed =
       model.empty() ? std::ranges::all_of(directory.models(), is_open) : named && directory.lists(pool, model);

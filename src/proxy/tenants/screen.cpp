@@ -30,6 +30,7 @@ bool names_one_stored_thing(const net::Head& request) {
 
 // Whether the gateway knows enough of the route to keep tenants apart on it.
 bool is_understood(const net::Head& request, const Route& route) {
+  if (route.is_native) return false;
   if (route.name == stored_route.name) return names_one_stored_thing(request);
   if (route.name != Route().name) return true;
   const bool is_model_card = request.method == "GET" && bare_path(request).starts_with("/models/") &&

@@ -6,10 +6,11 @@
 namespace warmroute::prompt {
 namespace {
 
+constexpr TemplateOrder tools_first{.tools = TemplateOrder::Tools::first};
 const std::string rules = repeat("Be brief. ", 100);
 
 Fingerprint messages(const std::string& system, const std::string& turns, const std::string& members = "") {
-  return read(Api::messages, "{" + members + R"("system":)" + system + R"(,"messages":[)" + turns + "]}");
+  return read(Api::messages, "{" + members + R"("system":)" + system + R"(,"messages":[)" + turns + "]}", tools_first);
 }
 
 std::string text_block(const std::string& text, const std::string& more = "") {
@@ -66,15 +67,17 @@ TEST(Messages, OnlyTheBillingLineIsRemoved) {
 
 TEST(Responses, ALaterTurnExtendsAnEarlierOneHoweverItIsWritten) {
   const std::string start = R"({"instructions":")" + rules + R"(","tools":[{"name":"f"}],"input":)";
-  const auto first = read(Api::responses, start + R"("hi"})");
+  const auto first = read(Api::responses, start + R"("hi"})", tools_first);
   const auto second =
       read(Api::responses,
            start + R"([{"type":"message","id":"m","role":"user","content":[{"type":"input_text","text":"hi"}]},
-      {"type":"function_call","call_id":"1","name":"f","arguments":"{}"},{"type":"function_call_output","call_id":"1","output":"x"}]})");
+      {"type":"function_call","call_id":"1","name":"f","arguments":"{}"},{"type":"function_call_output","call_id":"1","output":"x"}]})",
+           tools_first);
   EXPECT_EQ(shared_blocks(first, second), first.blocks.size());
   EXPECT_EQ(second.blocks.size(), first.blocks.size() + 2);
-  EXPECT_EQ(
-      shared_blocks(first, read(Api::responses, R"({"instructions":"other","tools":[{"name":"f"}],"input":"hi"})")), 1);
+  EXPECT_EQ(shared_blocks(first, read(Api::responses, R"({"instructions":"other","tools":[{"name":"f"}],"input":"hi"})",
+                                      tools_first)),
+            1);
 }
 
 TEST(Responses, NamesWhatItContinues) {

@@ -27,7 +27,9 @@ inline Reader& shared_reader() {
   return reader;
 }
 
-inline Fingerprint read(Api api, std::string_view body) { return shared_reader().read(api, Padded(body)); }
+inline Fingerprint read(Api api, std::string_view body, TemplateOrder order = {}) {
+  return shared_reader().read(api, Padded(body), {}, {.named = {}, .unlisted = {.order = order}});
+}
 
 // `members` go before the messages, each followed by a comma.
 inline Fingerprint chat(const std::string& messages, const std::string& members = "") {

@@ -98,5 +98,32 @@ TEST(DeclaredRequest, RefusesWhatHasNoPrompt) {
   }
 }
 
+const prompt::Models system_first{.named = {}, .unlisted = {.order = {.tools = TemplateOrder::Tools::after_system}}};
+const std::string with_tools = R"({"tools":[{"name":"my secret tool"}],"tool_choice":"auto","messages":[)"
+                               R"({"role":"system","content":")" +
+                               rules() + R"("}]})";
+
+std::vector<Block> blocks_with_system_first(const std::string& body) {
+  const std::string padded = body + std::string(prompt::padding_bytes, ' ');
+  return prompt::Reader().read(Api::chat, std::string_view(padded).substr(0, body.size()), {}, system_first).blocks;
+}
+
+TEST(FoundRequest, KeepsToolsOnlyIfTheyAreInThePrefix) {
+  const auto blocks = blocks_with_system_first(with_tools);
+  const auto to_system = found_request(Api::chat, with_tools, blocks.at(blocks.size() - 2), system_first);
+  const auto to_tools = found_request(Api::chat, with_tools, blocks.back(), system_first);
+  ASSERT_TRUE(to_system && to_tools);
+  EXPECT_THAT(to_system->body, Not(HasSubstr("tool")));
+  EXPECT_THAT(to_tools->body, HasSubstr("my secret tool"));
+  EXPECT_EQ(to_tools->prefix, blocks);
+}
+
+TEST(DeclaredRequest, FollowsAnOrderThatIsLearnedLater) {
+  const auto request = declared_request(with_tools);
+  ASSERT_TRUE(request);
+  EXPECT_NE((*request)->prefix, blocks_with_system_first(with_tools));
+  EXPECT_EQ(reread(*request, system_first)->prefix, blocks_with_system_first(with_tools));
+}
+
 }  // namespace
 }  // namespace warmroute::warming
