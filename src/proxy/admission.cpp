@@ -29,6 +29,8 @@ void offer_for_warming(const Request& request, runtime::Pool& pool) {
 }
 
 std::optional<prompt::Splice> asking_for_usage(const Request& request, const runtime::Pool& pool) {
+  // The finish events of several choices could not all wait for what the engine moves to its usage event.
+  if (request.prompt.choices > 1) return std::nullopt;
   const bool wanted = pool.asks_for_usage() && request.prompt.stream && !request.prompt.blocks.empty();
   if (!wanted || !prompt::reports_usage_on_request(request.call->route().api)) return std::nullopt;
   return prompt::splice_to_ask_for_usage(request.bytes());

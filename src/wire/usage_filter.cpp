@@ -18,9 +18,7 @@ bool holds_only_usage(std::string_view data) {
   return has_usage;
 }
 
-bool is_textless_finish(std::string_view data) {
-  return contains(data, R"("delta":{})") && contains(data, R"("finish_reason":")") && !contains(data, R"("timings")");
-}
+bool is_finish(std::string_view data) { return contains(data, R"("finish_reason":")"); }
 
 // The whole member, which holds only numbers; empty if there is none.
 std::string_view timings_in(std::string_view data) {
@@ -29,6 +27,33 @@ std::string_view timings_in(std::string_view data) {
   if (start == std::string_view::npos) return {};
   const std::size_t end = data.find_first_of("{}\n", start + opening.size());
   return end != std::string_view::npos && data[end] == '}' ? data.substr(start, end + 1 - start) : std::string_view();
+}
+
+// The whole member; empty if there is none, or its value is no string.
+std::string_view system_fingerprint_in(std::string_view data) {
+  constexpr std::string_view opening = R"("system_fingerprint":")";
+  const std::size_t start = data.find(opening);
+  if (start == std::string_view::npos) return {};
+  for (std::size_t at = start + opening.size(); at < data.size() && data[at] != '\n'; ++at) {
+    if (data[at] == '"') return data.substr(start, at + 1 - start);
+    if (data[at] == '\\') ++at;
+  }
+  return {};
+}
+
+void append_member(std::string& event, std::string_view member) {
+  const std::string_view key = member.substr(0, member.find(':'));
+  const std::size_t end = event.rfind('}');
+  if (member.empty() || end == std::string::npos || contains(event, key)) return;
+  event.insert(end, std::string(",").append(member));
+}
+
+// Asked for usage, Ollama ends each event of a completion with zeros.
+void append_without_zero_usage(std::string& events, std::string_view event, std::string_view data) {
+  constexpr std::string_view ending = R"(,"usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0}})";
+  const std::size_t start = data.ends_with(ending) ? event.rfind(ending) : std::string_view::npos;
+  events.append(event.substr(0, start));
+  if (start != std::string_view::npos) events.append(event.substr(start + ending.size() - 1));
 }
 
 }  // namespace
@@ -44,14 +69,13 @@ void UsageFilter::take(std::string_view event) {
   EventData reader(event);
   const std::string_view data = reader.next().value_or("");
   if (holds_only_usage(data)) {
-    if (const auto timings = timings_in(data); !timings.empty() && !finish_event_.empty()) {
-      finish_event_.insert(finish_event_.rfind('}'), std::string(",").append(timings));
-    }
+    append_member(finish_event_, system_fingerprint_in(data));
+    append_member(finish_event_, timings_in(data));
     release();
     return;
   }
   release();
-  (is_textless_finish(data) ? finish_event_ : passed_).append(event);
+  append_without_zero_usage(is_finish(data) ? finish_event_ : passed_, event, data);
 }
 
 void UsageFilter::release() {

@@ -5,8 +5,8 @@
 
 namespace warmroute::wire {
 
-// Takes out of a stream the event that exists only because we asked for usage. Events that have a choice or an error
-// pass with whatever usage is on them, since some engines put it there unasked.
+// Turns a stream for which we asked for usage into the one that the engine would have sent unasked. Events that have a
+// choice or an error pass with whatever usage they count, since some engines put it there unasked.
 class UsageFilter {
  public:
   // What may now go to the client; with `last`, nothing is kept back. Valid until the next call.
@@ -17,8 +17,8 @@ class UsageFilter {
   void release();
 
   std::string passed_;
-  // Asked for usage, llama.cpp moves its timings from its textless finish event to the usage event. The finish event
-  // waits here to get them back.
+  // Asked for usage, vLLM moves its system_fingerprint, and llama.cpp its timings, from the finish event to the usage
+  // event, which follows at once. The finish event waits here to get them back.
   std::string finish_event_;
 };
 

@@ -13,6 +13,10 @@ from harness.mock_engine import DONE_EVENT, TOKEN_EVENT, Exchange
 USAGE = b'"usage":{"prompt_tokens":100,"completion_tokens":2,"prompt_tokens_details":{"cached_tokens":64}}'
 TIMINGS = b'"timings":{"cache_n":64,"prompt_n":36}'
 FINISH = b'"choices":[{"finish_reason":"stop","index":0,"delta":{}}]'
+TEXT_FINISH = b'"choices":[{"delta":{"content":"a"},"finish_reason":"stop"}]'
+SYSTEM = rb'"system_fingerprint":"v1 \"}\\"'
+ZEROS = b'"usage":{"prompt_tokens":0,"completion_tokens":0,"total_tokens":0}'
+TEXT = b'"choices":[{"text":"a","finish_reason":null}]'
 
 
 def event(*members):
@@ -31,6 +35,11 @@ STREAMS = {
     "no choices member": (event(USAGE), b""),
     "null usage": (FILTER_EVENT + NULL_USAGE_EVENT + USAGE_EVENT, FILTER_EVENT + NULL_USAGE_EVENT),
     "timings": (event(FINISH) + event(b'"choices":[]', USAGE, TIMINGS), event(FINISH, TIMINGS)),
+    "system fingerprint": (event(TEXT_FINISH) + event(b'"choices":[]', USAGE, SYSTEM), event(TEXT_FINISH, SYSTEM)),
+    "fingerprint on every event": (event(SYSTEM, FINISH) + event(SYSTEM, USAGE), event(SYSTEM, FINISH)),
+    "null fingerprint": (event(FINISH) + event(b'"system_fingerprint":null', USAGE), event(FINISH)),
+    "no finish event": (event(USAGE, SYSTEM, TIMINGS), b""),
+    "zeros": (event(TEXT, ZEROS) + event(FINISH, ZEROS) + USAGE_EVENT, event(TEXT) + event(FINISH)),
     "crlf and comments": (b": a\r\n\r\n" + USAGE_EVENT.replace(b"\n", b"\r\n"), b": a\r\n\r\n"),
     "usage with text": (LAST_TEXT_EVENT, None),
     "usage with finish": (event(FINISH, USAGE), None),
@@ -71,8 +80,14 @@ def test_the_option_is_spliced_in_and_the_reply_is_asked_for_uncompressed(engine
 
 @pytest.mark.parametrize(
     ("body", "path"),
-    [(chat_body(), CHAT), ({"stream": True, "messages": 7}, CHAT), (chat_body(stream=True), "/v1/messages")],
-    ids=["plain", "unreadable", "another API"],
+    [
+        (chat_body(), CHAT),
+        ({"stream": True, "messages": 7}, CHAT),
+        (chat_body(stream=True), "/v1/messages"),
+        (chat_body(stream=True, n=2), CHAT),
+        ({"model": "mock", "stream": True, "prompt": ["a", "b"]}, COMPLETIONS),
+    ],
+    ids=["plain", "unreadable", "another API", "two choices", "two prompts"],
 )
 def test_other_requests_pass_unchanged(engine, client, body, path):
     client.send(body, path, [("accept-encoding", "gzip")])
