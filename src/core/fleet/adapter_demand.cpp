@@ -26,6 +26,8 @@ std::vector<std::string> scarce_adapters(const Fleet& fleet, Time now) {
 
 std::vector<ReplicaId> idlest_without(std::string_view adapter, const Fleet& fleet,
                                       const std::function<bool(ReplicaId)>& is_fit, Time now) {
+  // One that reports no slots for adapters may have been started without them.
+  const auto rank = [](const Replica& each) { return std::pair(!each.adapters.known(), each.load.in_flight()); };
   std::map<std::string_view, ReplicaId> by_base;
   std::set<std::string_view> holders_bases;
   for (const ReplicaId id : fleet.active()) {
@@ -35,7 +37,7 @@ std::vector<ReplicaId> idlest_without(std::string_view adapter, const Fleet& fle
       holders_bases.insert(replica.models.front());
     } else if (replica.health.usable(now) && is_fit(id)) {
       ReplicaId& idlest = by_base.try_emplace(replica.models.front(), id).first->second;
-      if (replica.load.in_flight() < fleet[idlest].load.in_flight()) idlest = id;
+      if (rank(replica) < rank(fleet[idlest])) idlest = id;
     }
   }
   std::vector<ReplicaId> found;
