@@ -143,7 +143,10 @@ def sglang(
     layers: int = TEST_LAYERS,
     port: int | None = None,
 ) -> Iterator[Engine]:
-    """Beside `flags` it gets only what a CPU needs. Without --sleep-on-idle it would spin a core."""
+    """Beside `flags` it gets only what a CPU needs. Without --sleep-on-idle it would spin a core.
+
+    A request that samples with a `seed` ends it, since that needs a GPU's kernel.
+    """
     engine = Engine("sglang", port or free_ports(4)[0])
     command = [installed() / "sglang/bin/python", "-m", "sglang.launch_server", "--model-path", model_folder(layers)]
     command += ["--context-length", str(CONTEXT_TOKENS), "--max-total-tokens", str(cache_tokens), "--sleep-on-idle"]

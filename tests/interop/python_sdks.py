@@ -37,6 +37,7 @@ class Chat:
     system: str = "Be brief."
     tool: str | None = None  # the description of the tool `weather`, which is offered only if it has one
     max_tokens: int = 12
+    model: str = "tiny"
     history: list = field(init=False)
 
     def __post_init__(self):
@@ -113,7 +114,7 @@ class MessagesChat(Chat):
         *earlier, last = self.history
         *blocks, newest = [text_block(last["content"])] if isinstance(last["content"], str) else last["content"]
         marked = last | {"content": [*blocks, newest | {"cache_control": {"type": "ephemeral"}}]}
-        prompt = {"model": "tiny", "system": [text_block(billing), text_block(self.system)]}
+        prompt = {"model": self.model, "system": [text_block(billing), text_block(self.system)]}
         if self.tool:
             prompt["tools"] = [{"name": "weather", "description": self.tool, "input_schema": CITY}]
         return prompt | {"messages": [*earlier, marked]}
@@ -131,7 +132,7 @@ class MessagesChat(Chat):
         else:
             raw = self.client.messages.with_raw_response.create(**self.request())
             headers, message = raw.headers, raw.parse()
-        calls = [block for block in message.content if block.type == "tool_use"]
+        calls, usage = [block for block in message.content if block.type == "tool_use"], message.usage
         self.history.append(
             {"role": "assistant", "content": [b.model_dump(exclude_none=True) for b in message.content]}
         )
@@ -141,8 +142,8 @@ class MessagesChat(Chat):
             headers,
             "".join(block.text for block in message.content if block.type == "text"),
             [(call.name, call.input) for call in calls],
-            message.usage.input_tokens + message.usage.cache_read_input_tokens,
-            message.usage.cache_read_input_tokens,
+            usage.input_tokens + usage.cache_read_input_tokens + (usage.cache_creation_input_tokens or 0),
+            usage.cache_read_input_tokens,
         )
 
 
@@ -159,7 +160,7 @@ class ResponsesChat(Chat):
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="-", max_retries=0, timeout=60)
 
     def request(self):
-        request = {"model": "tiny", "instructions": self.system, "input": self.history}
+        request = {"model": self.model, "instructions": self.system, "input": self.history}
         if self.tool:
             request["tools"] = [{"type": "function", "name": "weather", "description": self.tool, "parameters": CITY}]
         return request | {"max_output_tokens": self.max_tokens, "temperature": 0}
