@@ -89,7 +89,9 @@ def _mend_vllm(package: Path) -> None:
     # What stands in for Triton on a CPU has a stale signature, and the first request would end the engine.
     fallback = package / "utils/cpu_triton_utils.py"
     _replace(fallback, "    block_size: int,\n    slot_mapping:", "    slot_mapping:")
-    _replace(fallback, "    if BLOCKS_PER_KV_BLOCK != 1:\n", "    block_size = KV_CACHE_BLOCK_SIZE\n    if False:\n")
+    _replace(fallback, "    BLOCKS_PER_KV_BLOCK: int = 1,\n", "")
+    _replace(fallback, "    if BLOCKS_PER_KV_BLOCK != 1:\n", "    block_size = KV_CACHE_BLOCK_SIZE\n")
+    _replace(fallback, "        assert block_size * BLOCKS_PER_KV_BLOCK == KV_CACHE_BLOCK_SIZE\n", "")
 
 
 def _replace(path: Path, old: str, new: str) -> None:
