@@ -14,13 +14,13 @@ namespace warmroute::emulator {
 namespace {
 
 namespace dom = simdjson::dom;
-using Checked = Result<std::monostate, wire::Problem>;
+using Checked = Result<std::monostate, Refusal>;
 
 constexpr std::uint64_t default_output_tokens = 16;
 constexpr std::uint32_t media_tokens = 256;
 
-wire::Problem invalid(std::string message) {
-  return {.status = 400, .code = "invalid_request", .message = std::move(message)};
+Refusal invalid(std::string_view member, std::string message) {
+  return {.member = member, .message = std::move(message)};
 }
 
 // Null counts as absent.
@@ -50,29 +50,43 @@ struct Options {
   bool stream_usage = false;
 };
 
-Result<Options, wire::Problem> read_options(dom::object request, const Settings& settings) {
-  Options options{.model = settings.models.front()};
-  if (!read_optional(request, "model", options.model)) return invalid("`model` must be a string.");
-  if (std::ranges::find(settings.models, options.model) == settings.models.end()) {
-    return wire::Problem{.status = 404,
-                         .code = "model_not_found",
-                         .message = fmt::format("There is no model `{}` here. This emulated replica serves: {}.",
-                                                options.model, fmt::join(settings.models, ", "))};
+Result<std::string_view, Refusal> read_model(dom::object request, const Settings& settings) {
+  std::string_view model = settings.models.front();
+  if (!read_optional(request, "model", model)) return invalid("model", "`model` must be a string.");
+  if (std::ranges::find(settings.models, model) != settings.models.end()) return model;
+  return Refusal{.status = 404,
+                 .member = "model",
+                 .message = fmt::format("The model `{}` does not exist. This emulated replica serves: {}.", model,
+                                        fmt::join(settings.models, ", "))};
+}
+
+bool is_valid_salt(std::string_view salt) {
+  constexpr std::size_t salt_bytes_max = 128;
+  constexpr std::string_view forbidden("@/\\\0", 4);
+  return !salt.empty() && salt.size() <= salt_bytes_max && salt.find_first_of(forbidden) == std::string_view::npos;
+}
+
+Result<Options, Refusal> read_options(dom::object request, const Settings& settings) {
+  const auto model = read_model(request, settings);
+  if (!model) return model.error();
+  Options options{.model = *model};
+  if (const auto salt = find(request, "cache_salt");
+      salt && !(read(*salt, options.salt) && is_valid_salt(options.salt))) {
+    return invalid("cache_salt", "`cache_salt` must be a string of 1 to 128 bytes, without @, /, \\ or NUL.");
   }
-  if (!read_optional(request, "cache_salt", options.salt)) return invalid("`cache_salt` must be a string.");
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
     if (!read_optional(request, key, options.output_tokens) || options.output_tokens == 0) {
-      return invalid(fmt::format("`{}` must be a whole number, at least 1.", key));
+      return invalid(key, fmt::format("`{}` must be a whole number, at least 1.", key));
     }
   }
   if (std::uint64_t choices = 1; !read_optional(request, "n", choices) || choices != 1) {
-    return invalid("The emulator writes one choice: `n` must be 1.");
+    return invalid("n", "The emulator writes one choice: `n` must be 1.");
   }
-  if (!read_optional(request, "stream", options.stream)) return invalid("`stream` must be true or false.");
+  if (!read_optional(request, "stream", options.stream)) return invalid("stream", "`stream` must be true or false.");
   if (const auto field = find(request, "stream_options")) {
-    if (!options.stream) return invalid("`stream_options` needs `stream` to be true.");
+    if (!options.stream) return invalid("stream_options", "`stream_options` needs `stream` to be true.");
     if (dom::object object; !read(*field, object) || !read_optional(object, "include_usage", options.stream_usage)) {
-      return invalid("`stream_options` must look like {\"include_usage\": true}.");
+      return invalid("stream_options", "`stream_options` must look like {\"include_usage\": true}.");
     }
   }
   return options;
@@ -114,24 +128,24 @@ bool add_content(dom::element content, Tokenizer& tokenizer) {
 Checked add_chat(dom::object request, Tokenizer& tokenizer) {
   dom::array messages;
   if (request["messages"].get(messages) != simdjson::SUCCESS || messages.size() == 0) {
-    return invalid("`messages` must be a list of at least one message.");
+    return invalid("messages", "`messages` must be a list of at least one message.");
   }
   add_json(request, "tools", tokenizer);
   for (const dom::element element : messages) {
     dom::object message;
     std::string_view role;
     if (!read(element, message) || message["role"].get(role) != simdjson::SUCCESS) {
-      return invalid("Each of `messages` must be an object with a `role`.");
+      return invalid("messages", "Each of `messages` must be an object with a `role`.");
     }
     tokenizer.add_token(hash_bytes(role));
     if (const auto content = find(message, "content"); content && !add_content(*content, tokenizer)) {
-      return invalid("A message's `content` must be a string or a list of parts.");
+      return invalid("messages", "A message's `content` must be a string or a list of parts.");
     }
     for (const char* key : {"name", "tool_calls", "tool_call_id"}) add_json(message, key, tokenizer);
   }
   bool opens_reply = true;
   if (!read_optional(request, "add_generation_prompt", opens_reply)) {
-    return invalid("`add_generation_prompt` must be true or false.");
+    return invalid("add_generation_prompt", "`add_generation_prompt` must be true or false.");
   }
   if (opens_reply) tokenizer.add_token(hash_bytes("assistant"));
   return {};
@@ -155,9 +169,9 @@ Checked add_prompt(dom::object request, Tokenizer& tokenizer) {
     prompt = *batch.begin();
   }
   if (!prompt || !add_text_or_ids(*prompt, tokenizer)) {
-    return invalid("`prompt` must be one string or one list of token ids; the emulator takes no batches.");
+    return invalid("prompt", "`prompt` must be one string or one list of token ids; the emulator takes no batches.");
   }
-  if (tokenizer.tokens() == 0) return invalid("`prompt` must not be empty.");
+  if (tokenizer.tokens() == 0) return invalid("prompt", "`prompt` must not be empty.");
   return {};
 }
 
@@ -168,7 +182,20 @@ std::string invent_output(Api api, Hash prompt, std::uint32_t tokens) {
   return output;
 }
 
-Result<Completion, wire::Problem> read_request(Api api, dom::object request, const Settings& settings) {
+// An answer ends where the context does.
+Result<std::uint32_t, Refusal> fit_output(std::uint64_t prompt_tokens, std::uint64_t output_tokens,
+                                          std::uint64_t tokens_max) {
+  if (prompt_tokens < tokens_max && output_tokens <= tokens_max) {
+    return static_cast<std::uint32_t>(std::min(output_tokens, tokens_max - prompt_tokens));
+  }
+  return invalid(
+      prompt_tokens < tokens_max ? "max_tokens" : "input_tokens",
+      fmt::format("This model's maximum context length is {} tokens, and the request has {} of prompt and {} "
+                  "of output. Ask for less, or start the emulator with a larger --cache-tokens.",
+                  tokens_max, prompt_tokens, output_tokens));
+}
+
+Result<Completion, Refusal> read_request(Api api, dom::object request, const Settings& settings) {
   const auto options = read_options(request, settings);
   if (!options) return options.error();
   const std::uint64_t tokens_max = settings.engine.cache_tokens;
@@ -176,19 +203,14 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
                       tokens_max);
   Sequence sequence;
   sequence.salt = options->salt;
-  if (options->model != settings.models.front()) sequence.adapter = options->model;
+  sequence.adapter_id = std::ranges::find(settings.models, options->model) - settings.models.begin();
+  if (sequence.adapter_id > 0) sequence.adapter = options->model;
   if (settings.kv_events) tokenizer.list_ids_in(sequence.ids);
   const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
   if (!added) return added.error();
-  if (options->output_tokens > tokens_max - std::min(tokens_max, tokenizer.tokens())) {
-    return wire::Problem{.status = 400,
-                         .code = "context_length_exceeded",
-                         .message = fmt::format("{} tokens of prompt and {} of output do not fit the cache of {}. "
-                                                "Ask for less, or start the emulator with a larger --cache-tokens.",
-                                                tokenizer.tokens(), options->output_tokens, tokens_max)};
-  }
-  sim::Job job{.prompt_tokens = static_cast<std::uint32_t>(tokenizer.tokens()),
-               .output_tokens = static_cast<std::uint32_t>(options->output_tokens)};
+  const auto output_tokens = fit_output(tokenizer.tokens(), options->output_tokens, tokens_max);
+  if (!output_tokens) return output_tokens.error();
+  sim::Job job{.prompt_tokens = static_cast<std::uint32_t>(tokenizer.tokens()), .output_tokens = *output_tokens};
   std::string output = invent_output(api, tokenizer.hash(), job.output_tokens);
   tokenizer.add_text(output);
   job.chunks = std::move(tokenizer).take_pages();
@@ -197,53 +219,57 @@ Result<Completion, wire::Problem> read_request(Api api, dom::object request, con
                     .stream = options->stream,
                     .stream_usage = options->stream_usage,
                     .reports_cached_tokens = settings.reports_cached_tokens,
+                    .page_tokens = settings.engine.page_tokens,
                     .job = std::move(job),
                     .output = std::move(output),
                     .sequence = std::move(sequence)};
 }
 
-Result<std::vector<TokenId>, wire::Problem> prompt_ids(Api api, dom::object request, const Settings& settings) {
-  if (const auto options = read_options(request, settings); !options) return options.error();
+Result<std::vector<TokenId>, Refusal> prompt_ids(Api api, dom::object request, const Settings& settings) {
   std::vector<TokenId> ids;
   Tokenizer tokenizer(0, settings.engine.page_tokens, settings.engine.cache_tokens);
   tokenizer.list_ids_in(ids);
   const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
   if (!added) return added.error();
-  if (tokenizer.tokens() > ids.size()) return invalid("The prompt does not fit the cache: raise --cache-tokens.");
+  if (tokenizer.tokens() > ids.size()) return invalid("", "The prompt does not fit the cache: raise --cache-tokens.");
   return ids;
 }
 
 // Valid until this thread's next call.
-Result<dom::object, wire::Problem> parse(std::string_view body) {
+Result<dom::object, Refusal> parse(std::string_view body) {
   thread_local dom::parser parser;  // keeps its buffers between requests
   dom::object request;
   if (const auto error = parser.parse(body.empty() ? "" : body.data(), body.size()).get(request)) {
-    return invalid(fmt::format("The body must be a JSON object. {}", simdjson::error_message(error)));
+    return invalid("", fmt::format("The body must be a JSON object. {}", simdjson::error_message(error)));
   }
   return request;
 }
 
 }  // namespace
 
-Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings) {
+Result<Completion, Refusal> read_completion(Api api, std::string_view body, const Settings& settings) {
   const auto request = parse(body);
   if (!request) return request.error();
   return read_request(api, *request, settings);
 }
 
-Result<std::string, wire::Problem> render_prompt(Api api, std::string_view body, const Settings& settings) {
+Result<std::string, Refusal> render_prompt(Api api, std::string_view body, const Settings& settings) {
   const auto request = parse(body);
   if (!request) return request.error();
+  if (const auto options = read_options(*request, settings); !options) return options.error();
   const auto ids = prompt_ids(api, *request, settings);
   if (!ids) return ids.error();
   const std::string rendered = fmt::format(R"({{"token_ids":[{}]}})", fmt::join(*ids, ","));
   return api == Api::chat ? rendered : '[' + rendered + ']';
 }
 
-Result<std::string, wire::Problem> tokenize_prompt(std::string_view body, const Settings& settings) {
+Result<std::string, Refusal> tokenize_prompt(std::string_view body, const Settings& settings) {
   const auto request = parse(body);
   if (!request) return request.error();
-  const auto ids = prompt_ids(find(*request, "messages") ? Api::chat : Api::text, *request, settings);
+  if (const auto model = read_model(*request, settings); !model) return model.error();
+  const bool chat = find(*request, "messages").has_value();
+  if (!chat && !(*request)["prompt"].is_string()) return invalid("prompt", "`prompt` must be a string.");
+  const auto ids = prompt_ids(chat ? Api::chat : Api::text, *request, settings);
   if (!ids) return ids.error();
   return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}],"token_strs":null}})", ids->size(),
                      settings.engine.cache_tokens, fmt::join(*ids, ","));

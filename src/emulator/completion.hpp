@@ -5,10 +5,10 @@
 #include <string_view>
 
 #include "base/result.hpp"
+#include "emulator/refusal.hpp"
 #include "emulator/sequence.hpp"
 #include "emulator/settings.hpp"
 #include "sim/engine.hpp"
-#include "wire/error_body.hpp"
 
 namespace warmroute::emulator {
 
@@ -21,17 +21,18 @@ struct Completion {
   bool stream = false;
   bool stream_usage = false;
   bool reports_cached_tokens = true;
+  std::uint32_t page_tokens = 1;
   sim::Job job;        // fits the cache; has no id yet
   std::string output;  // follows from the prompt; one word a token, each but a chat's first after a space
   Sequence sequence;   // lacks its pages, which are the job's chunks
 };
 
-Result<Completion, wire::Problem> read_completion(Api api, std::string_view body, const Settings& settings);
+Result<Completion, Refusal> read_completion(Api api, std::string_view body, const Settings& settings);
 
 // The JSON with which vLLM's /render routes give a request's token ids.
-Result<std::string, wire::Problem> render_prompt(Api api, std::string_view body, const Settings& settings);
+Result<std::string, Refusal> render_prompt(Api api, std::string_view body, const Settings& settings);
 
 // The JSON of vLLM's /tokenize, for a body with `messages` or a `prompt`.
-Result<std::string, wire::Problem> tokenize_prompt(std::string_view body, const Settings& settings);
+Result<std::string, Refusal> tokenize_prompt(std::string_view body, const Settings& settings);
 
 }  // namespace warmroute::emulator

@@ -23,6 +23,15 @@ Connector::Connector(const Settings& settings, std::shared_ptr<Publisher> publis
 
 void Connector::add(sim::JobId job, Sequence sequence) { sequences_.emplace(job, std::move(sequence)); }
 
+void Connector::cleared() {
+  if (cpu_) cpu_.emplace(cpu_pages_ * page_tokens_, page_tokens_, publisher_ ? &cpu_evictions_ : nullptr);
+  // One says it all, however many resets an idle replica gets.
+  if (publisher_) {
+    batch_.take();
+    batch_.add_cleared();
+  }
+}
+
 std::uint32_t Connector::loadable_tokens(sim::JobId job) const {
   return cpu_ ? cpu_->cached_tokens(sequences_.at(job).pages) : 0;
 }

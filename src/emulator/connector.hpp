@@ -22,6 +22,8 @@ class Connector final : public sim::EngineAttachment {
   // A job must be known here for as long as the engine has it.
   void add(sim::JobId job, Sequence sequence);
   void forget(sim::JobId job) { sequences_.erase(job); }
+  // Empties the CPU tier too. As with vLLM, the event leaves only with the next step.
+  void cleared();
 
   [[nodiscard]] std::uint32_t loadable_tokens(sim::JobId job) const override;
   void stored(sim::JobId job, std::uint32_t begin, std::uint32_t end) override;

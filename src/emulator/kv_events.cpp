@@ -8,7 +8,7 @@
 namespace warmroute::emulator {
 namespace {
 
-using Json = nlohmann::json;
+using Json = nlohmann::ordered_json;
 
 // What vLLM hashes into a block besides its tokens and its parent.
 Json extra_keys(const Sequence& sequence, std::size_t page) {
@@ -38,18 +38,32 @@ void EventBatch::add_stored(const Sequence& sequence, std::size_t begin, std::si
   }
   const auto ids = std::span(sequence.ids).subspan(begin * page_tokens_, (end - begin) * page_tokens_);
   const Json parent = begin == 0 ? Json() : Json(sequence.pages[begin - 1].hash);
-  const Json lora_id;
   const Json lora_name = sequence.adapter.empty() ? Json() : Json(sequence.adapter);
-  events_->list.push_back(Json::array({"BlockStored", std::move(hashes), parent, Json::array_t(ids.begin(), ids.end()),
-                                       page_tokens_, lora_id, medium, lora_name, std::move(keys)}));
+  events_->list.push_back({{"type", "BlockStored"},
+                           {"block_hashes", std::move(hashes)},
+                           {"parent_block_hash", parent},
+                           {"token_ids", Json::array_t(ids.begin(), ids.end())},
+                           {"block_size", page_tokens_},
+                           {"lora_id", sequence.adapter.empty() ? Json() : Json(sequence.adapter_id)},
+                           {"medium", medium},
+                           {"lora_name", lora_name},
+                           {"extra_keys", std::move(keys)},
+                           {"group_idx", 0},
+                           {"kv_cache_spec_kind", "full_attention"}});
   events_->removing_from = {};
 }
 
 void EventBatch::add_removed(Hash page, std::string_view medium) {
   if (std::exchange(events_->removing_from, medium) != medium) {
-    events_->list.push_back(Json::array({"BlockRemoved", Json::array(), medium}));
+    events_->list.push_back(
+        {{"type", "BlockRemoved"}, {"block_hashes", Json::array()}, {"medium", medium}, {"group_idx", 0}});
   }
-  events_->list.back()[1].push_back(page);
+  events_->list.back()["block_hashes"].push_back(page);
+}
+
+void EventBatch::add_cleared() {
+  events_->list.push_back({{"type", "AllBlocksCleared"}});
+  events_->removing_from = {};
 }
 
 bool EventBatch::empty() const { return events_->list.empty(); }

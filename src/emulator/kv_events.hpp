@@ -20,6 +20,7 @@ class EventBatch {
   // The sequence's pages from `begin` up to `end`, which may be none.
   void add_stored(const Sequence& sequence, std::size_t begin, std::size_t end, std::string_view medium);
   void add_removed(Hash page, std::string_view medium);
+  void add_cleared();
 
   [[nodiscard]] bool empty() const;
   // Gives the batch as msgpack, and starts the next.

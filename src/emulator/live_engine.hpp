@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "emulator/connector.hpp"
+#include "emulator/counters.hpp"
 #include "net/loop.hpp"
 #include "sim/engine.hpp"
 
@@ -13,6 +14,8 @@ namespace warmroute::emulator {
 // How far a job has come, for the task that writes its reply.
 struct Progress {
   sim::JobId job = 0;
+  Time submitted_at;
+  std::uint32_t prompt_tokens = 0;
   bool stream = false;  // others hear only of their end
   std::uint32_t output_tokens = 0;
   std::uint32_t ready_tokens = 0;
@@ -39,9 +42,15 @@ class LiveEngine {
   // Does nothing to a job that has ended.
   void cancel(sim::JobId job);
 
+  // Empties the cache, unless a job holds some of it.
+  bool reset_cache();
+
   [[nodiscard]] const sim::Engine& model() const { return engine_; }
+  Counters counters();
 
  private:
+  Time catch_up();
+  [[nodiscard]] std::uint32_t tokens_of(const Progress& progress, Time now) const;
   void deliver(const sim::JobEvent& event);
   void feed_streams(Time now);
 
@@ -49,6 +58,8 @@ class LiveEngine {
   sim::Engine engine_;
   sim::JobId last_job_ = 0;
   std::unordered_map<sim::JobId, std::shared_ptr<Progress>> jobs_;
+  Counters counters_;          // without the output of jobs that still run
+  sim::EngineTotals counted_;  // of the engine's totals, which start again at a reset
   Time next_feed_ = never;
   net::Event schedule_changed_;
 };

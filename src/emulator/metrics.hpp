@@ -3,11 +3,13 @@
 #include <string>
 #include <string_view>
 
+#include "emulator/counters.hpp"
 #include "sim/engine.hpp"
 
 namespace warmroute::emulator {
 
 // The engine's state in Prometheus's text format, under vLLM's names.
-std::string vllm_metrics(const sim::Engine& engine, std::string_view model, double started_unix_seconds);
+std::string vllm_metrics(const sim::Engine& engine, const Counters& counters, std::string_view model,
+                         double started_unix_seconds);
 
 }  // namespace warmroute::emulator

@@ -1,5 +1,9 @@
 #include "emulator/replica.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <memory>
 #include <tuple>
@@ -28,11 +32,11 @@ Task<> send(ServerConnection& client, unsigned status, std::string body, std::st
   std::ignore = co_await client.reply(status, type, body, server_field);
 }
 
-Task<> refuse(ServerConnection& client, const wire::Problem& problem) {
-  return send(client, problem.status, wire::openai_error_body(problem));
+Task<> refuse(ServerConnection& client, const Refusal& refusal) {
+  return send(client, refusal.status, error_body(refusal));
 }
 
-Task<> send_json(ServerConnection& client, Result<std::string, wire::Problem> json) {
+Task<> send_json(ServerConnection& client, Result<std::string, Refusal> json) {
   return json ? send(client, 200, std::move(*json)) : refuse(client, json.error());
 }
 
@@ -77,31 +81,43 @@ class Replica : public std::enable_shared_from_this<Replica> {
 
   Task<> answer(ServerConnection& client, std::string_view body) {
     const std::string_view path = client.request().path();
-    const std::string& method = client.request().method;
-    if (method == "POST" && path == "/v1/chat/completions") return complete(client, Api::chat, body);
-    if (method == "POST" && path == "/v1/completions") return complete(client, Api::text, body);
-    if (method == "POST" && path == "/v1/chat/completions/render")
-      return send_json(client, render_prompt(Api::chat, body, settings_));
-    if (method == "POST" && path == "/v1/completions/render")
-      return send_json(client, render_prompt(Api::text, body, settings_));
-    if (method == "POST" && path == "/tokenize") return send_json(client, tokenize_prompt(body, settings_));
-    if (method == "GET" && path == "/health") return send(client, 200, "", "text/plain");
-    if (method == "GET" && path == "/version") return send(client, 200, R"({"version":"0.32.0+emulated"})");
-    if (method == "GET" && path == "/v1/models") {
-      return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
+    const bool posted = std::ranges::count(posted_paths, path) > 0;
+    if (!posted && std::ranges::count(read_paths, path) == 0) {
+      return send(client, 404,
+                  fmt::format(R"({{"detail":"Not Found. This emulated replica serves POST {}, and GET {}."}})",
+                              fmt::join(posted_paths, ", "), fmt::join(read_paths, ", ")));
     }
-    if (method == "GET" && path == "/metrics") {
-      return send(client, 200, vllm_metrics(engine_.model(), settings_.models.front(), started_unix_seconds_),
-                  "text/plain; version=0.0.4; charset=utf-8");
-    }
-    return refuse(client,
-                  {.status = 404,
-                   .code = "not_found",
-                   .message = "This emulated replica serves POST /v1/chat/completions, /v1/completions and /tokenize, "
-                              "and GET /v1/models, /health and /metrics."});
+    if (client.request().method != (posted ? "POST" : "GET"))
+      return send(client, 405, R"({"detail":"Method Not Allowed"})");
+    return posted ? answer_post(client, path, body) : answer_get(client, path);
   }
 
  private:
+  static constexpr auto posted_paths =
+      std::to_array<std::string_view>({"/v1/chat/completions", "/v1/completions", "/v1/chat/completions/render",
+                                       "/v1/completions/render", "/tokenize", "/reset_prefix_cache"});
+  static constexpr auto read_paths = std::to_array<std::string_view>({"/v1/models", "/health", "/version", "/metrics"});
+
+  Task<> answer_post(ServerConnection& client, std::string_view path, std::string_view body) {
+    if (path == "/tokenize") return send_json(client, tokenize_prompt(body, settings_));
+    if (path == "/reset_prefix_cache")
+      return send(client, 200, fmt::format(R"({{"success":{}}})", engine_.reset_cache()));
+    const Api api = path.starts_with("/v1/chat/") ? Api::chat : Api::text;
+    if (path.ends_with("/render")) return send_json(client, render_prompt(api, body, settings_));
+    return complete(client, api, body);
+  }
+
+  Task<> answer_get(ServerConnection& client, std::string_view path) {
+    if (path == "/health") return send(client, 200, "", "text/plain");
+    if (path == "/version") return send(client, 200, fmt::format(R"({{"version":"{}"}})", emulated_version));
+    if (path == "/v1/models") {
+      return send(client, 200, model_list(settings_, static_cast<std::int64_t>(started_unix_seconds_)));
+    }
+    const Counters counters = engine_.counters();
+    return send(client, 200, vllm_metrics(engine_.model(), counters, settings_.models.front(), started_unix_seconds_),
+                "text/plain; version=0.0.4; charset=utf-8");
+  }
+
   Task<> complete(ServerConnection& client, Api api, std::string_view body) {
     auto completion = read_completion(api, body, settings_);
     if (!completion) co_return co_await refuse(client, completion.error());

@@ -8,7 +8,9 @@
 
 namespace warmroute::emulator {
 
-// Words a completion's answer as vLLM does.
+inline constexpr std::string_view emulated_version = "0.32.0+emulated";
+
+// Words a completion's answer as vLLM does. A whole reply has every member, and a stream's events only some.
 class Reply {
  public:
   // `completion` must outlive the reply. `serial` goes into its id.
@@ -20,8 +22,10 @@ class Reply {
   void append_events(std::string& out, std::uint32_t tokens, std::uint32_t cached_tokens);
 
  private:
-  void append_event(std::string& out, std::string_view choice, bool last) const;
+  [[nodiscard]] bool is_chat() const { return completion_->api == Api::chat; }
+  void append_word(std::string& out, std::string_view word, bool last) const;
   [[nodiscard]] std::string usage(std::uint32_t cached_tokens) const;
+  [[nodiscard]] std::string prompt_details(std::uint32_t cached_tokens) const;
 
   const Completion* completion_;
   std::string opening_;  // of every JSON object, up to the first choice

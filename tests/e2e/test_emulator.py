@@ -9,6 +9,7 @@ from contextlib import closing
 import openai
 import pytest
 
+from harness.client import call
 from harness.ports import HOST
 from harness.processes import binary, emulator, wait_until
 
@@ -44,6 +45,20 @@ def test_with_vllms_default_flags_only_the_metrics_count_hits():
         for usage in (plain.usage, last.usage):
             assert (usage.prompt_tokens, usage.prompt_tokens_details) == (1000, None)
         assert fleet.metrics(0).total("vllm:prefix_cache_hits_total") == 992
+
+
+def test_counters_move_when_a_step_has_ended_and_not_before():
+    with emulator(1, "--speed", 0.001) as fleet, closing(http.client.HTTPConnection(HOST, fleet.ports[0])) as client:
+        client.request("POST", "/v1/completions", json.dumps({"prompt": DOCUMENT}))
+        wait_until(lambda: fleet.metrics().total("vllm:num_requests_running") == 1, "the job to start")
+        assert fleet.metrics().total("vllm:prefix_cache_queries_total") == 0
+        assert call(fleet.ports[0], b"", "/reset_prefix_cache").json() == {"success": False}
+    with emulator() as fleet, closing(http.client.HTTPConnection(HOST, fleet.ports[0])) as client:
+        client.request("POST", "/v1/completions", json.dumps({"prompt": DOCUMENT, "max_tokens": 50_000}))
+        wait_until(lambda: fleet.metrics().total("vllm:generation_tokens_total") > 2, "tokens to be counted")
+        names = ("prefix_cache_queries_total", "prompt_tokens_total", "time_to_first_token_seconds_count")
+        assert [fleet.metrics().total(f"vllm:{name}") for name in names] == [1000, 1000, 1]
+        assert fleet.metrics().total("vllm:request_success_total") == 0
 
 
 def test_a_full_cache_evicts_the_tail_of_the_oldest_prompt():
@@ -107,12 +122,15 @@ def test_refusals_raise_the_sdks_own_errors():
         client = client_of(fleet)
         assert [model.id for model in client.models.list()] == [odd_name, "b"]
         assert fleet.metrics().samples[0].labels["model_name"] == r"a \"quoted\"\\name"
-        with pytest.raises(openai.NotFoundError, match="no model `c`"):
+        with pytest.raises(openai.NotFoundError, match="`c` does not exist"):
             client.completions.create(model="c", prompt="hi")
         with pytest.raises(openai.BadRequestError, match="--cache-tokens"):
             client.completions.create(model="b", prompt=DOCUMENT)
-        with pytest.raises(openai.NotFoundError, match="/v1/completions"):
+        with pytest.raises(
+            openai.NotFoundError,
+        ) as raised:
             client.embeddings.create(model="b", input="hi")
+        assert "/v1/completions" in raised.value.response.json()["detail"]
 
 
 def test_a_taken_port_is_a_clear_failure():

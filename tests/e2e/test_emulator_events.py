@@ -5,6 +5,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from operator import itemgetter
 
 import msgpack
 import openai
@@ -47,11 +48,15 @@ class Replica:
         while (frames := self.replay.recv_multipart())[2] != b"\xff" * 8:
             assert frames[:3] == [b"", b"", len(self.batches).to_bytes(8, "big")]
             self.batches.append(frames[3])
-            for tag, *fields in msgpack.unpackb(frames[3])[1]:
-                {"BlockStored": self.store, "BlockRemoved": self.remove}[tag](*fields)
+            for event in msgpack.unpackb(frames[3])[1]:
+                {"BlockStored": self.store, "BlockRemoved": self.remove, "AllBlocksCleared": self.clear}[event["type"]](
+                    event
+                )
 
-    def store(self, *fields):
-        hashes, parent, tokens, block_size, _, medium, _, extra_keys = fields
+    def store(self, event):
+        hashes, parent, tokens, block_size, medium, extra_keys = itemgetter(
+            "block_hashes", "parent_block_hash", "token_ids", "block_size", "medium", "extra_keys"
+        )(event)
         held = self.prefixes[medium]
         assert (block_size, len(tokens), len(extra_keys)) == (PAGE, PAGE * len(hashes), len(hashes))
         scope, prefix = (tuple(extra_keys[0] or ()), ()) if parent is None else held[parent]
@@ -59,9 +64,12 @@ class Replica:
             assert page not in held
             held[page] = (scope, (*prefix, *tokens[: PAGE * number]))
 
-    def remove(self, hashes, medium):
-        for page in hashes:
-            del self.prefixes[medium][page]
+    def remove(self, event):
+        for page in event["block_hashes"]:
+            del self.prefixes[event["medium"]][page]
+
+    def clear(self, _):
+        self.prefixes = {"GPU": {}, "CPU": {}}
 
     def held_tokens(self, medium, tokens, scope=()):
         usable = tuple(tokens[:-1])
@@ -95,7 +103,7 @@ def test_events_alone_give_every_replys_cached_tokens(cpu_tokens):
             tokens = replica.post("/tokenize", messages=chat)["tokens"]
             gpu, cpu = (replica.held_tokens(medium, tokens, salt) for medium in ("GPU", "CPU"))
             reply = replica.post(
-                "/v1/chat/completions", messages=chat, max_tokens=rng.randint(1, 40), cache_salt="".join(salt)
+                "/v1/chat/completions", messages=chat, max_tokens=rng.randint(1, 40), cache_salt="".join(salt) or None
             )
             assert reply["usage"]["prompt_tokens"] == len(tokens)
             assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == max(gpu, cpu)
@@ -139,12 +147,26 @@ def test_each_replica_publishes_its_own_numbered_batches():
         while (frames := feed.recv_multipart())[2] != second.batches[-1]:
             assert frames[2] == second.batches[int.from_bytes(frames[1], "big")]
         assert frames[:2] == [b"", (len(second.batches) - 1).to_bytes(8, "big")]
-        stamp, [[tag, hashes, *fields]], rank = msgpack.unpackb(frames[2])
-        assert (stamp, tag, len(hashes), rank) == (pytest.approx(time.time(), abs=600), "BlockStored", 2, 0)
-        assert fields == [None, list(range(32)), PAGE, None, "GPU", "tuned", [["tuned"], ["tuned"]]]
+        stamp, [event], rank = msgpack.unpackb(frames[2])
+        assert (stamp, len(event["block_hashes"]), rank) == (pytest.approx(time.time(), abs=600), 2, 0)
+        fields = itemgetter("token_ids", "lora_id", "lora_name", "extra_keys")(event)
+        assert fields == (list(range(32)), 1, "tuned", [["tuned"], ["tuned"]])
         first.replay.send_multipart([b"", b"not a number"])
         first.catch_up()
         assert len(first.batches) == 1
+
+
+def test_a_reset_is_announced_only_with_the_next_step():
+    with publishing(1, *FAST, "--cpu-cache-tokens", 1000) as [replica]:
+        prompt = list(range(100))
+        replica.cached_tokens(prompt)
+        assert replica.post("/reset_prefix_cache") == {"success": True}
+        replica.catch_up()
+        assert replica.held_tokens("GPU", prompt) == 96
+        replica.cached_tokens([0])
+        replica.catch_up()
+        assert replica.prefixes == {"GPU": {}, "CPU": {}}
+        assert replica.cached_tokens(prompt) == 0
 
 
 def test_text_and_its_token_ids_share_the_cache():

@@ -64,6 +64,10 @@ TEST(Completion, MediaCostsTheSameWhateverItsSize) {
   EXPECT_EQ(shared_tokens(large, with_image("b")), 1);
 }
 
+TEST(Completion, AnAnswerEndsWhereTheContextDoes) {
+  EXPECT_EQ(accepted(Api::text, R"({"prompt":"a b c","max_tokens":1000})").job.output_tokens, 997);
+}
+
 TEST(Completion, RefusalsNameTheCause) {
   const std::vector<std::tuple<Api, std::string_view, std::string_view>> cases{
       {Api::chat, "", "JSON object"},
@@ -78,7 +82,9 @@ TEST(Completion, RefusalsNameTheCause) {
       {Api::text, R"({"prompt":"a","max_tokens":0})", "`max_tokens`"},
       {Api::text, R"({"prompt":"a","n":2})", "`n`"},
       {Api::text, R"({"prompt":"a","stream_options":{}})", "`stream`"},
-      {Api::text, R"({"prompt":"a","max_tokens":1000})", "--cache-tokens"},
+      {Api::text, R"({"prompt":"a","max_tokens":1001})", "--cache-tokens"},
+      {Api::text, R"({"prompt":"a","cache_salt":""})", "`cache_salt`"},
+      {Api::text, R"({"prompt":"a","cache_salt":"a/b"})", "`cache_salt`"},
       {Api::text, R"({"prompt":"a","max_tokens":18446744073709551615})", "--cache-tokens"},
   };
   for (const auto& [api, body, cause] : cases) {
@@ -96,7 +102,7 @@ TEST(Reply, AStreamIsTheSameHoweverItsTokensAreGrouped) {
   Reply reply(completion, 1, 0);
   for (const std::uint32_t tokens : {1, 1, 4, 9, 9}) reply.append_events(in_groups, tokens, 0);
   EXPECT_EQ(in_groups, at_once);
-  EXPECT_THAT(at_once, testing::EndsWith("\"length\"}]}\n\ndata: [DONE]\n\n"));
+  EXPECT_THAT(at_once, testing::ContainsRegex("\"length\"[^\n]*\n\ndata: .DONE.\n\n$"));
 }
 
 }  // namespace
