@@ -20,6 +20,7 @@ struct EngineReport {
   std::optional<std::uint64_t> prompt_tokens_total;  // cached ones included
   std::optional<std::uint64_t> cached_tokens_total;
   std::optional<std::uint64_t> requests_total;  // that those tokens are of
+  std::optional<std::uint64_t> resets_total;    // calls that may have emptied the cache
   std::optional<double> started_at;             // seconds since the Unix epoch; a change means a restart
   std::optional<std::uint32_t> adapter_slots;   // LoRA adapters that fit on the GPU at once
   std::vector<std::string> running_adapters{};

@@ -27,7 +27,8 @@ struct KvEvent {
   std::vector<std::uint32_t> tokens{};  // empty where an offloader leaves them out
   std::uint32_t block_tokens = 0;
   std::string adapter{};
-  std::vector<Hash> extra_keys{};  // a digest for each block of its salt, media and the like; 0 or missing for none
+  // A digest for each block of its salt, media and the like; 0 or missing for none. That of a salt is its salt_key().
+  std::vector<Hash> extra_keys{};
   bool full_attention = true;
 };
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/hash.hpp"
@@ -18,8 +19,11 @@ inline constexpr Hash token_key_radix = 0x9e3779b97f4a7c15U;
 
 constexpr Hash extend_key(Hash key, std::uint32_t token) { return (key * token_key_radix) + scramble(token + 1ULL); }
 
-constexpr Hash key_of(std::span<const std::uint32_t> tokens) {
-  Hash key = 0;
+// A salted prompt's keys go on from this, as though the salt were its head.
+inline Hash salt_key(std::string_view salt) { return salt.empty() ? 0 : chain(0, hash_bytes(salt)); }
+
+// `key` is of what comes before the tokens.
+constexpr Hash key_of(std::span<const std::uint32_t> tokens, Hash key = 0) {
   for (const std::uint32_t token : tokens) key = extend_key(key, token);
   return key;
 }
@@ -31,10 +35,9 @@ constexpr Hash join_keys(Hash head, Hash tail, std::uint32_t tail_tokens) {
   return head + tail;
 }
 
-inline std::vector<Hash> marks_of(std::span<const std::uint32_t> tokens) {
+inline std::vector<Hash> marks_of(std::span<const std::uint32_t> tokens, Hash key = 0) {
   std::vector<Hash> marks;
   marks.reserve(tokens.size() / mark_tokens);
-  Hash key = 0;
   for (std::size_t count = 0; const std::uint32_t token : tokens) {
     key = extend_key(key, token);
     if (++count % mark_tokens == 0) marks.push_back(key);

@@ -32,6 +32,9 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
   fleet_[replica].adapters.read_report(report);
   fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
   units_.observe(fleet_[replica], report, now);
+  if (KvFeed* feed = kv_feeds_.find(replica); feed != nullptr && report.page_tokens) {
+    feed->set_reported_block(*report.page_tokens);
+  }
 }
 
 void Router::observe_sleep(ReplicaId replica, bool asleep, Time now) {

@@ -48,6 +48,15 @@ struct Isolation {
   Paths uncached_paths{};  // where one that has no salt can be told to reuse nothing
 };
 
+// What following its KV events takes.
+struct EventHabits {
+  std::span<const std::string_view> tokenize_only_members{};  // /tokenize heeds them, and inference does not
+  std::span<const std::string_view> template_members{};  // /tokenize overlooks them; chat hands them to the template
+  // The cheapest request that makes it take a step, if it announces a reset only then.
+  std::string_view step_path{};
+  std::string_view step_body{};
+};
+
 // Those for inference and those that only read, each without /v1. "*" is one name. docs/security.md lists them too.
 struct Routes {
   Paths posted{};
@@ -97,6 +106,7 @@ struct Kind {
 
   // What it can do.
   Isolation isolation{};
+  EventHabits events{};
   std::string_view resolving_path{};  // naming an adapter here may load it, and computes nothing
 
   Routes routes{};  // besides the common ones

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/prompt_form.hpp"
 #include "base/usage.hpp"
 #include "core/types.hpp"
 #include "insight/insight.hpp"
@@ -44,7 +45,7 @@ class Lease {
   [[nodiscard]] Time attempt_sent_at() const { return attempt_sent_at_; }
   void first_token();
   // Has the replica asked for the request's tokens in the background, to match them with its KV events.
-  void bind_later(const Fingerprint& prompt, std::string_view body, bool open_ended);
+  void bind_later(const Fingerprint& prompt, std::string_view body, PromptForm form);
   // Moves to another replica after a failed attempt. False if there is none, or no budget.
   bool retry(core::Outcome outcome);
   // After a refused retry: waits again if the other replicas are merely full.

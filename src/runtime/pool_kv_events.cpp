@@ -37,14 +37,15 @@ void Pool::add_unbound(const Backend& backend, UnboundPrompt prompt) {
   if (feed != nullptr) feed->note_unbound(members_[backend.id].unbound.push(std::move(prompt)));
 }
 
-void Lease::bind_later(const Fingerprint& prompt, std::string_view body, bool open_ended) {
+void Lease::bind_later(const Fingerprint& prompt, std::string_view body, PromptForm form) {
   if (prompt.blocks.empty() || body.size() > UnboundPrompts::bytes_max) return;
   pool_->add_unbound(*backend_, {.prompt = {.ticket = ticket_,
                                             .model = prompt.model,
                                             .blocks = prompt.blocks,
                                             .tokens = {},
-                                            .open_ended = open_ended},
-                                 .body = std::string(body)});
+                                            .open_ended = form == PromptForm::plain},
+                                 .body = std::string(body),
+                                 .form = form});
 }
 
 }  // namespace warmroute::runtime

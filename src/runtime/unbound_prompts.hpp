@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "base/prompt_form.hpp"
 #include "core/events/kv_feed.hpp"
 
 namespace warmroute::runtime {
@@ -13,6 +14,7 @@ namespace warmroute::runtime {
 struct UnboundPrompt {
   core::TokenizedPrompt prompt;
   std::string body;
+  PromptForm form = PromptForm::chat;
   std::uint32_t bound_bytes = 0;  // of its head, by earlier prompts
 };
 

@@ -82,7 +82,8 @@ void bind_loaded(runtime::Pool& pool, const runtime::Backend& backend, const war
                                         .blocks = request.prompt.blocks,
                                         .tokens = {},
                                         .open_ended = open_ended},
-                             .body = request.body});
+                             .body = request.body,
+                             .form = open_ended ? PromptForm::plain : PromptForm::chat});
 }
 
 net::Task<> send_order(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend,

@@ -2,6 +2,7 @@
 
 #include "engines/kind.hpp"
 #include "net/loop.hpp"
+#include "watch/kv_reset_probe.hpp"
 #include "watch/prober.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/sleep_probe.hpp"
@@ -46,6 +47,7 @@ class MetricsWatch {
     std::string why_asleep;
     if (!down) why_asleep = co_await sleep_probe_.look(prober_, report, kind);
     pool_.observe_sleep(backend_, why_asleep);
+    if (why_asleep.empty() && !backend_.kv_events.empty()) co_await reset_probe_.look(prober_, report, kind.events);
     pool_.set_warning(backend_, "no_engine_metrics", trouble);
     once_had_load_ = once_had_load_ || report.running.has_value();
     rests_until_ = down || ever_reported_ ? Time() : Clock::now() + silent_engine_interval;
@@ -91,6 +93,7 @@ class MetricsWatch {
   const runtime::Backend& backend_;
   Prober prober_;
   SleepProbe sleep_probe_;
+  KvResetProbe reset_probe_;
   engines::Build build_;  // at the last look
   Time rests_until_;
   bool once_had_load_ = false;

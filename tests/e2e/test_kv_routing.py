@@ -94,6 +94,26 @@ def test_a_system_prompt_is_measured_apart_from_denser_text_after_it(emulated):
     assert abs(answer.expected_cached_tokens - answer.cached_tokens) <= BLOCK
 
 
+def test_a_salted_prompt_is_bound_to_its_own_blocks(emulated):
+    gateway = emulated[1]()
+    text = words("same", 1000)
+    for salt in ("alice", "bob"):
+        assert ask_and_bind(gateway, text, cache_salt=salt).expected_cached_tokens == 0
+        again = ask(gateway.port, text, cache_salt=salt)
+        assert (again.expected_cached_tokens, again.cached_tokens) == (992, 992)
+
+
+def test_an_idle_replicas_reset_is_found_with_one_token(emulated):
+    fleet, start = emulated
+    gateway = start()
+    ask_and_bind(gateway, words("ours", 1000))
+    asked = fleet.metrics(0).total("vllm:prompt_tokens_total")
+    call(fleet.ports[0], b"", "/reset_prefix_cache")
+    wait_until(lambda: feed_of(gateway)["blocks"]["gpu"] == 0, "the blocks had gone")
+    assert ask(gateway.port, words("ours", 1000)).expected_cached_tokens == 0
+    assert fleet.metrics(0).total("vllm:prompt_tokens_total") == asked + 1 + 1002
+
+
 def test_a_gateway_that_joins_late_places_blocks_with_unknown_parents(emulated):
     fleet, start = emulated
     history = [message("user", words("old", 1500))]

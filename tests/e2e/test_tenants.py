@@ -315,7 +315,8 @@ def test_kv_events_promise_no_tenant_anothers_blocks(start, start_emulator):
 
     assert [hits(gateway, name) for name in ("ann", "bob")] == [(0, 0)] * 2
     assert min(hits(gateway, "ann")) > 900
-    assert gateway.replicas()["chat-1"]["kv_events"]["bound_prompts"] == 0
+    wait_until(lambda: gateway.replicas()["chat-1"]["kv_events"]["bound_prompts"] >= 2, "both tenants to be bound")
+    assert hits(gateway, "cat") == (0, 0)
 
 
 def test_status_and_check_say_what_cannot_isolate(start, fleet, start_emulator, tmp_path):

@@ -136,7 +136,8 @@ def test_events_bring_back_a_declared_prefix_that_another_client_evicted(start_e
         ask(engines.ports[0], words(next(seeds), 5000))
 
     wait_until(lambda: warming(gateway)["requests"] >= 2, "the second load")
-    wait_until(lambda: events()["bound_prompts"] == 9, "its events to arrive")
+    ask(gateway.port, words(next(seeds), 20))  # its events follow the load's, which may need no new binding
+    wait_until(lambda: events()["bound_prompts"] >= 9, "the load's events to arrive")
     answer = ask(gateway.port, SYSTEM, "hello")
     assert answer.cached_tokens >= 980
     assert abs(answer.expected_cached_tokens - answer.cached_tokens) <= 16

@@ -5,6 +5,7 @@
 #include "target.hpp"
 #include "wire/error_body.hpp"
 #include "wire/model_list.hpp"
+#include "wire/prompt_tokens.hpp"
 
 using namespace warmroute::wire;
 
@@ -26,4 +27,12 @@ void fuzz(std::string_view input) {
     require(again && again->size() == models->size());
   }
   require(nlohmann::json::accept(openai_error_body({.code = "c", .message = std::string(input)})));
+  read_token_ids(input);
+  read_prompt_scope(input);
+  using warmroute::PromptForm;
+  for (const std::string& request :
+       {retokenize_request(input), tokenize_request(input, PromptForm::chat, {}),
+        tokenize_request(input, PromptForm::plain, {}), opening_request(input, PromptForm::responses)}) {
+    require(request.empty() || nlohmann::json::accept(request));
+  }
 }

@@ -68,7 +68,7 @@ def ask(
         reason=reply.header("x-warmroute-reason") or "",
         expected_cached_tokens=int(reply.header("x-warmroute-expected-cached-tokens") or 0),
         prompt_tokens=usage["prompt_tokens"],
-        cached_tokens=usage["prompt_tokens_details"]["cached_tokens"],
+        cached_tokens=(usage.get("prompt_tokens_details") or {}).get("cached_tokens", 0),  # SGLang omits a 0
         text="".join(choice["delta"].get("content") or "" for event in events for choice in event["choices"]),
         first_token_s=first_token_s,
     )
@@ -81,14 +81,14 @@ class Turn:
     max_tokens: int = 2
 
 
-def converse(port: int, opening: Sequence[Json], turns: Sequence[Turn]) -> list[Answer]:
+def converse(port: int, opening: Sequence[Json], turns: Sequence[Turn], model: str = "emulated") -> list[Answer]:
     """Sends each turn after the last reply has ended, with the whole history."""
     history = list(opening)
     answers = []
     for turn in turns:
         time.sleep(turn.pause_before_s)
         history.append(message("user", turn.content))
-        answers.append(ask(port, *history, max_tokens=turn.max_tokens))
+        answers.append(ask(port, *history, model=model, max_tokens=turn.max_tokens))
         history.append(message("assistant", answers[-1].text))
     return answers
 

@@ -8,6 +8,7 @@ namespace warmroute::core {
 namespace {
 
 constexpr double returned_memory = 0.9;
+constexpr std::uint64_t binds_between_turns_max = 256;
 
 std::uint32_t common_tokens(const Binding& earlier, const Binding& later) {
   std::uint32_t common = 0;
@@ -17,6 +18,20 @@ std::uint32_t common_tokens(const Binding& earlier, const Binding& later) {
     common = (at + 1) * mark_tokens;
   }
   return common;
+}
+
+// How many of a reply's tokens, with the prompt's before them, come out the same from their text. The text begins
+// anywhere in the prompt, so its first tokens may differ: the two are aligned shortly before the prompt's end.
+std::optional<std::size_t> lasting_tokens(const HeardReply& reply, std::span<const std::uint32_t> again) {
+  constexpr std::size_t lead = 6;
+  constexpr std::size_t matched_min = 3;
+  const std::size_t context = reply.prompt_tokens - reply.start_tokens;
+  const auto first = std::span(reply.tokens).subspan(context - lead);
+  std::size_t longest = 0;
+  for (std::size_t at = 0; at < std::min(again.size(), 2 * context); ++at) {
+    longest = std::max<std::size_t>(longest, std::ranges::mismatch(first, again.subspan(at)).in1 - first.begin());
+  }
+  return longest < matched_min ? std::nullopt : std::optional(context - lead + longest);
 }
 
 const Opening& next_exact_end(std::size_t block, const Opening& opening, const Opening& whole) {
@@ -52,12 +67,35 @@ BoundHead Bindings::head_of(std::span<const Block> blocks, const BlockMirror& mi
   if (bound == blocks.size()) {
     head.tokens -= std::min(head.tokens, 1U);  // an engine computes the last token again
   } else if (goes_on(*last, blocks, bound)) {
-    mirror.follow_reply(earlier.marks, earlier.tokens, earlier.tail_sketch, earlier.tag);
-    if (replies_returned_ > 0.5) head.tokens = static_cast<std::uint32_t>(earlier.marks.size() * mark_tokens);
+    if (!earlier.reply_end) mirror.follow_reply(earlier.marks, earlier.tokens, earlier.tail_sketch, earlier.tag);
+    const auto followed = static_cast<std::uint32_t>(earlier.marks.size() * mark_tokens);
+    if (replies_returned_ > 0.5) head.tokens = earlier.reply_end.value_or(std::max(followed, earlier.tokens));
   } else {
     head.tokens = last->fork_tokens.value_or(head.tokens);
   }
   return head;
+}
+
+bool Bindings::sees_next_turns() const { return binds_since_turn_ < binds_between_turns_max; }
+
+void Bindings::bind_reply(const HeardReply& reply, std::span<const std::uint32_t> again) {
+  const Anchor* last = find(reply.last_block);
+  const auto lasting = lasting_tokens(reply, again);
+  if (last == nullptr || last->binding->tokens != reply.prompt_tokens || !lasting) return;
+  if (*lasting == reply.tokens.size() && !reply.is_whole) return;
+  Binding& binding = *last->binding;
+  binding.reply_end = reply.start_tokens + static_cast<std::uint32_t>(*lasting);
+  const auto marks = marks_of(std::span(reply.tokens).first(*lasting), reply.start_key);
+  const std::size_t first = reply.start_tokens / mark_tokens;
+  binding.marks.resize(std::max<std::size_t>(first + marks.size(), binding.tokens / mark_tokens));
+  std::ranges::copy(marks, std::span(binding.marks).subspan(first).begin());
+  newer_bytes_ += marks.size() * sizeof(Hash);
+}
+
+void Bindings::note_next_turn(const Binding& earlier, std::uint32_t common) {
+  binds_since_turn_ = 0;
+  if (earlier.marks.size() <= earlier.tokens / mark_tokens) return;
+  replies_returned_ = std::lerp(common > earlier.tokens ? 1.0 : 0.0, replies_returned_, returned_memory);
 }
 
 void Bindings::bind(std::span<const Block> blocks, Binding binding, Opening opening, std::size_t bytes_max) {
@@ -66,10 +104,8 @@ void Bindings::bind(std::span<const Block> blocks, Binding binding, Opening open
   const std::uint32_t common = last == nullptr ? 0 : common_tokens(*last->binding, binding);
   // The same text in other tokens: the template has changed, or it prints the date.
   if (last == nullptr || 2 * (common + mark_tokens) < last->tokens) kept = 0;
-  if (kept > 0 && goes_on(*last, blocks, kept) && last->binding->marks.size() > last->binding->tokens / mark_tokens) {
-    const bool returned = common > last->binding->tokens;
-    replies_returned_ = std::lerp(returned ? 1.0 : 0.0, replies_returned_, returned_memory);
-  }
+  ++binds_since_turn_;
+  if (kept > 0 && goes_on(*last, blocks, kept)) note_next_turn(*last->binding, common);
 
   const auto shared = std::make_shared<Binding>(std::move(binding));
   const std::size_t anchors_before = newer_.size();
@@ -82,7 +118,8 @@ void Bindings::bind(std::span<const Block> blocks, Binding binding, Opening open
     const Anchor* known = at < kept ? find(blocks[at].hash) : nullptr;
     if (known != nullptr) {
       anchor.tokens = std::min({known->tokens, common + mark_tokens - 1, shared->tokens});
-      anchor.fork_tokens = at + 1 == kept && kept < blocks.size() ? common : known->fork_tokens;
+      const bool forks = at + 1 == kept && kept < blocks.size();
+      anchor.fork_tokens = forks ? std::max(common, anchor.tokens) : known->fork_tokens;
     }
     if (at + 1 == next.blocks) anchor.tokens = next.tokens;
     if (known != nullptr || at + 1 == next.blocks) {

@@ -20,7 +20,8 @@ struct Binding {
   std::uint64_t tail_sketch = 0;
   std::uint32_t blocks = 0;  // of text
   std::uint32_t size_bytes = 0;
-  bool open_ended = false;  // plain text, whose last block changes as it grows
+  bool open_ended = false;                   // plain text, whose last block changes as it grows
+  std::optional<std::uint32_t> reply_end{};  // how far the next turn will have the same tokens, once that is known
 };
 
 // The head of a new prompt, as far as earlier ones tell its tokens.
@@ -35,6 +36,10 @@ class Bindings {
  public:
   void bind(std::span<const Block> blocks, Binding binding, Opening opening, std::size_t bytes_max);
   [[nodiscard]] BoundHead head_of(std::span<const Block> blocks, const BlockMirror& mirror);
+  // `again` is what the engine makes of the text of the reply's tokens.
+  void bind_reply(const HeardReply& reply, std::span<const std::uint32_t> again);
+  // Whether conversations have gone on of late, so that replies are worth knowing.
+  [[nodiscard]] bool sees_next_turns() const;
 
  private:
   struct Anchor {
@@ -45,6 +50,7 @@ class Bindings {
 
   [[nodiscard]] const Anchor* find(Hash block) const;
   [[nodiscard]] std::size_t bound_count(std::span<const Block> blocks) const;
+  void note_next_turn(const Binding& earlier, std::uint32_t common);
   static bool goes_on(const Anchor& last, std::span<const Block> blocks, std::size_t bound);
 
   // When the newer is full it replaces the older. A prompt is written whole, so no block outlives those before it.
@@ -53,6 +59,7 @@ class Bindings {
   std::size_t newer_bytes_ = 0;
   // How often of late a reply came back token for token in the next turn. Some templates rewrite it.
   double replies_returned_ = 1;
+  std::uint64_t binds_since_turn_ = 0;
 };
 
 }  // namespace warmroute::core

@@ -20,8 +20,8 @@ constexpr Duration unremoved_lifetime = 10min;
 
 bool is_gone(const auto& item) { return item.copies == decltype(item.copies){}; }
 
-Hash with_extra_key(Hash tag, const KvEvent& event, std::size_t block) {
-  return block < event.extra_keys.size() && event.extra_keys[block] != 0 ? chain(tag, event.extra_keys[block]) : tag;
+Hash extra_key_of(const KvEvent& event, std::size_t block) {
+  return block < event.extra_keys.size() ? event.extra_keys[block] : 0;
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ void BlockMirror::store(const KvEvent& event, Time now) {
 
   const std::span tokens(event.tokens);
   Hash parent = event.parent.value_or(0);
-  Hash tag = adapter_tag(event.adapter);
+  const Hash tag = adapter_tag(event.adapter);
   if (parent != 0 && !entries_.contains(parent)) {
     unplaced_ += event.hashes.size();
     entries_[parent] = {};
@@ -66,24 +66,36 @@ void BlockMirror::store(const KvEvent& event, Time now) {
     orphans_[key_of(tokens.first(mark_tokens)) ^ tag] = parent;
   }
   for (std::size_t at = 0; at < event.hashes.size(); ++at) {
-    if (const Entry* above = find(parent); above != nullptr && above->tokens > 0) tag = above->tag;
-    tag = with_extra_key(tag, event, at);
     const Hash hash = event.hashes[at];
-    add_copy(hash, describe(hash, parent, tokens.subspan(at * size, size), tag), event.tier, now);
+    Entry& entry = describe(hash, parent, tokens.subspan(at * size, size), extra_key_of(event, at), tag);
+    add_copy(hash, entry, event.tier, now);
     if (entries_[hash].newest_child != 0) place_descendants(hash, now);
     parent = hash;
   }
 }
 
-BlockMirror::Entry& BlockMirror::describe(Hash hash, Hash parent, std::span<const std::uint32_t> tokens, Hash tag) {
+std::optional<TokenPlace> BlockMirror::start_of(const KvEvent& event) const {
+  if (event.tier != Tier::gpu || !event.full_attention || event.group != group_) return std::nullopt;
+  TokenPlace start{.key = extra_key_of(event, 0), .tag = adapter_tag(event.adapter)};
+  if (!event.parent) return start;
+  const Entry* parent = find(*event.parent);
+  if (parent == nullptr || parent->end_tokens == 0) return std::nullopt;
+  start.key += parent->key;
+  start.tokens = parent->end_tokens;
+  return start;
+}
+
+BlockMirror::Entry& BlockMirror::describe(Hash hash, Hash parent, std::span<const std::uint32_t> tokens, Hash extra_key,
+                                          Hash tag) {
   Entry& entry = entries_[hash];
   if (entry.tokens > 0 && entry.end_tokens > 0) return entry;
   const bool linked = entry.tokens > 0;
-  entry.key = key_of(tokens);
+  entry.key = key_of(tokens, extra_key);
   entry.tag = tag;
   entry.sketch = sketch_of(tokens);
   entry.tokens = static_cast<std::uint32_t>(tokens.size());
   const auto above = parent == 0 ? entries_.end() : entries_.find(parent);
+  if (above != entries_.end() && above->second.tokens > 0) entry.tag = above->second.tag;
   if (above != entries_.end() && !linked) entry.older_sibling = std::exchange(above->second.newest_child, hash);
   if (parent == 0) entry.end_tokens = entry.tokens;
   if (above != entries_.end() && above->second.end_tokens > 0) {
@@ -223,9 +235,10 @@ void BlockMirror::follow_reply(std::vector<Hash>& marks, std::uint32_t prompt_to
   }
 }
 
-void BlockMirror::adopt_orphans(std::span<const std::uint32_t> tokens, std::span<const Hash> marks, Hash tag,
+void BlockMirror::adopt_orphans(std::span<const std::uint32_t> tokens, std::span<const Hash> marks, TokenPlace origin,
                                 Time now) {
   if (orphans_.empty() || block_tokens_ == 0) return;
+  const Hash tag = origin.tag;
   for (std::size_t start = block_tokens_; start + mark_tokens <= tokens.size(); start += block_tokens_) {
     const auto orphan = orphans_.find(key_of(tokens.subspan(start, mark_tokens)) ^ tag);
     if (orphan == orphans_.end()) continue;
@@ -234,7 +247,7 @@ void BlockMirror::adopt_orphans(std::span<const std::uint32_t> tokens, std::span
     const auto found = entries_.find(hash);
     if (found == entries_.end() || found->second.tokens > 0) continue;
     Entry& parent = found->second;
-    parent.key = key_of(tokens.first(start));
+    parent.key = key_of(tokens.first(start), origin.key);
     parent.tag = tag;
     parent.tokens = block_tokens_;
     parent.end_tokens = static_cast<std::uint32_t>(start);

@@ -3,6 +3,7 @@
 #include <array>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <deque>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,13 @@ inline Hash adapter_tag(std::string_view adapter) { return adapter.empty() ? 0 :
 // Tells a block from its siblings by four bits of each of its first tokens.
 std::uint64_t sketch_of(std::span<const std::uint32_t> tokens);
 
+// A place in a prompt.
+struct TokenPlace {
+  Hash key = 0;  // of the tokens before it
+  Hash tag = 0;
+  std::uint32_t tokens = 0;
+};
+
 // One engine's blocks as its events describe them, found by the keys of their tokens. It keeps no token.
 class BlockMirror {
  public:
@@ -30,6 +38,8 @@ class BlockMirror {
   void remove(const KvEvent& event);
   void clear();
 
+  // Where the blocks of a store begin, if they are the GPU's and their parent is placed.
+  [[nodiscard]] std::optional<TokenPlace> start_of(const KvEvent& event) const;
   // `tokens` is as far as the marks are to be followed.
   [[nodiscard]] TierReach reach(std::span<const Hash> marks, std::uint32_t tokens, Hash tag, Time now) const;
   // Whether the prompt's last whole block is here, or was a moment ago.
@@ -37,7 +47,7 @@ class BlockMirror {
   // Appends the marks of what was generated after a prompt. `tail_sketch` is of the tokens after its last whole block.
   void follow_reply(std::vector<Hash>& marks, std::uint32_t prompt_tokens, std::uint64_t tail_sketch, Hash tag) const;
   // Finds blocks of this prompt whose parent was stored before we listened, and so learns where they belong.
-  void adopt_orphans(std::span<const std::uint32_t> tokens, std::span<const Hash> marks, Hash tag, Time now);
+  void adopt_orphans(std::span<const std::uint32_t> tokens, std::span<const Hash> marks, TokenPlace origin, Time now);
 
   [[nodiscard]] std::uint32_t block_tokens() const { return block_tokens_; }
   // The least that is both whole blocks and whole marks.
@@ -51,7 +61,7 @@ class BlockMirror {
   using Copies = std::array<std::uint16_t, tier_count>;
 
   struct Entry {
-    Hash key = 0;  // until it is placed, of its own tokens alone
+    Hash key = 0;  // until it is placed, of its own extra keys and tokens alone
     Hash tag = 0;
     Hash newest_child = 0;
     Hash older_sibling = 0;
@@ -69,7 +79,7 @@ class BlockMirror {
     Copies copies{};
   };
 
-  Entry& describe(Hash hash, Hash parent, std::span<const std::uint32_t> tokens, Hash tag);
+  Entry& describe(Hash hash, Hash parent, std::span<const std::uint32_t> tokens, Hash extra_key, Hash tag);
   void add_copy(Hash hash, Entry& entry, Tier tier, Time now);
   void index(Hash hash, const Entry& entry, std::size_t tier, std::uint16_t copies, Time now);
   void place_descendants(Hash root, Time now);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "core/events/bindings.hpp"
+#include "core/events/open_replies.hpp"
 
 namespace warmroute::core {
 namespace {
@@ -23,7 +24,14 @@ constexpr std::size_t offered_tokens_max = std::size_t{1} << 21U;
 constexpr std::size_t adapters_max = 1024;
 // How long after a reply its events may arrive.
 constexpr Duration event_delay_max = 1s;
-constexpr std::uint32_t unannounced_replies_max = 3;
+// While others decode, SGLang announces a reply only every 40 steps.
+constexpr Duration reply_delay_max = 10s;
+// A feed is silent after three replies that say they computed blocks. Where replies have no count it takes nine, since
+// the engine may have had a prompt before we came.
+constexpr std::uint32_t counted_reply_weight = 3;
+constexpr std::uint32_t unannounced_weight_max = 9;
+// Hybrid models have blocks of hundreds of tokens.
+constexpr std::uint32_t unknown_block_tokens = 1024;
 // A prediction is plainly wrong when it is off by this much, and by this share.
 constexpr std::uint32_t wrong_tokens_min = 128;
 constexpr double wrong_share_min = 0.25;
@@ -57,30 +65,38 @@ struct KvFeed::State {
     TokenizedPrompt prompt;
     std::vector<Hash> marks;
     Time due = never;
-    bool searched = false;  // for orphans, since the last of them came
+    bool searched = false;    // for orphans, since the last of them came
+    bool was_cached = false;  // so that it needed no new block
   };
 
   struct Flight {
     Sighting sighting;
-    std::uint32_t prompt_tokens = 0;
+    std::uint32_t new_tokens = 0;  // that we know no reason for the replica to hold
+    bool is_evidence = false;      // the engine caches such a prompt, and counts its hits
     std::uint64_t stores_before = 0;
+    std::uint64_t removals_before = 0;
   };
 
   void drop_blocks(Upset why) {
     mirror.clear();
     bindings = {};
+    replies = {};
     upset = std::max(upset, why);
   }
 
   [[nodiscard]] Hash tag_of(const std::string& model, bool is_adapter = false) const {
-    return is_adapter || adapters.contains(model) ? adapter_tag(model) : 0;
+    if (is_adapter || adapters.contains(model)) return adapter_tag(model);
+    // SGLang takes MODEL:ADAPTER.
+    const std::size_t colon = model.find(':');
+    const std::string_view adapter = colon == std::string::npos ? "" : std::string_view(model).substr(colon + 1);
+    return adapters.contains(adapter) ? adapter_tag(adapter) : 0;
   }
 
   bool try_bind(Offer& offer, Time now) {
     const TokenizedPrompt& prompt = offer.prompt;
     const Hash tag = tag_of(prompt.model);
     if (!mirror.has_seen(offer.marks, tag) && !std::exchange(offer.searched, true)) {
-      mirror.adopt_orphans(prompt.tokens, offer.marks, tag, now);
+      mirror.adopt_orphans(prompt.tokens, offer.marks, {.key = prompt.salt_key, .tag = tag}, now);
     }
     if (!mirror.has_seen(offer.marks, tag)) return false;
     const std::span tokens(prompt.tokens);
@@ -104,8 +120,43 @@ struct KvFeed::State {
     const bool whole = reach[0] > 0 && reach[0] + rounding_tokens > head.tokens;
     const double share = whole ? 1 : credited_tokens(reach) / head.tokens;
     return {.credit_bytes = static_cast<std::uint32_t>(share * head.bytes),
-            .cached_tokens = reach.back(),
+            .cached_tokens = beyond_last_mark(reach.back(), head.tokens),
             .from_events = true};
+  }
+
+  // Blocks smaller than a mark cannot be looked up. Those after the last mark are taken to be held if that is.
+  [[nodiscard]] std::uint32_t beyond_last_mark(std::uint32_t reached, std::uint32_t tokens) const {
+    const std::uint32_t block = mirror.block_tokens();
+    if (block == 0 || block >= mark_tokens || reached + mark_tokens <= tokens) return reached;
+    return reached == 0 ? 0 : std::max(reached, tokens / block * block);
+  }
+
+  [[nodiscard]] std::uint32_t block_tokens() const {
+    if (mirror.block_tokens() > 0) return mirror.step_tokens();
+    return reported_block_tokens > 0 ? std::max(reported_block_tokens, mark_tokens) : unknown_block_tokens;
+  }
+
+  // Of a served request after which no block was announced.
+  void note_unannounced(const Flight& flight, const Usage& usage, Time now) {
+    const bool counted = usage.cached_tokens && usage.prompt_tokens;
+    const std::uint32_t computed = counted
+                                       ? *usage.prompt_tokens - std::min(*usage.prompt_tokens, *usage.cached_tokens)
+                                       : std::min(flight.new_tokens, usage.prompt_tokens.value_or(flight.new_tokens));
+    if (computed / 2 < block_tokens()) return;
+    unannounced_weight = std::min(unannounced_weight + (counted ? counted_reply_weight : 1), unannounced_weight_max);
+    if (unannounced_weight == unannounced_weight_max) silent_at = std::min(silent_at, now + event_delay_max);
+  }
+
+  void end_offer(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
+    const auto offer = std::ranges::find(offers, ticket, [](const auto& each) { return each.prompt.ticket; });
+    if (offer == offers.end()) return;
+    if (outcome == Outcome::served) {
+      offer->due = now + event_delay_max;
+      offer->was_cached = usage.cached_tokens.value_or(0) + mirror.step_tokens() >= offer->prompt.tokens.size();
+    } else {
+      offered_tokens -= offer->prompt.tokens.size();
+      offers.erase(offer);
+    }
   }
 
   // Of a prompt's first `bytes`, by the bound head or the offered opening that comes closest to them.
@@ -122,16 +173,19 @@ struct KvFeed::State {
     return known.tokens + ((static_cast<double>(bytes) - known.bytes) / bytes_per_token);
   }
 
-  void check(const Sighting& sighting, std::uint32_t cached_tokens) {
-    const auto [less, more] = std::minmax(sighting.cached_tokens, cached_tokens);
+  void check(const Flight& flight, std::uint32_t cached_tokens) {
+    const auto [less, more] = std::minmax(flight.sighting.cached_tokens, cached_tokens);
     ++counts.predictions;
-    if (more - less <= mirror.block_tokens()) ++counts.predictions_within_block;
+    if (more - less <= std::max(mirror.block_tokens(), mark_tokens)) ++counts.predictions_within_block;
+    // Blocks may go while a request waits in the engine, and a feed that tells of that is right.
+    if (cached_tokens < more && more - less > mirror.step_tokens() && removals != flight.removals_before) return;
     const std::uint32_t noise = std::max(wrong_tokens_min, mirror.step_tokens());
     if (more > noise) replies_record.note(more - less > std::max<double>(noise, wrong_share_min * more));
   }
 
   BlockMirror mirror;
   Bindings bindings;
+  OpenReplies replies;
   std::set<std::string, std::less<>> adapters;  // that events have named
   std::deque<Offer> offers;
   std::size_t offered_tokens = 0;
@@ -142,7 +196,9 @@ struct KvFeed::State {
   bool connected = false;
   bool silent = false;
   std::uint64_t stores = 0;
-  std::uint32_t unannounced_replies = 0;  // that computed blocks, since any block was last stored
+  std::uint64_t removals = 0;
+  std::uint32_t reported_block_tokens = 0;
+  std::uint32_t unannounced_weight = 0;  // of the replies that computed blocks, since any block was last stored
   Time silent_at = never;
   TrackRecord replies_record;
   TrackRecord tokens_record;
@@ -152,6 +208,7 @@ KvFeed::KvFeed() : state_(std::make_unique<State>()) {}
 KvFeed::~KvFeed() = default;
 
 void KvFeed::set_bytes_max(std::size_t bytes_max) { state_->bytes_max = bytes_max; }
+void KvFeed::set_reported_block(std::uint32_t tokens) { state_->reported_block_tokens = tokens; }
 void KvFeed::connected(bool is_connected) { state_->connected = is_connected; }
 KvFeed::Upset KvFeed::take_upset() { return std::exchange(state_->upset, Upset::none); }
 void KvFeed::note_unbound(std::uint64_t prompts) { state_->counts.unbound_prompts += prompts; }
@@ -174,15 +231,17 @@ void KvFeed::skipped(std::uint64_t malformed, std::uint64_t of_unknown_type) {
 void KvFeed::apply(const KvEvent& event, Time now) {
   State& state = *state_;
   ++state.counts.events;
+  if (event.kind != KvEvent::Kind::stored) ++state.removals;
   if (event.kind == KvEvent::Kind::cleared) return state.drop_blocks(Upset::forget);
   if (event.kind == KvEvent::Kind::removed) return state.mirror.remove(event);
   ++state.stores;
   state.silent = false;
-  state.unannounced_replies = 0;
+  state.unannounced_weight = 0;
   state.silent_at = never;
   if (!event.adapter.empty() && state.adapters.size() < adapters_max) state.adapters.insert(event.adapter);
   const auto unplaced = state.mirror.unplaced();
   state.mirror.store(event, now);
+  if (const auto start = state.mirror.start_of(event)) state.replies.hear(*start, event.tokens);
   if (state.mirror.unplaced() != unplaced && !event.tokens.empty()) {
     for (auto& offer : state.offers) offer.searched = false;
   }
@@ -206,9 +265,13 @@ std::uint32_t KvFeed::bound_bytes(std::span<const Block> blocks) {
 void KvFeed::offer(TokenizedPrompt prompt, Time now) {
   State& state = *state_;
   if (prompt.blocks.empty() || prompt.tokens.size() < state.mirror.step_tokens()) return;
-  const Time due = state.flights.contains(prompt.ticket) ? never : now + event_delay_max;
+  const bool in_flight = state.flights.contains(prompt.ticket);
+  if (in_flight && !prompt.open_ended && state.bindings.sees_next_turns()) {
+    state.replies.open(prompt, state.tag_of(prompt.model));
+  }
+  const Time due = in_flight ? never : now + event_delay_max;
   state.offered_tokens += prompt.tokens.size();
-  auto marks = marks_of(prompt.tokens);
+  auto marks = marks_of(prompt.tokens, prompt.salt_key);
   state.offers.push_back({.prompt = std::move(prompt), .marks = std::move(marks), .due = due});
   settle(now);
   while (state.offers.size() > offers_max || state.offered_tokens > offered_tokens_max) {
@@ -218,13 +281,22 @@ void KvFeed::offer(TokenizedPrompt prompt, Time now) {
   }
 }
 
+std::optional<HeardReply> KvFeed::take_reply(Time now) {
+  return state_->replies.take(std::max(state_->mirror.block_tokens(), 1U), now);
+}
+
+void KvFeed::bind_reply(const HeardReply& reply, std::span<const std::uint32_t> again) {
+  state_->bindings.bind_reply(reply, again);
+}
+
 void KvFeed::settle(Time now) {
   State& state = *state_;
   std::erase_if(state.offers, [&](State::Offer& offer) {
     if (!state.try_bind(offer, now)) {
       if (now < offer.due) return false;
       note_unbound(1);
-      const bool telling = offer.prompt.tokens.size() >= state.mirror.step_tokens() && state.unannounced_replies == 0;
+      const bool telling = offer.prompt.tokens.size() >= state.mirror.step_tokens() && !offer.was_cached &&
+                           state.unannounced_weight == 0;
       if (telling && state.connected && state.stores > 0) state.tokens_record.note(true);
     }
     state.offered_tokens -= offer.prompt.tokens.size();
@@ -234,6 +306,7 @@ void KvFeed::settle(Time now) {
 
 void KvFeed::review(Time now) {
   state_->silent = now >= state_->silent_at;
+  state_->replies.drop_overdue(now - event_delay_max);
   settle(now);
 }
 
@@ -263,7 +336,9 @@ Sighting KvFeed::look(const Fingerprint& prompt, const BoundHead& own, const Bou
     const TierReach reach =
         state.mirror.reach(prompt.token_marks, tokens, state.tag_of(prompt.model, estimate.is_adapter), now);
     const auto credit = static_cast<std::uint32_t>(credited_tokens(reach)) / rounding_tokens * rounding_tokens;
-    other = {.credit_bytes = credit * nominal_bytes_per_token, .cached_tokens = reach.back(), .from_events = true};
+    other = {.credit_bytes = credit * nominal_bytes_per_token,
+             .cached_tokens = state.beyond_last_mark(reach.back(), tokens),
+             .from_events = true};
     if (best.from_events) best.cached_tokens = 0;  // this is exact
   } else if (borrowed.bytes > own.bytes) {
     other = state.sight(borrowed, now);
@@ -275,32 +350,27 @@ Sighting KvFeed::look(const Fingerprint& prompt, const BoundHead& own, const Bou
   return best;
 }
 
-void KvFeed::sent(Ticket ticket, const Sighting& sighting, std::uint32_t prompt_tokens) {
-  state_->flights[ticket] = {.sighting = sighting, .prompt_tokens = prompt_tokens, .stores_before = state_->stores};
+void KvFeed::sent(Ticket ticket, const Fingerprint& prompt, const Sighting& sighting, double bytes_per_token) {
+  const std::uint32_t new_bytes = prompt.size_bytes - std::min(prompt.size_bytes, sighting.known_bytes);
+  state_->flights[ticket] = {.sighting = sighting,
+                             .new_tokens = static_cast<std::uint32_t>(new_bytes / bytes_per_token),
+                             .is_evidence = !prompt.blocks.empty() && !prompt.may_skip_cache,
+                             .stores_before = state_->stores,
+                             .removals_before = state_->removals};
 }
 
 void KvFeed::ended(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
   State& state = *state_;
   const auto node = state.flights.extract(ticket);
   if (!node) return;
-  const auto offer = std::ranges::find(state.offers, ticket, [](const auto& each) { return each.prompt.ticket; });
-  if (offer != state.offers.end() && outcome == Outcome::served) {
-    offer->due = now + event_delay_max;
-  } else if (offer != state.offers.end()) {
-    state.offered_tokens -= offer->prompt.tokens.size();
-    state.offers.erase(offer);
-  }
-  if (outcome != Outcome::served) return;
+  state.end_offer(ticket, outcome, usage, now);
+  if (outcome != Outcome::served) return state.replies.abandon(ticket);
+  state.replies.ended(ticket, usage, now + reply_delay_max);
 
   const State::Flight& flight = node.mapped();
-  if (usage.cached_tokens && flight.sighting.from_events) state.check(flight.sighting, *usage.cached_tokens);
-  const std::uint64_t cached = usage.cached_tokens.value_or(flight.sighting.cached_tokens);
-  const bool computed_blocks = flight.prompt_tokens > 0 && usage.prompt_tokens.value_or(flight.prompt_tokens) >=
-                                                               cached + (std::uint64_t{2} * state.mirror.step_tokens());
-  if (computed_blocks && state.stores == flight.stores_before &&
-      ++state.unannounced_replies == unannounced_replies_max) {
-    state.silent_at = now + event_delay_max;
-  }
+  if (!flight.is_evidence) return;
+  if (usage.cached_tokens && flight.sighting.from_events) state.check(flight, *usage.cached_tokens);
+  if (state.stores == flight.stores_before) state.note_unannounced(flight, usage, now);
 }
 
 FeedState KvFeed::state() const {

@@ -57,13 +57,25 @@ struct TokenizedPrompt {
   std::vector<std::uint32_t> tokens;
   bool open_ended = false;  // plain text or token ids, and not messages
   Opening opening{};
+  Hash salt_key = 0;
+};
+
+// The end of a prompt and the tokens that an engine generated after it.
+struct HeardReply {
+  Hash last_block = 0;  // of the prompt's text
+  std::uint32_t prompt_tokens = 0;
+  std::uint32_t start_tokens = 0;  // where `tokens` begin, which is at a mark
+  Hash start_key = 0;
+  std::vector<std::uint32_t> tokens;
+  bool is_whole = false;  // no further block of it is to come
 };
 
 // What a replica's events say of a prompt.
 struct Sighting {
   std::uint32_t credit_bytes = 0;  // slower tiers count for less
   std::uint32_t cached_tokens = 0;
-  bool from_events = false;  // else they had nothing to say of it
+  bool from_events = false;       // else they had nothing to say of it
+  std::uint32_t known_bytes = 0;  // that the replica may hold, by events or estimates
 };
 
 // All that is made of one replica's KV events: its blocks, the prompts bound to them, and whether to believe them.
@@ -87,6 +99,9 @@ class KvFeed {
 
   void set_bytes_max(std::size_t bytes_max);
 
+  // The block size that the engine reports, which serves until events show it.
+  void set_reported_block(std::uint32_t tokens);
+
   void connected(bool is_connected);
   void apply(const KvEvent& event, Time now);
   void restarted();
@@ -100,6 +115,10 @@ class KvFeed {
   // It takes effect once events have shown its blocks.
   void offer(TokenizedPrompt prompt, Time now);
   void note_unbound(std::uint64_t prompts);
+  // A next turn brings a reply back as text, which need not give the tokens that were generated. So the replica is
+  // asked what it makes of each reply's text, and that is `again`.
+  [[nodiscard]] std::optional<HeardReply> take_reply(Time now);
+  void bind_reply(const HeardReply& reply, std::span<const std::uint32_t> again);
   // Binds the offered prompts that events have shown.
   void settle(Time now);
   // Lets time pass. Call it a few times a second.
@@ -109,7 +128,7 @@ class KvFeed {
   // `own` is from head_of(), and `borrowed` from that of the replica that has bound most of the prompt.
   [[nodiscard]] Sighting look(const Fingerprint& prompt, const BoundHead& own, const BoundHead& borrowed,
                               const Estimate& estimate, Time now) const;
-  void sent(Ticket ticket, const Sighting& sighting, std::uint32_t prompt_tokens);
+  void sent(Ticket ticket, const Fingerprint& prompt, const Sighting& sighting, double bytes_per_token);
   void ended(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
 
   [[nodiscard]] FeedState state() const;

@@ -51,7 +51,8 @@ std::span<const Reach> KvFeeds::correct(const Fingerprint& prompt, std::span<con
         .bytes_per_token = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token(),
         .is_adapter =
             replica.adapters.known() && std::ranges::count(replica.models | std::views::drop(1), prompt.model) > 0};
-    const Sighting& sighting = sightings_[id] = feeds_[id]->look(prompt, heads[id], longest, estimate, now);
+    Sighting& sighting = sightings_[id] = feeds_[id]->look(prompt, heads[id], longest, estimate, now);
+    sighting.known_bytes = std::max({sighting.credit_bytes, estimate.held_bytes, heads[id].bytes});
     if (sighting.from_events || sighting.credit_bytes > estimates[id].held_bytes) {
       if (feeds_[id]->state() == FeedState::live) reach_[id] = {sighting.credit_bytes, sighting.credit_bytes};
     }
@@ -63,8 +64,7 @@ std::optional<std::uint32_t> KvFeeds::sent(Ticket ticket, const Fingerprint& pro
   KvFeed* feed = find(replica.id);
   if (feed == nullptr) return std::nullopt;
   const Sighting& sighting = sightings_[replica.id];
-  const double tokens = prompt.blocks.empty() ? 0 : prompt.size_bytes / replica.learner.bytes_per_token();
-  feed->sent(ticket, sighting, static_cast<std::uint32_t>(tokens));
+  feed->sent(ticket, prompt, sighting, prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token());
   return feed->state() == FeedState::live ? std::optional(sighting.cached_tokens) : std::nullopt;
 }
 

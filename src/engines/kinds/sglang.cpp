@@ -27,6 +27,8 @@ constexpr auto read_paths = std::to_array<std::string_view>({
 constexpr auto deleted_paths = std::to_array<std::string_view>({"/meshes/*"});
 // clang-format on
 
+constexpr auto tokenize_only_members = std::to_array<std::string_view>({"add_generation_prompt", "add_special_tokens"});
+
 void read_cache(const Metrics& metrics, EngineReport& report) {
   Number page_tokens = first(metrics.first_of({"sglang:page_size"}));
   Number pages = sum(metrics.gauge({"sglang:num_pages"}));
@@ -87,6 +89,7 @@ extern constinit const Kind sglang{
     .isolation = {.salted_paths = sglang_parts::salted_paths,
                   .salts_first_since = {0, 5, 6},
                   .salts_all_since = {1, 0, 0}},
+    .events = {.tokenize_only_members = sglang_parts::tokenize_only_members},
     .routes = {.posted = sglang_parts::posted_paths,
                .put = sglang_parts::put_paths,
                .read = sglang_parts::read_paths,

@@ -29,6 +29,10 @@ constexpr auto posted_paths = std::to_array<std::string_view>({
 constexpr auto read_paths = std::to_array<std::string_view>({"/tokenizer_info", "/version"});
 // clang-format on
 
+constexpr auto template_members = std::to_array<std::string_view>({"documents", "reasoning_effort"});
+// A sleep or a pause is counted when it ends, since no step can be taken before.
+constexpr auto resetting_paths = std::to_array<std::string_view>({"/reset_prefix_cache", "/wake_up", "/resume"});
+
 // Each data-parallel rank has a series, with its own tokens but the blocks of all ranks together.
 void read_cache(const Metrics& metrics, EngineReport& report) {
   const Series infos = metrics.gauge({"vllm:cache_config_info"});
@@ -54,6 +58,16 @@ void read_hits(const Metrics& metrics, EngineReport& report) {
   report.requests_total = whole<std::uint64_t>(sum(metrics.first_of({"vllm:time_to_first_token_seconds_count"})));
 }
 
+// No series of the engine's own shows a reset, but its HTTP server counts the calls.
+void read_resets(const Metrics& metrics, EngineReport& report) {
+  Series calls = metrics.of_server("http_requests_total");
+  std::erase_if(calls, [](const wire::Sample& sample) {
+    return sample.label("status") != "2xx" ||
+           std::ranges::count(resetting_paths, sample.label("handler").value_or("")) == 0;
+  });
+  report.resets_total = whole<std::uint64_t>(sum(calls));
+}
+
 void read_adapters(const Metrics& metrics, EngineReport& report) {
   const Series& infos = metrics.of_server("vllm:lora_requests_info");
   if (infos.empty()) return;
@@ -72,6 +86,7 @@ EngineReport read_metrics(const Metrics& metrics) {
                       .kv_usage = mean_share(metrics.gauge({"vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"}))};
   read_cache(metrics, report);
   read_hits(metrics, report);
+  read_resets(metrics, report);
   read_adapters(metrics, report);
   for (const wire::Sample& sample : metrics.first_of({sleep_metric})) {
     if (sample.label("sleep_state") == "awake") report.asleep = report.asleep.value_or(false) || sample.value == 0;
@@ -103,6 +118,9 @@ extern constinit const Kind vllm{
     .isolation = {.salted_paths = vllm_parts::salted_paths,
                   .salts_first_since = {0, 11, 0},
                   .salts_all_since = {0, 27, 0}},
+    .events = {.template_members = vllm_parts::template_members,
+               .step_path = "/v1/completions",
+               .step_body = R"({"prompt":[0],"max_tokens":1})"},
     .resolving_path = "/tokenize",
     .routes = {.posted = vllm_parts::posted_paths, .read = vllm_parts::read_paths},
     .native_routes = vllm_parts::native_routes,

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <functional>
+
 #include "base/random.hpp"
 #include "core/events/block_mirror.hpp"
 #include "prompts.hpp"
@@ -141,6 +143,18 @@ TEST(BlockMirror, SaltedBlocksAreNotThePlainOnes) {
   EXPECT_EQ(reach_in(mirror, tokens)[0], 0U);
 }
 
+TEST(BlockMirror, ASaltReachesBlocksThatCameBeforeTheirParent) {
+  const Tokens tokens = tokens_of({{1, 64}});
+  KvEvent head = stored(tokens_of({{1, 32}}));
+  head.extra_keys = {salt_key("a"), 0};
+  BlockMirror mirror;
+  mirror.store(stored(tokens, {}, 32), {});
+  mirror.store(head, {});
+  EXPECT_EQ(mirror.reach(marks_of(tokens, salt_key("a")), 64, 0, {})[0], 64U);
+  EXPECT_EQ(mirror.reach(marks_of(tokens, salt_key("b")), 64, 0, {})[0], 0U);
+  EXPECT_EQ(reach_in(mirror, tokens)[0], 0U);
+}
+
 TEST(KvEvents, NonsenseStaysWithinItsMemoryAndEnds) {
   FedBench bench(1);
   bench.feed().set_bytes_max(8 << 10);
@@ -170,6 +184,43 @@ TEST(KvEvents, TheNextTurnFindsItsOwnReply) {
   bench.announce(0, stored(tokens_of({{1, 500}, {2, 200}}), {}, 496));
   bench.announce(0, stored(tokens_of({{1, 496}, {3, 900}}), {}, 496));
   EXPECT_EQ(bench.peek(prompt_of({{1, 500}, {2, 200}, {4, 50}})).expected_cached_tokens, 688U);
+}
+
+// A prompt of 500 tokens and a reply of 201, whose text gives `again`. The result is what the next turn expects.
+std::uint32_t expected_after_reply(std::uint32_t block_tokens, const std::function<Tokens(Tokens)>& again) {
+  FedBench bench(1);
+  const Paging paging{.block_tokens = block_tokens};
+  const Fingerprint prompt = prompt_of({{1, 500}});
+  const Ticket ticket = bench.start(prompt).ticket;
+  bench.feed().offer({.ticket = ticket, .model = "m", .blocks = prompt.blocks, .tokens = tokens_of({{1, 500}})},
+                     bench.now);
+  const auto announce = [&](const std::vector<Part>& parts, std::uint32_t from) {
+    bench.announce(0, stored(tokens_of(parts), paging, from / block_tokens * block_tokens));
+  };
+  announce({{1, 500}}, 0);
+  announce({{1, 500}, {2, 100}}, 500);
+  announce({{1, 480}, {9, 300}}, 480);  // another's
+  bench.router.finish(ticket, Outcome::served, {.prompt_tokens = 500, .output_tokens = 201}, bench.now);
+  EXPECT_FALSE(bench.feed().take_reply(bench.now)) << "its last blocks are still to come";
+  announce({{1, 500}, {2, 200}}, 600);
+  const HeardReply reply = bench.feed().take_reply(bench.now).value();
+  bench.feed().bind_reply(reply, again(reply.tokens));
+  return bench.peek(prompt_of({{1, 500}, {2, 200}, {4, 50}})).expected_cached_tokens;
+}
+
+TEST(KvEvents, TheNextTurnFindsAsMuchOfAReplyAsItsTextGivesBack) {
+  const auto same = [](Tokens tokens) { return tokens; };
+  EXPECT_EQ(expected_after_reply(1, same), 700U);
+  EXPECT_EQ(expected_after_reply(32, same), 672U);
+  // The tokens begin at 480, and the text's first word is cut otherwise.
+  const auto merged_at_570 = [](Tokens tokens) {
+    ++tokens.at(90);
+    tokens.insert(tokens.begin() + 1, 7);
+    return tokens;
+  };
+  EXPECT_EQ(expected_after_reply(1, merged_at_570), 570U);
+  EXPECT_EQ(expected_after_reply(32, merged_at_570), 544U);
+  EXPECT_EQ(expected_after_reply(32, [](const Tokens&) { return Tokens(); }), 672U);
 }
 
 TEST(KvEvents, AnOpeningThatIsStillBeingComputedIsCountedInTheEnginesTokens) {
@@ -296,6 +347,65 @@ TEST(KvEvents, AFeedThatAnnouncesNothingIsSilentUntilItDoes) {
   EXPECT_EQ(bench.feed().state(), FeedState::silent);
   bench.serve_text({{5, 64}});
   EXPECT_EQ(bench.feed().state(), FeedState::live);
+}
+
+FeedState state_after(FedBench& bench, std::uint64_t prompts, std::uint32_t tokens, std::optional<std::uint32_t> cached,
+                      bool may_skip_cache = false) {
+  for (std::uint64_t count = 0; count < prompts; ++count) {
+    Fingerprint prompt =
+        prompt_of({{static_cast<std::uint64_t>((bench.now += 1s).time_since_epoch().count()), tokens}});
+    prompt.may_skip_cache = may_skip_cache;
+    bench.serve(prompt, cached);
+  }
+  bench.feed().review(bench.now += 2s);
+  return bench.feed().state();
+}
+
+TEST(KvEvents, AFeedWithNothingToAnnounceIsNotSilent) {
+  FedBench bench(1);
+  EXPECT_EQ(state_after(bench, 20, 500, 0), FeedState::waiting) << "a block may be larger";
+  bench.router.observe(0, EngineReport{.page_tokens = 128}, bench.now);
+  EXPECT_EQ(state_after(bench, 20, 100, 0), FeedState::waiting);
+  EXPECT_EQ(state_after(bench, 20, 500, 384), FeedState::waiting) << "cached before we came";
+  EXPECT_EQ(state_after(bench, 20, 500, 0, /*may_skip_cache=*/true), FeedState::waiting);
+  EXPECT_EQ(state_after(bench, 8, 500, std::nullopt), FeedState::waiting);
+  EXPECT_EQ(state_after(bench, 1, 500, std::nullopt), FeedState::silent);
+}
+
+TEST(KvEvents, AMissThatTheRequestExplainsIsNoDisagreement) {
+  FedBench bench(1);
+  bench.serve_text({{1, 1024}});
+  Fingerprint skipping = prompt_of({{1, 1024}});
+  skipping.may_skip_cache = true;
+  for (int count = 0; count < 16; ++count) bench.serve(skipping, 0);
+  bench.feed().review(bench.now += 2s);
+  EXPECT_EQ(bench.feed().state(), FeedState::live);
+  EXPECT_EQ(bench.feed().status().predictions, 0U);
+}
+
+TEST(KvEvents, OnlyAnEvictionDuringARequestsWaitExcusesItsMiss) {
+  for (const bool evicts : {true, false}) {
+    FedBench bench(1);
+    bench.serve_text({{1, 1024}});
+    const Fingerprint prompt = prompt_of({{1, 1024}});
+    for (int count = 0; count < 8; ++count) {
+      const Ticket ticket = bench.start(prompt).ticket;
+      if (evicts) bench.announce(0, removed(stored(tokens_of({{1, 1024}}))));
+      bench.announce(0, stored(tokens_of({{1, 1024}})));
+      bench.finish(ticket, prompt, 0);
+    }
+    EXPECT_EQ(bench.feed().state(), evicts ? FeedState::live : FeedState::disagreeing);
+    EXPECT_EQ(bench.feed().status().predictions_within_block, 0U);
+  }
+}
+
+TEST(KvEvents, PromptsCachedBeforeWeListenedAreNoDisagreement) {
+  FedBench bench(1);
+  bench.serve_text({{1, 1024}});
+  for (std::uint64_t id = 2; id < 18; ++id) bench.serve_text({{id, 1024}}, 1024, 1008);
+  bench.feed().review(bench.now += 2s);
+  EXPECT_EQ(bench.feed().state(), FeedState::live);
+  EXPECT_EQ(bench.feed().status().unbound_prompts, 16U);
 }
 
 }  // namespace
