@@ -5,11 +5,12 @@ docs/benchmarks/cache.md has the method.
 
 import sys
 
+import cache_engines
 import cache_events
 import cache_warming
 from report import Report, argument_parser
 
-CASES = {**cache_events.CASES, **cache_warming.CASES}
+CASES = {**cache_events.CASES, **cache_engines.CASES, **cache_warming.CASES}
 
 
 def main() -> int:

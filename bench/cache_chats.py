@@ -30,17 +30,17 @@ class Chat:
     turns: Sequence[Turn]
 
 
-def _zipf(count: int) -> list[float]:
+def zipf(count: int) -> list[float]:
     return list(accumulate(1 / rank for rank in range(1, count + 1)))
 
 
-class _Writer:
-    def __init__(self, rng: random.Random) -> None:
+class Writer:
+    def __init__(self, rng: random.Random, word_letters: Sequence[tuple[int, int]] = WORD_LETTERS) -> None:
         self._rng = rng
-        self._weights = _zipf(VOCABULARY)
+        self._weights = zipf(VOCABULARY)
         self._vocabularies = [
             ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(*letters))) for _ in range(VOCABULARY)]
-            for letters in WORD_LETTERS
+            for letters in word_letters
         ]
 
     def text(self, length: tuple[int, int]) -> str:
@@ -51,10 +51,10 @@ class _Writer:
 def draw_chats(count: int, seed: object, speed: float, system_prompts: int = SYSTEM_PROMPTS) -> list[Chat]:
     """The constants above are in the engine model's time, which runs `speed` times faster than the result's."""
     rng = random.Random(str(seed))
-    writer = _Writer(rng)
+    writer = Writer(rng)
     systems = [message("system", writer.text(SYSTEM_WORDS)) for _ in range(system_prompts)]
     chats, start_s = [], 0.0
-    for system in rng.choices(systems, cum_weights=_zipf(system_prompts), k=count):
+    for system in rng.choices(systems, cum_weights=zipf(system_prompts), k=count):
         start_s += rng.expovariate(CHATS_PER_S) / speed
         pauses_s = [0.0, *(rng.uniform(*THINKING_S) / speed for _ in range(rng.choice(TURNS) - 1))]
         turns = [Turn(writer.text(TURN_WORDS), pause_s, rng.randint(*REPLY_TOKENS)) for pause_s in pauses_s]
