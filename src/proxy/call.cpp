@@ -118,7 +118,7 @@ Hash Call::head_hash(prompt::Reader& reader, std::string_view body, std::uint32_
 }
 
 std::string_view Call::target(const runtime::Backend& backend) const {
-  if (backend.is_container && route_.api != prompt::Api::other) return "/invocations";
+  if (backend.is_container && route_.api != prompt::Api::other && !route_.is_native) return "/invocations";
   return request().target;
 }
 

@@ -36,7 +36,8 @@ void note_private_list(const runtime::Backend& backend, const net::Origin::Reply
       list->names.insert(hash_bytes(model.id));
       for (const std::string& alias : model.aliases) list->names.insert(hash_bytes(alias));
     }
-    if (models->size() == 1) list->sole_model = hash_bytes(models->front().id);
+    if (std::ranges::count(*models, std::string(), &wire::ModelEntry::same_as) == 1)
+      list->sole_model = hash_bytes(models->front().id);
   }
   backend.private_list.set(std::move(list));
 }

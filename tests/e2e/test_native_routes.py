@@ -99,6 +99,18 @@ def test_no_comment_keeps_a_stream_of_lines_open(engine, start_gateway, connect)
     assert for_lines.read_reply().body == LINE + LAST_LINE
 
 
+def test_a_container_gets_the_path_that_was_asked_for(start_mocks, start_gateway):
+    fleet = start_mocks(1, Exchange.reply)
+    [engine] = fleet.engines
+    engine.probe_handler = lambda exchange: exchange.reply(b"", 200 if exchange.request.target == "/ping" else 404)
+    gateway = start_gateway(fleet.urls).wait_until_all_usable()
+
+    for path in ("/v1/completions", "/generate"):
+        call(gateway.port, {"prompt": "Hi", "text": "Hi"}, path)
+
+    assert [request.target for request in engine.requests] == ["/invocations", "/generate"]
+
+
 def test_own_errors_have_the_shape_that_ollamas_clients_read(start_mocks, start_gateway):
     gateway = start_gateway(start_mocks([["a", "b"]]).urls)
 

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import urllib.request
 import uuid
 
 import pytest
@@ -92,6 +93,13 @@ def test_a_template_without_tools_is_found_through_tokenize(front, vllm):
     wait_until(lambda: (vllm.hits() - before).cached_tokens >= 128, "vLLM to count the hit")
 
 
+def places_of_tools(engine, body):
+    command = [binary(), "analyze", "-", "--json", "--engine", engine.url]
+    done = subprocess.run(command, input=json.dumps(body).encode(), capture_output=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["tools"]
+
+
 TURNS = "{% for m in messages[1:] %}<|im_start|>{{ m.role }}\n LATE {{ m.content }}<|im_end|>\n{% endfor %}"
 TOOLS = "{% for t in tools or [] %}{{ t | tojson }}{% endfor %}"
 LATE = "{% if loop.last %}" + TOOLS + "{{ messages[0].content }}{% endif %}"
@@ -109,12 +117,28 @@ LATE = "{% if loop.last %}" + TOOLS + "{{ messages[0].content }}{% endif %}"
 )
 def test_analyze_asks_llama_cpp_for_each_order(stack, model, template, place):
     engine = stack.enter_context(llama(model, MODEL, chat_template=template))
-    log = json.dumps(agent("Be brief.", 0)).encode()
 
-    done = subprocess.run([binary(), "analyze", "-", "--json", "--engine", engine.url], input=log, capture_output=True)
+    assert places_of_tools(engine, agent("Be brief.", 0)) == [place]
 
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["tools"] == [place]
+
+@pytest.mark.parametrize("place", ["first", "after-system"])
+def test_the_order_read_in_ollamas_template_is_the_one_that_it_renders(stack, ollama, place):
+    def ask(path, body, method="POST"):
+        request = urllib.request.Request(ollama.url + path, json.dumps(body).encode(), method=method)
+        with urllib.request.urlopen(request, timeout=60) as reply:
+            return reply.read()
+
+    parts = ["{{- range .Tools }}{{ .Function }}{{ end }}", "{{ if .System }}{{ .System }}{{ end }}"]
+    turns = '{{ range .Messages }}{{ if ne .Role "system" }}{{ .Content }}{{ end }}{{ end }}'
+    template = "".join(parts if place == "first" else parts[::-1]) + turns
+    ask("/api/create", {"model": MODEL, "from": "tiny", "template": template})
+    stack.callback(ask, "/api/delete", {"model": MODEL}, "DELETE")
+    body = agent("Be brief.", 0)
+
+    rendered = ask("/api/chat", body | {"stream": False, "_debug_render_only": True})
+
+    assert (rendered.index(b"tool_0") < rendered.index(b"Be brief.")) == (place == "first")
+    assert places_of_tools(ollama, body) == [place]
 
 
 def test_vllms_two_names_share_the_index_and_its_adapter_does_not(front, tuned_vllm):

@@ -29,7 +29,8 @@ TemplateOrder order_of_layout(std::string_view layout, bool heeds_choice = false
                                        {'R', trial == thinking_off},
                                        {'N', index > 0}};
     for (const char part : layout) {
-      if (part != 'T' || has_tools) renderings.at(index).push_back(differs.at(part) ? 0 : part);
+      if (part != 'T' || has_tools)
+        renderings.at(index).push_back(differs.at(part) ? 0U : static_cast<unsigned char>(part));
     }
   }
   return order_of(renderings);
