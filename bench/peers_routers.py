@@ -60,7 +60,7 @@ def started(contender: Contender, fleet: processes.Emulator, cache_tokens: int) 
         return _nginx(contender, fleet)
     characters = CHARACTERS_PER_TOKEN * cache_tokens
     flags = contender.flags.format(replica_characters=characters, fleet_characters=characters * len(fleet.ports))
-    return _pypi_router(contender, fleet, [*_FIXED_FLAGS[contender.router].split(), *flags.split()])
+    return pypi_router(contender, fleet.urls, flags)
 
 
 @contextmanager
@@ -77,14 +77,15 @@ def _nginx(contender: Contender, fleet: processes.Emulator) -> Iterator[Server]:
 
 
 @contextmanager
-def _pypi_router(contender: Contender, fleet: processes.Emulator, flags: Sequence[str]) -> Iterator[Server]:
+def pypi_router(contender: Contender, urls: Sequence[str], flags: str) -> Iterator[Server]:
     port, metrics_port = free_ports(2)
-    command = [installed(contender.router), *flags, "--host", HOST, "--port", port, "--worker-urls", *fleet.urls]
+    command: list[object] = [installed(contender.router), *_FIXED_FLAGS[contender.router].split(), *flags.split()]
+    command += ["--host", HOST, "--port", port, "--worker-urls", *urls]
     command += ["--prometheus-host", HOST, "--prometheus-port", metrics_port, "--worker-startup-check-interval", 1]
 
     def has_every_replica() -> bool:
         status, body = processes.http_get(port, "/readiness")
-        return status == 200 and json.loads(body)["healthy_workers"] == len(fleet.ports)
+        return status == 200 and json.loads(body)["healthy_workers"] == len(urls)
 
     with processes.process(command, {"HF_HUB_OFFLINE": "1"}) as running:
         running.wait_for(lambda: is_listening(port), f"{contender.router} listened", START_TIMEOUT_S)

@@ -1,32 +1,36 @@
-"""Asks `warmroute simulate` what hit rate the real-engine benchmark's requests get."""
+"""What hit rate the real-engine benchmark's requests can get at most, and what `warmroute simulate` says they get."""
 
 import json
 import subprocess
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from harness.processes import binary
-from real_engine_workload import Request
 
 Line = dict[str, object]
+Tokens = tuple[int, ...]
+
+BYTES_PER_TOKEN = 4
 
 
 @dataclass(frozen=True)
-class Engine:
-    """One llama.cpp server, as measured."""
+class SimulatedEngine:
+    """One replica, as measured."""
 
-    slots: int
-    slot_tokens: int  # a slot keeps one prompt and its reply, however much room it has
+    cache_tokens: int
+    page_tokens: int
+    sequences_max: int
     prefill_tokens_per_s: float
     decode_tokens_per_s: float
 
     def flags(self) -> dict[str, float]:
         token_seconds = 1 / self.prefill_tokens_per_s
         return {
-            "--cache-tokens": self.slots * self.slot_tokens,
-            "--page-tokens": 1,
-            "--max-sequences": self.slots,
+            "--cache-tokens": self.cache_tokens,
+            "--page-tokens": self.page_tokens,
+            "--max-sequences": self.sequences_max,
             "--token-seconds": token_seconds,
             "--step-seconds": max(1 / self.decode_tokens_per_s - token_seconds, 0),
             "--attention-seconds": 0,
@@ -34,14 +38,32 @@ class Engine:
         }
 
 
-def trace_line(number: int, request: Request, prompt_tokens: int, output_tokens: int) -> Line:
-    """In the format of a recording, without a schedule: one block for the document and one for the question."""
-    return {
-        "input_length": prompt_tokens,
-        "output_length": output_tokens,
-        "hash_ids": [request.user, number],
-        "block_bytes": [len(request.document), len(request.question)],
-    }
+def shared_tokens(one: Tokens, other: Tokens) -> int:
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((at for at, (mine, theirs) in pairs if mine != theirs), min(len(one), len(other)))
+
+
+def ceiling(prompts: Sequence[Tokens], page_tokens: int) -> int:
+    """The tokens that one endless cache would find, in whole pages. A prompt's last token is always computed."""
+    longest = (max((shared_tokens(p[:-1], q) for q in prompts[:n]), default=0) for n, p in enumerate(prompts))
+    return sum(tokens - tokens % page_tokens for tokens in longest)
+
+
+def trace_lines(prompts: Sequence[Tokens], output_tokens: int) -> list[Line]:
+    """In the format of a recording, without a schedule. A block ends wherever another prompt parts from this one."""
+    ids: dict[Tokens, int] = {}
+    lines: list[Line] = []
+    for prompt in prompts:
+        cuts = sorted({0, *(shared_tokens(prompt, other) for other in prompts)})
+        lines.append(
+            {
+                "input_length": len(prompt),
+                "output_length": output_tokens,
+                "hash_ids": [ids.setdefault(prompt[:end], len(ids)) for end in cuts[1:]],
+                "block_bytes": [BYTES_PER_TOKEN * (end - start) for start, end in pairwise(cuts)],
+            }
+        )
+    return lines
 
 
 def closed_loop(lines: Sequence[Line], clients: int) -> list[Line]:
@@ -49,7 +71,9 @@ def closed_loop(lines: Sequence[Line], clients: int) -> list[Line]:
     return [{**line, "session_id": n % clients, "delay": n if n < clients else 0} for n, line in enumerate(lines)]
 
 
-def predict_hit_percent(lines: Sequence[Line], engine: Engine, replicas: int, policy: str, seed: int = 1) -> float:
+def predict_hit_percent(
+    lines: Sequence[Line], engine: SimulatedEngine, replicas: int, policy: str, seed: int = 1
+) -> float:
     with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as trace:
         trace.writelines(json.dumps(line) + "\n" for line in [{"warmroute_trace": 1}, *lines])
         trace.flush()
