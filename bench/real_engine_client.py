@@ -44,7 +44,7 @@ class Timings:
 
 @dataclass(frozen=True)
 class Sample:
-    """One request, by the client's clock. Only warmroute tells the replica, the reason and what it expected."""
+    """One request, by the client's clock. Only warmroute tells its reason, and vllm-router not even the replica."""
 
     user: int
     replica: str
@@ -82,7 +82,7 @@ def ask(client: openai.OpenAI, request: Request, output_tokens: int, run_started
     (ended, last), headers = chunks[-1], stream.response.headers
     return Sample(
         user=request.user,
-        replica=headers.get("x-warmroute-replica", ""),
+        replica=headers.get("x-warmroute-replica") or headers.get("x-smg-routed-worker-id", ""),
         reason=headers.get("x-warmroute-reason", ""),
         expected_cached_tokens=int(headers.get("x-warmroute-expected-cached-tokens", 0)),
         sent_s=sent - run_started,

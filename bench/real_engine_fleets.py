@@ -33,8 +33,8 @@ class Fleet(Protocol):
     def cold(self) -> AbstractContextManager[list[str]]:
         """The URLs of replicas with empty caches. The next two methods are for use inside it."""
 
-    def hits(self, samples: Sequence[Sample]) -> Hits:
-        """By the engines' own count, since they were cold."""
+    def hits(self, samples: Sequence[Sample]) -> list[Hits]:
+        """Each replica's own count, since it was cold."""
 
     def tokens(self, request: Request) -> Tokens: ...
 
@@ -68,8 +68,9 @@ class LlamaFleet:
             self._port = servers[0].port
             yield [server.url for server in servers]
 
-    def hits(self, samples: Sequence[Sample]) -> Hits:
-        return sum((Hits(s.timings.cached_tokens, s.timings.prompt_tokens) for s in samples if s.timings), Hits())
+    def hits(self, samples: Sequence[Sample]) -> list[Hits]:
+        told = [(s.replica, Hits(s.timings.cached_tokens, s.timings.prompt_tokens)) for s in samples if s.timings]
+        return [sum((hits for name, hits in told if name == replica), Hits()) for replica in dict(told)]
 
     def tokens(self, request: Request) -> Tokens:
         prompt = call(self._port, {"messages": request.messages}, "/apply-template").json()["prompt"]
@@ -97,7 +98,7 @@ class PagedFleet:
         progress(f"starting {REPLICAS} replicas of {kind}")
         self._layers = layers
         self._replicas = start_together(stack, lambda: self._start(kind))
-        self._counted_before = Hits()
+        self._counted_before: list[Hits] = []
         samples = self._replicas[0].metrics().samples
         blocks = [int(s.labels["block_size"]) for s in samples if s.name == "vllm:cache_config_info"]
         self.page_tokens = blocks[0] if blocks else 1
@@ -109,11 +110,11 @@ class PagedFleet:
     def cold(self) -> Iterator[list[str]]:
         for replica in self._replicas:
             replica.reset_cache()
-        self._counted_before = self._counted()
+        self._counted_before = [replica.hits() for replica in self._replicas]
         yield [replica.url for replica in self._replicas]
 
-    def hits(self, samples: Sequence[Sample]) -> Hits:
-        return self._counted() - self._counted_before
+    def hits(self, samples: Sequence[Sample]) -> list[Hits]:
+        return [replica.hits() - before for replica, before in zip(self._replicas, self._counted_before, strict=True)]
 
     def tokens(self, request: Request) -> Tokens:
         body = {"model": MODEL, "messages": request.messages}
@@ -130,9 +131,6 @@ class PagedFleet:
         if kind == "vllm":
             return engines.vllm(resettable=True, cache_tokens=CACHE_TOKENS, layers=self._layers)
         return engines.sglang("--enable-metrics", cache_tokens=CACHE_TOKENS, layers=self._layers)
-
-    def _counted(self) -> Hits:
-        return sum((replica.hits() for replica in self._replicas), Hits())
 
     def _warm_up(self, replica: engines.Engine) -> tuple[float, float]:
         """A first request is slow. The second gives the tokens a second of a cold prefill and of decoding."""

@@ -23,7 +23,7 @@ def samples_of(runs: Sequence[Run]) -> list[Sample]:
 
 
 def hit_percent(runs: Sequence[Run]) -> float:
-    return 100 * sum((run.hits for run in runs), Hits()).rate
+    return 100 * sum((hits for run in runs for hits in run.hits), Hits()).rate
 
 
 def ceiling_percent(runs: Sequence[Run], page_tokens: int) -> float:
@@ -37,6 +37,7 @@ def ttft_ms(runs: Sequence[Run], percentile: int) -> float:
 
 def policy_row(runs: Sequence[Run], page_tokens: int, timed: bool) -> Row:
     rates = {"hit_percent": hit_percent(runs), "ceiling_percent": ceiling_percent(runs, page_tokens)}
+    rates["busiest_replica_percent"] = statistics.mean(run.busiest_percent for run in runs)
     times = {f"ttft_p{percentile}_ms": ttft_ms(runs, percentile) for percentile in (50, 90, 99)}
     times["duration_s"] = statistics.mean(run.duration_s for run in runs)
     return {"policy": runs[0].policy, **rates, **(times if timed else {})}
@@ -93,7 +94,7 @@ def prediction_row(run: Run, engine: SimulatedEngine) -> Row:
         "real_percent": hit_percent([run]),
         "simulated_percent": statistics.mean(by_seed),
         "deviation_over_seeds": statistics.stdev(by_seed),
-        "same_choices_percent": "unknown" if run.policy in PEERS else predict_for_choices(run, lines, engine),
+        "same_choices_percent": predict_for_choices(run, lines, engine) if run.samples[0].replica else "unknown",
     }
 
 

@@ -23,7 +23,12 @@ class Run:
     workload: Workload
     samples: list[Sample]
     prompts: list[Tokens]
-    hits: Hits
+    hits: list[Hits]  # of each replica
+
+    @property
+    def busiest_percent(self) -> float:
+        """The largest share of the prompt tokens that one replica got."""
+        return 100 * max(each.prompt_tokens for each in self.hits) / sum(each.prompt_tokens for each in self.hits)
 
     @property
     def duration_s(self) -> float:
