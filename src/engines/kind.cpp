@@ -26,12 +26,15 @@ constexpr auto common_deleted = std::to_array<std::string_view>({
 // clang-format on
 
 constexpr auto usual_health = std::to_array<std::string_view>({"/health"});
+// It may be an SGLang, whose /health is slow and whose /ready needs no key.
+constexpr auto locked_health = std::to_array<std::string_view>({"/ready", "/health"});
 
 }  // namespace
 
 constinit const Routes common_routes{.posted = common_posted, .read = common_read, .deleted = common_deleted};
 
 constinit const Kind unknown{.health_paths = usual_health};
+constinit const Kind locked{.health_paths = locked_health};
 
 std::span<const Kind* const> kinds() { return all; }
 

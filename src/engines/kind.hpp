@@ -118,6 +118,8 @@ extern const Routes common_routes;
 
 // Of an engine that is none of kinds(), or has not said.
 extern const Kind unknown;
+// Of one that wants a key for its model list.
+extern const Kind locked;
 
 std::span<const Kind* const> kinds();
 const Kind& kind_owning(std::string_view owner);

@@ -34,7 +34,9 @@ void CounterShare::note_counted(double prompt_tokens, double cached_tokens) {
 
 std::optional<CounterShare::Claim> CounterShare::read(const EngineReport& report, Moment moment) {
   const bool counts = report.prompt_tokens_total && report.cached_tokens_total;
+  blind_reports_ = counts ? 0 : std::min(blind_reports_ + 1, barren_reports_max);
   if (counts) advance(report, moment);
+  if (blind_reports_ == barren_reports_max && last_) *this = {};
   std::optional<Claim> claimed;
   if (counts && waiting_.tokens() > 0 && unclaimed_.prompt_tokens >= 1) {
     const bool alone = report.requests_total ? std::abs(unclaimed_.requests - waiting_.requests) < 0.5 : !moment.shared;

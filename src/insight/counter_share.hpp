@@ -60,6 +60,7 @@ class CounterShare {
   Totals unclaimed_;  // negative while replies are ahead of the counters
   Uncounted waiting_;
   int barren_reports_ = 0;
+  int blind_reports_ = 0;  // without counters
 };
 
 }  // namespace warmroute::insight

@@ -151,12 +151,14 @@ std::optional<Warning> Insight::finish(core::Ticket ticket, const Account& accou
              : replica.accuracy.note(open.outlook, prompt_tokens, usage, page_tokens_of(router_, open.replica));
 }
 
-void Insight::count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens) {
+void Insight::count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens,
+                            std::uint32_t prompt_tokens) {
   Measured& measured = replicas_[replica].figures.measured;
   ++measured.warming_requests;
   if (!served) ++measured.warming_failures;
   measured.warming_tokens += computed_tokens;
-  if (served) replicas_[replica].counters.note_counted(computed_tokens, 0);
+  const std::uint32_t found_tokens = prompt_tokens - std::min(prompt_tokens, computed_tokens);
+  if (served) replicas_[replica].counters.note_counted(computed_tokens + found_tokens, found_tokens);
   if (const auto speed = prefill_tokens_per_second(router_.fleet()[replica])) {
     measured.warming_gpu_seconds += gpus_per_replica_ * computed_tokens / *speed;
   }

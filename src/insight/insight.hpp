@@ -45,7 +45,7 @@ class Insight final : public core::Observer {
   // After the Router has been told. It shows the hits that replies did not.
   void observe(core::ReplicaId replica, const EngineReport& report, Time now);
   // Warming requests are seen in no other way.
-  void count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens);
+  void count_warming(core::ReplicaId replica, bool served, std::uint32_t computed_tokens, std::uint32_t prompt_tokens);
 
   [[nodiscard]] const Figures& figures(core::ReplicaId replica) const { return replicas_[replica].figures; }
   [[nodiscard]] bool has_counters(core::ReplicaId replica) const { return replicas_[replica].counters.has_counters(); }

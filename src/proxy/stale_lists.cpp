@@ -25,14 +25,12 @@ net::Task<bool> look_for_model(Request& request) {
   const bool is_missing = request.error_code == "model_not_found" || request.error_code == "no_replica";
   const bool may_exist = !model.empty() && model.size() <= wire::model_name_bytes_max;
   if (!is_missing || !may_exist || !config::may_use(request.tenant, model)) co_return false;
-  if (request.snapshot->directory.models().empty() || request.snapshot->directory.pool_for(model) != nullptr) {
-    co_return false;
-  }
+  if (request.snapshot->directory.models().empty() || request.snapshot->directory.lists(model)) co_return false;
   // Finding an adapter takes an engine's memory, and is done with the gateway's key.
   std::string adapter = request.closed.pools.empty() ? model : std::string();
   co_await await_round(request, std::move(adapter));
   const auto latest = request.worker.snapshot();
-  if (latest->settings != request.snapshot->settings || latest->directory.pool_for(model) == nullptr) co_return false;
+  if (latest->settings != request.snapshot->settings || !latest->directory.lists(model)) co_return false;
   request.begin_again(latest);
   co_return true;
 }

@@ -65,6 +65,7 @@ class Directory {
   [[nodiscard]] std::span<const ListedReplica> replicas_of(const Pool& pool) const;
   // Of the replicas that have listed models.
   [[nodiscard]] const std::set<engines::Build>& builds_of(const Pool& pool) const { return entry_of(pool).builds; }
+  [[nodiscard]] bool lists(std::string_view model) const { return by_name_.contains(model); }
   [[nodiscard]] bool lists(const Pool& pool, std::string_view model) const;
   [[nodiscard]] bool lists_any(const Pool& pool) const;
   // A pool that lists nothing serves the model of its own name.

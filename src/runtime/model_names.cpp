@@ -23,6 +23,7 @@ class NameGroups {
       }
     }
     for (const auto& list : lists) find_contradictions(list);
+    find_strangers(lists);
   }
 
   // The least of the group's names that a list has first.
@@ -56,6 +57,27 @@ class NameGroups {
       const std::string_view leader = leader_of(model.id);
       if (model.same_as.empty() && !seen.insert(leader).second) contradicted_.insert(leader);
     }
+  }
+
+  // Two models may share a further name, such as "default". So some one list must have all of a group's first names.
+  void find_strangers(Lists lists) {
+    std::map<std::string_view, std::size_t> unvouched;  // first names, by leader
+    for (const std::string_view name : first_names_) ++unvouched[leader_of(name)];
+    for (const auto& list : lists) {
+      std::map<std::string_view, std::set<std::string_view>> listed;
+      for (const wire::ModelEntry& model : list) {
+        auto& names = listed[leader_of(model.id)];
+        if (first_names_.contains(model.id)) names.insert(model.id);
+        for (const std::string& alias : model.aliases) {
+          if (first_names_.contains(alias)) names.insert(alias);
+        }
+      }
+      for (const auto& [leader, names] : listed) {
+        const auto group = unvouched.find(leader);
+        if (group != unvouched.end() && group->second == names.size()) unvouched.erase(group);
+      }
+    }
+    for (const auto& group : unvouched) contradicted_.insert(group.first);
   }
 
   std::set<std::string_view> first_names_;

@@ -77,6 +77,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // False if that is no news.
   bool observe_models(const Backend& backend, const std::vector<wire::ModelEntry>& models);
+  [[nodiscard]] std::vector<wire::ModelEntry> models_of(const Backend& backend) const;
   void observe_loaded(const Backend& backend, std::optional<std::vector<std::string>> models);
   [[nodiscard]] std::vector<std::shared_ptr<const Backend>> usable_backends() const;
   // Those in use whose replicas are all overloaded or unusable.

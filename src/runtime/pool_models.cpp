@@ -38,6 +38,11 @@ bool Pool::observe_models(const Backend& backend, const std::vector<wire::ModelE
   return true;
 }
 
+std::vector<wire::ModelEntry> Pool::models_of(const Backend& backend) const {
+  const std::scoped_lock lock(mutex_);
+  return is_current(backend) ? members_[backend.id].models : std::vector<wire::ModelEntry>();
+}
+
 void Pool::observe_loaded(const Backend& backend, std::optional<std::vector<std::string>> models) {
   const std::scoped_lock lock(mutex_);
   if (!is_current(backend)) return;

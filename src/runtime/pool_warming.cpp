@@ -113,7 +113,8 @@ void PoolWarming::finish(const warming::Order& order, core::Outcome outcome, con
   const bool served = outcome == core::Outcome::served;
   const bool broke = outcome == core::Outcome::broken;
   if (broke || outcome == core::Outcome::errored) warmer_.note_casualty(order, /*certain=*/broke, Clock::now());
-  insight_.count_warming(order.replica, served, warmer_.finish(order, served, usage, Clock::now()));
+  const std::uint32_t prompt_tokens = std::min(usage.prompt_tokens.value_or(0), order.request->prompt.size_bytes);
+  insight_.count_warming(order.replica, served, warmer_.finish(order, served, usage, Clock::now()), prompt_tokens);
   on_room_();
 }
 

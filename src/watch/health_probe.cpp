@@ -23,7 +23,8 @@ net::Task<Prober::Answer> HealthProbe::ask(Prober& prober, const engines::Kind& 
     path_ = kind.health_paths[missing_paths_];
     auto answer = co_await prober.get(path_);
     was_unready_ = answer && answer->status == 503;
-    if (!lacks_route(answer) || missing_paths_ + 1 == kind.health_paths.size()) co_return answer;
+    const bool tells = !lacks_route(answer) && !is_denied(answer);
+    if (tells || missing_paths_ + 1 == kind.health_paths.size()) co_return answer;
   }
 }
 

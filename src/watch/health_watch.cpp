@@ -65,7 +65,9 @@ class HealthWatch {
 
  private:
   net::Task<Prober::Answer> ask_for_health(const Prober::Answer& listing) {
-    auto health = co_await health_.ask(prober_, *engine_.identity().build.kind, pool_.is_stalled(backend_));
+    const engines::Kind* kind = engine_.identity().build.kind;
+    if (kind == &engines::unknown && is_denied(listing)) kind = &engines::locked;
+    auto health = co_await health_.ask(prober_, *kind, pool_.is_stalled(backend_));
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
       if (is_ok(health)) backend_.is_container.set(true);

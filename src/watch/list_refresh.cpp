@@ -1,6 +1,7 @@
 #include "watch/list_refresh.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "net/loop.hpp"
 #include "watch/prober.hpp"
@@ -31,6 +32,12 @@ class Errands {
   std::shared_ptr<void> token_{nullptr, [done = done_](void*) { done->set(); }};
 };
 
+void keep_template_orders(std::span<const wire::ModelEntry> earlier, std::span<wire::ModelEntry> models) {
+  std::map<std::string_view, TemplateOrder> orders;
+  for (const wire::ModelEntry& model : earlier) orders[model.template_owner()] = model.order;
+  for (wire::ModelEntry& model : models) model.order = orders[model.template_owner()];
+}
+
 // With an `adapter`, only after the engine has found it. Whether it has is for the list to say, since an engine may
 // accept any name.
 net::Task<> relist(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
@@ -45,16 +52,19 @@ net::Task<> relist(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> poo
   }
   const auto listing = co_await prober.get("/v1/models");
   if (!is_ok(listing)) co_return;
-  const auto models = wire::parse_model_list(listing->body);
+  auto models = wire::parse_model_list(listing->body);
   if (!models || models->empty()) co_return;
   // Another kind of engine at this address is for the probes to identify.
-  if (engines::kind_owning(models->front().owner).owner == kind.owner) runtime.set_models(*pool, *backend, *models);
+  if (engines::kind_owning(models->front().owner).owner != kind.owner) co_return;
+  engines::add_implied_names(kind, *models);
+  keep_template_orders(pool->models_of(*backend), *models);
+  runtime.set_models(*pool, *backend, *models);
 }
 
 net::Task<> resolve(runtime::Runtime& runtime, std::string adapter) {
   const auto snapshot = runtime.snapshot();
   Errands errands;
-  if (snapshot->directory.pool_for(adapter) == nullptr) {
+  if (!snapshot->directory.lists(adapter)) {
     for (const auto& pool : snapshot->directory.pools()) {
       for (const auto& backend : pool->resolvers_of(adapter)) {
         net::spawn(relist(runtime, pool, backend, adapter, errands.token()));

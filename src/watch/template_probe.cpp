@@ -18,11 +18,6 @@ constexpr Duration template_pause_max = 1h;
 // Some servers close every connection, which looks like a restart.
 constexpr Duration template_doubt_pause = 1min;
 
-// An adapter and a second name have their model's template.
-const std::string& template_owner(const wire::ModelEntry& model) {
-  return model.parent.empty() ? model.first_name() : model.parent;
-}
-
 // Nothing unless the first is rendered, or if the engine fails on the way.
 net::Task<std::optional<engines::Renderings>> render_trials(Prober& prober, std::string_view target,
                                                             std::string_view model) {
@@ -109,7 +104,7 @@ void TemplateProbe::look(const engines::Kind& kind, std::span<const wire::ModelE
   std::vector<std::string> due;
   const bool needs_model = loaded && kind.template_question.read_source == nullptr;
   for (const wire::ModelEntry& model : models) {
-    if (template_owner(model) != model.id || kind.template_question.targets.empty()) continue;
+    if (model.template_owner() != model.id || kind.template_question.targets.empty()) continue;
     if (listed.size() == templates_max) break;
     const State::Known& known = listed[model.id] = state_->known[model.id];
     const bool can_answer = !needs_model || std::ranges::count(*loaded, model.id) > 0;
@@ -123,7 +118,7 @@ void TemplateProbe::look(const engines::Kind& kind, std::span<const wire::ModelE
 
 void TemplateProbe::complete(std::span<wire::ModelEntry> models) const {
   for (wire::ModelEntry& model : models) {
-    const auto found = state_->known.find(template_owner(model));
+    const auto found = state_->known.find(model.template_owner());
     model.order = found == state_->known.end() ? TemplateOrder() : found->second.order;
   }
 }

@@ -27,6 +27,8 @@ struct ModelEntry {
   TemplateOrder order{};             // a list does not tell it
 
   [[nodiscard]] const std::string& first_name() const { return same_as.empty() ? id : same_as; }
+  // An adapter and a second name have their model's template.
+  [[nodiscard]] const std::string& template_owner() const { return parent.empty() ? first_name() : parent; }
 
   bool operator==(const ModelEntry&) const = default;
 };

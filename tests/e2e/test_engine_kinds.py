@@ -1,9 +1,14 @@
 """Each kind of engine is known, and probed in its own way."""
 
+import json
+
+import pytest
+
 from harness.chat import chat_body
 from harness.processes import wait_until
 
 QUICK = ("--probe-interval", "100ms")
+KEY = "k" * 24
 
 
 def path_of(request):
@@ -88,3 +93,33 @@ def test_the_replica_that_has_the_model_loaded_is_preferred(start_mocks, start_g
     for number in (2, 2, 0, 1, 2, 0):
         reply = client.call(chat_body(f"question {sum(fleet.request_counts())}", model=f"m{number}"))
         assert reply.header("x-warmroute-replica") == f"default-{number + 1}"
+
+
+def test_an_sglang_that_wants_a_key_is_not_made_to_generate_either(start_mocks, start_gateway):
+    (engine,) = start_mocks().engines
+    answer_probes(engine, {"/v1/models": (401, b""), "/ready": (200, b""), "/health": (503, b"")})
+
+    assert (only_replica(start_gateway([engine.url]))["state"], asked(engine, "/health")) == ("up", 0)
+
+
+def test_ollamas_short_names_outlast_a_search_for_a_mistyped_one(start_mocks, start_gateway, connect):
+    fleet = start_mocks(1, lambda exchange: exchange.reply())
+    models = listing("library", **{"a:latest": {}, "b:latest": {}})
+    answer_probes(fleet.engines[0], {"/v1/models": models, "/api/version": (200, {"version": "0.24.0"})})
+    client = connect(start_gateway(fleet.urls, "--probe-interval", "60s"))
+
+    assert [client.call(chat_body(model=name)).status for name in ("a", "typo", "a")] == [200, 404, 200]
+
+
+@pytest.mark.parametrize("tenants", [[], [{"name": "t", "api_key_env": "KEY", "models": ["qwen"]}]])
+def test_two_models_that_share_a_second_name_stay_two(start_mocks, start_gateway, connect, tenants):
+    fleet = start_mocks(2, lambda exchange: exchange.reply())
+    for engine, name in zip(fleet.engines, ("llama", "qwen"), strict=True):
+        card = {"root": name, "max_model_len": 4096}
+        answer_probes(engine, {"/v1/models": listing("vllm", **{name: card, "default": card})})
+    config = json.dumps({"tenants": tenants} if tenants else {})
+    client = connect(start_gateway(fleet.urls, config=config, env={"KEY": KEY}).wait_until_all_usable())
+
+    reply = client.call({"messages": chat_body()["messages"]}, headers=[("Authorization", f"Bearer {KEY}")])
+
+    assert (reply.status, fleet.request_counts()) == (404, [0, 0])

@@ -85,3 +85,14 @@ def test_a_client_without_the_key_has_no_adapter_loaded(fleet, start_gateway, co
     assert client.call(chat_body(model="secret")).status == 401
     assert not any("secret" in engine.models for engine in fleet.engines)
     assert client.call(chat_body(model="secret"), headers=[("Authorization", "Bearer " + "k" * 20)]).status == 200
+
+
+def test_a_tenant_gets_the_first_adapter_that_is_resolved(start_mocks, start_gateway, connect):
+    fleet = start_mocks([["base"]], serve_what_is_listed)
+    fleet.engines[0].on_demand = {"sql", "others"}
+    config = json.dumps({"tenants": [{"name": "t", "api_key_env": "KEY", "models": ["base", "sql"]}]})
+    client = connect(start_gateway(fleet.urls, config=config, env={"KEY": "k" * 20}))
+    key = [("Authorization", "Bearer " + "k" * 20)]
+
+    assert [client.call(chat_body(model=name), headers=key).status for name in ("sql", "others")] == [200, 404]
+    assert fleet.engines[0].models == ["base", "sql"]

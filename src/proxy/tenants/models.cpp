@@ -7,6 +7,27 @@
 #include "proxy/problems.hpp"
 
 namespace warmroute::proxy {
+namespace {
+
+// A model is open under any of its names. The replica that answers must itself know it by the tenant's.
+bool may_use_all_in(const runtime::Pool& pool, const config::Tenant& tenant, const runtime::Directory& directory) {
+  const prompt::Models& traits = *directory.traits();
+  const auto is_open = [&](const std::string& id, const runtime::ListedReplica* on) {
+    return config::may_use(&tenant, id) || std::ranges::any_of(tenant.models, [&](const std::string& name) {
+             return traits[name].cache_name == traits[id].cache_name && (on == nullptr || on->lists(name));
+           });
+  };
+  const auto is_no_bar = [&](const wire::ModelEntry& each) {
+    return !directory.lists(pool, each.id) || is_open(each.id, nullptr);
+  };
+  const auto answers_openly = [&](const runtime::ListedReplica& replica) {
+    return replica.names.empty() || is_open(replica.names.front(), &replica);
+  };
+  return std::ranges::all_of(directory.models(), is_no_bar) &&
+         std::ranges::all_of(directory.replicas_of(pool), answers_openly);
+}
+
+}  // namespace
 
 wire::Problem model_out_of_reach(std::string_view model, const config::Tenant& tenant) {
   constexpr std::size_t bytes_shown_max = 200;
@@ -30,16 +51,7 @@ Call::PoolChoice within_limits(Call::PoolChoice choice, std::string_view model, 
     if (named && !pool.any_usable()) return refused(core::Refusal::no_replica, pool.name());
     return model_out_of_reach(model, tenant);
   }
-  const auto is_open = [&](const wire::ModelEntry& each) {
-    const prompt::Models& traits = *directory.traits();
-    const auto names_it = [&](const std::string& name) {
-      return traits[name].cache_name == traits[each.id].cache_name;
-    };
-    return !directory.lists(pool, each.id) || config::may_use(&tenant, each.id) ||
-           std::ranges::any_of(tenant.models, names_it);
-  };
-  const bool allowed =
-      model.empty() ? std::ranges::all_of(directory.models(), is_open) : named && directory.lists(pool, model);
+  const bool allowed = model.empty() ? may_use_all_in(pool, tenant, directory) : named && directory.lists(pool, model);
   return allowed ? std::move(choice) : model_out_of_reach(model, tenant);
 }
 

@@ -90,6 +90,13 @@ TEST_F(Counters, BeginAgainAfterARestart) {
   EXPECT_DOUBLE_EQ(claimed_hits, 500);
 }
 
+TEST_F(Counters, AreNotCountedOnOnceTheyHaveGone) {
+  share.read({}, {});
+  EXPECT_TRUE(share.has_counters());
+  for (int count = 0; count < 3; ++count) share.read({}, {});
+  EXPECT_FALSE(share.has_counters());
+}
+
 TEST_F(Counters, ThatNeverMoveClaimNothing) {
   for (int count = 0; count < 10; ++count) {
     reply(1000);
