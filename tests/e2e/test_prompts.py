@@ -127,6 +127,16 @@ def test_the_order_is_asked_of_the_engine_and_again_after_a_restart(start_mocks,
     assert shares(gateway, 200) == (False, True)
 
 
+def test_the_order_outlasts_a_search_for_an_unknown_name(start_mocks, start_gateway):
+    fleet = start_mocks([["mock", "other"]], Exchange.reply)
+    fleet.engines[0].template = system_first
+    gateway = start_gateway(fleet.urls, "--probe-interval", "60s")
+    learned(gateway, "tools after the system text", replicas=2)
+
+    assert call(gateway.port, chat_body(model="typo")).status == 404
+    assert shares(gateway, 100) == (True, False)
+
+
 def test_nothing_is_claimed_where_replicas_disagree_or_do_not_tell(start_mocks, start_gateway):
     fleet = start_mocks(2, Exchange.reply)
     assert shares(start_gateway(fleet.urls), 100) == (False, False)
