@@ -41,7 +41,9 @@ bool may_have_dropped_model(const Request& request, unsigned status) {
   const auto replica = std::ranges::find(replicas, request.lease->backend()->key(), &runtime::ListedReplica::key);
   if (replica == replicas.end() || !replica->lists(request.prompt.model)) return false;
   // vLLM answers 404, and SGLang 400, where the first model is the base.
-  return replica->names.size() > 1 && (status == 404 || replica->names.front() != request.prompt.model);
+  if (status == 404) return replica->names.size() > 1;
+  const prompt::Models& traits = *request.snapshot->directory.traits();
+  return traits[replica->names.front()].cache_name != traits[request.prompt.model].cache_name;
 }
 
 net::Task<> await_fresh_lists(Request& request) { co_await await_round(request, std::string()); }
