@@ -129,9 +129,10 @@ bool is_system_message(Element message) {
 
 PromptScope read_prompt_scope(std::string_view body) {
   const ParsedObject request(body);
-  PromptScope scope{.ids = ids_at(request, {"/token_ids", "/input_ids/0", "/input_ids", "/prompt/0", "/prompt"}),
-                    .salt{request.first<std::string_view>({"/cache_salt", "/cache_salt/0"}).value_or("")},
-                    .adapter{request.first<std::string_view>({"/lora_path", "/lora_path/0"}).value_or("")}};
+  PromptScope scope{
+      .ids = ids_at(request, {"/token_ids", "/input_ids/0", "/input_ids", "/prompt/0", "/prompt"}),
+      .salt = std::string(request.first<std::string_view>({"/cache_salt", "/cache_salt/0"}).value_or("")),
+      .adapter = std::string(request.first<std::string_view>({"/lora_path", "/lora_path/0"}).value_or(""))};
   scope.tokens_max = request.first<std::uint64_t>({"/truncate_prompt_tokens"}).value_or(scope.tokens_max);
   return scope;
 }
