@@ -4,13 +4,18 @@ docs/benchmarks/cache.md has the method.
 """
 
 import sys
+from collections.abc import Callable
 
 import cache_engines
 import cache_events
 import cache_warming
 from report import Report, argument_parser
 
-CASES = {**cache_events.CASES, **cache_engines.CASES, **cache_warming.CASES}
+CASES: dict[str, Callable[[bool, int, Report], None]] = {
+    **cache_events.CASES,
+    **cache_engines.CASES,
+    **cache_warming.CASES,
+}
 
 
 def main() -> int:

@@ -100,11 +100,11 @@ TEST(ReplyReader, ReadsEachEnginesUsageFromEventsAndBodies) {
       {R"({"usage":{"input_tokens":1,"cache_read_input_tokens":6,"cache_creation_input_tokens":2}})", {9, 6}},
       {R"({"usage":{"prompt_tokens":-1,"completion_tokens":1e30,"input_tokens":NaN,"output_tokens":"3"}})", {}},
   };
-  for (const auto& [json, usage] : cases) {
+  for (const auto& [reply, usage] : cases) {
     Usage streamed = usage;
     streamed.output_events = usage.output_tokens ? 0 : 1;
-    EXPECT_EQ(after({token(), json}).usage(), streamed) << json;
-    EXPECT_EQ(usage_of_body(json), usage) << json;
+    EXPECT_EQ(after({token(), reply}).usage(), streamed) << reply;
+    EXPECT_EQ(usage_of_body(reply), usage) << reply;
   }
 }
 
