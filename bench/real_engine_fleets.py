@@ -92,7 +92,7 @@ class LlamaFleet:
 
 
 class PagedFleet:
-    """vLLM or SGLang with default flags. They take long to start, so they serve every run and are emptied between."""
+    """vLLM or SGLang. They take long to start, so they serve every run and are emptied between."""
 
     def __init__(self, stack: ExitStack, kind: str, layers: int) -> None:
         progress(f"starting {REPLICAS} replicas of {kind}")
@@ -129,7 +129,8 @@ class PagedFleet:
 
     def _start(self, kind: str) -> AbstractContextManager[engines.Engine]:
         if kind == "vllm":
-            return engines.vllm(resettable=True, cache_tokens=CACHE_TOKENS, layers=self._layers)
+            # vllm-router gets a chat's tokens only through the route that this flag opens.
+            return engines.vllm("--enable-scale-out", resettable=True, cache_tokens=CACHE_TOKENS, layers=self._layers)
         return engines.sglang("--enable-metrics", cache_tokens=CACHE_TOKENS, layers=self._layers)
 
     def _warm_up(self, replica: engines.Engine) -> tuple[float, float]:
