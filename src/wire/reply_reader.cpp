@@ -278,19 +278,20 @@ bool ReplyReader::generated_nothing() const {
   return tokens ? *tokens <= 1 : saw_choices_;  // the token that ends a reply is counted
 }
 
-void ReplyReader::read_count(const Value& found) {
+void ReplyReader::read_count(const Value& value) {
   static_assert(static_cast<std::size_t>(ReplyCount::prefill_microseconds) + 1 == count_kinds);
-  const auto count = count_of(found);
-  const auto parsed = count ? number_in(found.text) : std::nullopt;
+  const auto count = count_of(value);
+  const auto parsed = count ? number_in(value.text) : std::nullopt;
   if (!parsed || *parsed < 0) return;
-  double value = *parsed;
-  const Key root = found.path[0];
-  if (count == ReplyCount::prefill_microseconds) value = std::round(root == Key::timings ? value * 1000 : value / 1000);
+  double number = *parsed;
+  const Key root = value.path[0];
+  if (count == ReplyCount::prefill_microseconds)
+    number = std::round(root == Key::timings ? number * 1000 : number / 1000);
   // These two answer a batch with a list of replies.
-  if (body_scanner_ && (root == Key::meta_info || root == Key::timings)) value += get(*count).value_or(0);
-  if (std::isnan(value) || value > std::numeric_limits<std::uint32_t>::max()) return;
+  if (body_scanner_ && (root == Key::meta_info || root == Key::timings)) number += get(*count).value_or(0);
+  if (std::isnan(number) || number > std::numeric_limits<std::uint32_t>::max()) return;
   const auto index = static_cast<unsigned>(*count);
-  counts_.at(index) = static_cast<std::uint32_t>(value);
+  counts_.at(index) = static_cast<std::uint32_t>(number);
   known_counts_ |= 1U << index;
 }
 
