@@ -269,6 +269,7 @@ def test_a_gateway_that_stops_finishes_its_streams_while_another_takes_the_new_r
 
     old = start_gateway(ports[0])
     front = stack.enter_context(envoy(*ports))
+    wait_until(lambda: front.healthy_pickers() == 1, "Envoy saw the first")
     client = stack.enter_context(closing(Client(front.port)))
     stream = fleet.open_stream(client)
     start_gateway(ports[1])
