@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -96,7 +97,7 @@ class PagedFleet:
 
     def __init__(self, stack: ExitStack, kind: str, layers: int) -> None:
         progress(f"starting {REPLICAS} replicas of {kind}")
-        self._layers = layers
+        self._kind, self._layers = kind, layers
         self._replicas = start_together(stack, lambda: self._start(kind))
         self._counted_before: list[Hits] = []
         samples = self._replicas[0].metrics().samples
@@ -105,6 +106,7 @@ class PagedFleet:
         # vLLM keeps one block empty.
         self._usable_tokens = CACHE_TOKENS - sum(blocks[:1])
         self._speeds = [self._warm_up(replica) for replica in self._replicas]
+        self._lone_ttft_ms = self._time_lone_requests()
 
     @contextmanager
     def cold(self) -> Iterator[list[str]]:
@@ -122,10 +124,18 @@ class PagedFleet:
 
     def simulated(self, samples: Sequence[Sample]) -> SimulatedEngine:
         prefill, decode = map(statistics.median, zip(*self._speeds, strict=True))
-        return SimulatedEngine(self._usable_tokens, self.page_tokens, 256, prefill, decode)
+        return SimulatedEngine(self._usable_tokens, self.page_tokens, 256, prefill, decode, self._kind == "sglang")
 
     def description(self) -> Row:
-        return {"layers": self._layers, "cache_tokens": CACHE_TOKENS, "page_tokens": self.page_tokens}
+        sizes = {"layers": self._layers, "cache_tokens": CACHE_TOKENS, "page_tokens": self.page_tokens}
+        return {**sizes, **self._lone_ttft_ms}
+
+    def _time_lone_requests(self) -> dict[str, float]:
+        """A document asked about twice, with no router and nothing else running: the most that a hit saves."""
+        twice = partial(Workload, "prefixes", users=1, clients=1, requests=2, document_words=940, question_words=64)
+        pairs = [play(replica.url, twice(2_000_000 + seed)) for seed in range(3) for replica in self._replicas]
+        cold, warm = (statistics.median(sample.ttft_ms for sample in turn) for turn in zip(*pairs, strict=True))
+        return {"lone_cold_ms": cold, "lone_warm_ms": warm, "lone_fall_percent": 100 * (1 - warm / cold)}
 
     def _start(self, kind: str) -> AbstractContextManager[engines.Engine]:
         if kind == "vllm":

@@ -107,6 +107,8 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
           number_option("--slow-replicas", "How many of them run at half speed", fleet.slow_replicas, 0, 1000),
           number_option("--cache-tokens", "Each replica's KV cache", engine.cache_tokens, 16, 100'000'000),
           number_option("--page-tokens", "The unit in which it is reused", engine.page_tokens, 1, 65'536),
+          switch_option("--evict-whole-blocks", "Free all of a trace's block or a message at once, as SGLang does",
+                        engine.evicts_whole_chunks),
           number_option("--max-sequences", "Requests that an engine runs at once", engine.sequences_max, 1, 65'536),
           number_option("--max-step-tokens", "Tokens that it computes in a step", engine.step_tokens_max, 1, 1'000'000),
           number_option("--step-seconds", "A step's fixed time", engine.step_seconds, 0, 10),

@@ -28,7 +28,9 @@ std::uint64_t Engine::Run::steps_ended(Time now) const {
 }
 
 Engine::Engine(const EngineSettings& settings, EngineAttachment* attachment)
-    : settings_(settings), attachment_(attachment), cache_(settings.cache_tokens, settings.page_tokens, attachment) {}
+    : settings_(settings), attachment_(attachment), cache_(settings.cache_tokens, settings.page_tokens, attachment) {
+  if (settings.evicts_whole_chunks) cache_.evict_whole_chunks();
+}
 
 bool Engine::submit(Job job, Time now) {
   if (std::uint64_t{job.prompt_tokens} + job.output_tokens > settings_.cache_tokens) return false;

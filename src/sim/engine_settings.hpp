@@ -8,6 +8,7 @@ namespace warmroute::sim {
 struct EngineSettings {
   std::uint64_t cache_tokens = 768'000;
   std::uint32_t page_tokens = 16;
+  bool evicts_whole_chunks = false;  // as SGLang frees a node of its tree, however little room it needs
   std::uint32_t step_tokens_max = 8192;
   std::uint32_t sequences_max = 256;
   double speed = 1;  // divides every step's time

@@ -11,7 +11,7 @@ struct KvCache::Index {
 
 KvCache::KvCache(std::uint64_t capacity_tokens, std::uint32_t page_tokens, EvictionListener* listener)
     : capacity_tokens_(capacity_tokens),
-      page_tokens_(page_tokens),
+      evicted_tokens_min_(page_tokens),
       listener_(listener),
       entries_(1),
       index_(std::make_unique<Index>()) {}
@@ -111,9 +111,9 @@ void KvCache::evict_excess() {
   while (used_tokens() > capacity_tokens_) {
     const std::uint32_t oldest = entries_.front().newer;
     Entry& entry = entries_[oldest];
-    const std::uint64_t pages = (used_tokens() - capacity_tokens_ + page_tokens_ - 1) / page_tokens_;
+    const std::uint64_t pages = (used_tokens() - capacity_tokens_ + evicted_tokens_min_ - 1) / evicted_tokens_min_;
     const auto tokens =
-        static_cast<std::uint32_t>(std::min<std::uint64_t>(entry.computed_tokens, pages * page_tokens_));
+        static_cast<std::uint32_t>(std::min<std::uint64_t>(entry.computed_tokens, pages * evicted_tokens_min_));
     if (listener_ != nullptr && entry.computed_tokens == entry.tokens) listener_->evicted(entry.hash);
     entry.computed_tokens -= tokens;
     idle_tokens_ -= tokens;

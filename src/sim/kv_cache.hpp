@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,6 +32,8 @@ class KvCache {
   KvCache(KvCache&&) noexcept;
   KvCache& operator=(KvCache&&) noexcept;
   ~KvCache();
+
+  void evict_whole_chunks() { evicted_tokens_min_ = std::numeric_limits<std::uint32_t>::max(); }
 
   // Makes room for a whole sequence. Fails, and changes nothing, when running sequences leave too little.
   std::optional<Hold> acquire(std::span<const Chunk> chunks);
@@ -73,7 +76,7 @@ class KvCache {
   void erase(std::uint32_t slot);
 
   std::uint64_t capacity_tokens_;
-  std::uint32_t page_tokens_;
+  std::uint32_t evicted_tokens_min_;
   EvictionListener* listener_;
   std::uint64_t held_tokens_ = 0;
   std::uint64_t idle_tokens_ = 0;

@@ -69,7 +69,10 @@ BoundHead Bindings::head_of(std::span<const Block> blocks, const BlockMirror& mi
   } else if (goes_on(*last, blocks, bound)) {
     if (!earlier.reply_end) mirror.follow_reply(earlier.marks, earlier.tokens, earlier.tail_sketch, earlier.tag);
     const auto followed = static_cast<std::uint32_t>(earlier.marks.size() * mark_tokens);
-    if (replies_returned_ > 0.5) head.tokens = earlier.reply_end.value_or(std::max(followed, earlier.tokens));
+    if (replies_returned_ > 0.5) {
+      head.tokens = earlier.reply_end.value_or(std::max(followed, earlier.tokens));
+      if (!earlier.reply_end) head.awaited_reply = blocks[bound - 1].hash;
+    }
   } else {
     head.tokens = last->fork_tokens.value_or(head.tokens);
   }
@@ -85,6 +88,9 @@ void Bindings::bind_reply(const HeardReply& reply, std::span<const std::uint32_t
   if (*lasting == reply.tokens.size() && !reply.is_whole) return;
   Binding& binding = *last->binding;
   binding.reply_end = reply.start_tokens + static_cast<std::uint32_t>(*lasting);
+  const double generated = reply.start_tokens + static_cast<double>(reply.tokens.size()) - reply.prompt_tokens;
+  const double lasted = std::max(0.0, static_cast<double>(*binding.reply_end) - reply.prompt_tokens);
+  lasting_share_ = std::lerp(lasted / std::max(generated, 1.0), lasting_share_, returned_memory);
   const auto marks = marks_of(std::span(reply.tokens).first(*lasting), reply.start_key);
   const std::size_t first = reply.start_tokens / mark_tokens;
   binding.marks.resize(std::max<std::size_t>(first + marks.size(), binding.tokens / mark_tokens));

@@ -29,6 +29,7 @@ struct BoundHead {
   const Binding* binding = nullptr;  // valid until the next bind
   std::uint32_t bytes = 0;
   std::uint32_t tokens = 0;
+  Hash awaited_reply = 0;  // the last block of the turn before, while it is unknown how much of its reply came back
 };
 
 // Where the text blocks of the prompts sent to one replica end in its tokens.
@@ -40,6 +41,8 @@ class Bindings {
   void bind_reply(const HeardReply& reply, std::span<const std::uint32_t> again);
   // Whether conversations have gone on of late, so that replies are worth knowing.
   [[nodiscard]] bool sees_next_turns() const;
+  // How much of a reply has of late come out the same from its text.
+  [[nodiscard]] double lasting_share() const { return lasting_share_; }
 
  private:
   struct Anchor {
@@ -59,6 +62,7 @@ class Bindings {
   std::size_t newer_bytes_ = 0;
   // How often of late a reply came back token for token in the next turn. Some templates rewrite it.
   double replies_returned_ = 1;
+  double lasting_share_ = 1;
   std::uint64_t binds_since_turn_ = 0;
 };
 

@@ -120,8 +120,16 @@ struct KvFeed::State {
     const bool whole = reach[0] > 0 && reach[0] + rounding_tokens > head.tokens;
     const double share = whole ? 1 : credited_tokens(reach) / head.tokens;
     return {.credit_bytes = static_cast<std::uint32_t>(share * head.bytes),
-            .cached_tokens = beyond_last_mark(reach.back(), head.tokens),
+            .cached_tokens = with_late_reply(beyond_last_mark(reach.back(), head.tokens), head),
             .from_events = true};
+  }
+
+  // A next turn may come before the events of the reply that it holds.
+  [[nodiscard]] std::uint32_t with_late_reply(std::uint32_t reached, const BoundHead& head) const {
+    if (head.awaited_reply == 0 || reached + mirror.step_tokens() <= head.binding->tokens) return reached;
+    const double lasting = bindings.lasting_share() * replies.tokens_after(head.awaited_reply);
+    const std::uint32_t block = std::max(mirror.block_tokens(), 1U);
+    return std::max(reached, (head.binding->tokens + static_cast<std::uint32_t>(lasting)) / block * block);
   }
 
   // Blocks smaller than a mark cannot be looked up. Those after the last mark are taken to be held if that is.

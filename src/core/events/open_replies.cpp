@@ -85,6 +85,13 @@ std::optional<HeardReply> OpenReplies::take(std::uint32_t block_tokens, Time now
   return std::nullopt;
 }
 
+std::uint32_t OpenReplies::tokens_after(Hash last_block) const {
+  for (const auto& [length, open] : open_) {
+    if (open.due != never && open.reply.last_block == last_block) return open.end_tokens - open.reply.prompt_tokens;
+  }
+  return 0;
+}
+
 void OpenReplies::drop_overdue(Time before) {
   std::erase_if(open_, [before](const auto& each) { return each.second.due < before; });
 }

@@ -19,6 +19,8 @@ class OpenReplies {
   // One that has ended, and whose blocks have all come or are overdue.
   std::optional<HeardReply> take(std::uint32_t block_tokens, Time now);
   void drop_overdue(Time before);
+  // The tokens of a reply that has ended and is yet to be taken, by its prompt's last block. 0 for any other.
+  [[nodiscard]] std::uint32_t tokens_after(Hash last_block) const;
 
  private:
   struct Open {

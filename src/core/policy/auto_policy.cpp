@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <ranges>
 #include <tuple>
 #include <utility>
 
@@ -16,6 +17,7 @@ constexpr double own_weight = 5;
 constexpr double copy_weight = 10;
 constexpr double copy_weight_per_request = 4;
 constexpr double crowding_weight = 20;
+constexpr double room_weight = 30;
 // A fast replica has no more cache than a slow one, so it should draw a little less than its speed suggests.
 constexpr double own_slowness_share = 0.75;
 constexpr double tie_margin = 1.02;
@@ -25,11 +27,30 @@ constexpr std::uint32_t branches_per_copy = 4;
 
 constexpr double hinted_wait_seconds_max = 1;
 
-// The place where the prompt leaves all that any replica holds, if many others have parted there too. Such a request
+// The place where the prompt leaves all that any replica holds, if so many others have parted there too. Such a request
 // begins something new: it has no history to lose, and its later turns will follow it.
-const Stretch* common_fork(const Situation& situation, double best_credit_bytes) {
+const Stretch* common_fork(const Situation& situation, double best_credit_bytes, std::uint32_t branches_min) {
   const auto last = std::ranges::lower_bound(situation.stretches, best_credit_bytes, {}, &Stretch::end_bytes);
-  return last != situation.stretches.end() && last->branches >= branches_per_copy ? &*last : nullptr;
+  return last != situation.stretches.end() && last->branches >= branches_min ? &*last : nullptr;
+}
+
+// Fewer requests than replicas say little of the load that will last. So while caches fill, a replica that is nearly
+// idle is worth more to a newcomer the less it holds.
+void price_room(const Situation& situation, const FleetView& fleet, std::span<double> costs) {
+  if (fleet.mean_requests >= 1) return;
+  const auto used_share = [](const Candidate& candidate) { return candidate.cache->used_share(); };
+  const auto [least, most] = std::ranges::minmax(situation.candidates | std::views::transform(used_share));
+  if (least == most) return;
+  const auto room = [&, most = most](std::size_t index) {
+    const double busy = 1 + fleet.standings[index].requests;
+    return (1 - (used_share(situation.candidates[index]) / most)) / (busy * busy);
+  };
+  double best_room = 0;
+  for (std::size_t index = 0; index < costs.size(); ++index) best_room = std::max(best_room, room(index));
+  const double new_bytes = situation.prompt.size_bytes - fleet.best_credit_bytes;
+  for (std::size_t index = 0; index < costs.size(); ++index) {
+    costs[index] += room_weight * new_bytes * (best_room - room(index));
+  }
 }
 
 // Whether the prefix up to a fork carries more traffic than its holders should.
@@ -70,9 +91,12 @@ double slot_loss(const Situation& situation, const ShadowCache& cache, double ne
 Choice AutoPolicy::choose(const Situation& situation) {
   const auto candidates = situation.candidates;
   fleet_.survey(situation);
-  const Stretch* fork = common_fork(situation, fleet_.best_credit_bytes);
+  const Stretch* fork = common_fork(situation, fleet_.best_credit_bytes, branches_per_copy);
   const bool spreading = fork != nullptr && needs_another_copy(situation, *fork);
   price(situation, fork != nullptr || fleet_.best_credit_bytes == 0, spreading ? fleet_.best_credit_bytes : 0);
+  if (fleet_.best_credit_bytes == 0 || common_fork(situation, fleet_.best_credit_bytes, 2) != nullptr) {
+    price_room(situation, fleet_, costs_);
+  }
 
   const std::size_t cheapest_of_all = cheapest(candidates);
   const std::size_t chosen = prefer_ready(situation, cheapest_of_all);

@@ -223,6 +223,17 @@ TEST(KvEvents, TheNextTurnFindsAsMuchOfAReplyAsItsTextGivesBack) {
   EXPECT_EQ(expected_after_reply(32, [](const Tokens&) { return Tokens(); }), 672U);
 }
 
+TEST(KvEvents, ANextTurnThatOvertakesTheEventsOfItsReplyIsExpectedToFindIt) {
+  FedBench bench(1);
+  const Fingerprint prompt = prompt_of({{1, 500}});
+  const Ticket ticket = bench.start(prompt).ticket;
+  bench.feed().offer({.ticket = ticket, .model = "m", .blocks = prompt.blocks, .tokens = tokens_of({{1, 500}})},
+                     bench.now);
+  bench.announce(0, stored(tokens_of({{1, 500}}), {.block_tokens = 1}));
+  bench.router.finish(ticket, Outcome::served, {.prompt_tokens = 500, .output_tokens = 41}, bench.now);
+  EXPECT_EQ(bench.peek(prompt_of({{1, 500}, {2, 40}, {4, 50}})).expected_cached_tokens, 540U);
+}
+
 TEST(KvEvents, AnOpeningThatIsStillBeingComputedIsCountedInTheEnginesTokens) {
   FedBench bench(1);
   bench.announce(0, stored(tokens_of({{9, 16}})));

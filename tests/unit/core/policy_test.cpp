@@ -34,6 +34,34 @@ TEST(AutoPolicy, ACommonPreambleReachesEveryReplicaEvenOneRequestAtATime) {
   for (const int count : conversations) EXPECT_NEAR(count, 16, 2);
 }
 
+TEST(AutoPolicy, ChatsOnAShortPreambleBeginEvenlyFromTheFirst) {
+  Bench bench(3);
+  std::array<int, 3> chats{};
+  for (std::uint64_t id = 1; id <= 9; ++id) ++chats.at(bench.serve(prompt_of({{0, 130}, {id, 70}})).replica);
+  EXPECT_EQ(chats, (std::array{3, 3, 3}));
+}
+
+TEST(AutoPolicy, ADocumentGoesToTheEmptierCacheThoughARequestRunsThere) {
+  Bench bench(2);
+  const ReplicaId fuller = bench.serve(prompt_of({{1, 3000}})).replica;
+  const Admission running = bench.start(prompt_of({{2, 500}}));
+  bench.router.first_token(running.ticket, bench.now);
+  ASSERT_NE(running.grant->replica, fuller);
+  EXPECT_NE(bench.serve(prompt_of({{3, 1000}})).replica, fuller);
+}
+
+TEST(AutoPolicy, AnEmptyReplicaDrawsOnlyAFewMoreThanItsShare) {
+  Bench bench(2);
+  const ReplicaId fuller = bench.serve(prompt_of({{1, 50'000}})).replica;
+  int drawn = 0;
+  for (std::uint64_t id = 2; id < 14; ++id) {
+    const Admission admission = bench.start(prompt_of({{id, 500}}));
+    bench.router.first_token(admission.ticket, bench.now);
+    drawn += admission.grant->replica == fuller ? 0 : 1;
+  }
+  EXPECT_LE(drawn, 7);
+}
+
 TEST(AutoPolicy, OneOfManyPrefixesIsNotCopied) {
   Bench bench(4);
   for (std::uint64_t id = 0; id < 400; ++id) {

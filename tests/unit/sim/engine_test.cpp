@@ -93,6 +93,14 @@ TEST(Engine, EvictsTheTailOfTheLeastRecentlyUsedPrefix) {
   EXPECT_EQ(bench.cached_for({{2, 200}, {3, 200}, {9, 1}}), 304);
 }
 
+TEST(Engine, CanEvictWholeChunksHoweverLittleIsNeeded) {
+  Bench bench({.cache_tokens = 1024, .evicts_whole_chunks = true});
+  bench.cached_for({{2, 200}, {3, 200}, {9, 1}});
+  bench.cached_for({{1, 400}, {9, 1}});
+  bench.cached_for({{4, 319}, {9, 1}});
+  EXPECT_EQ(bench.cached_for({{2, 200}, {3, 200}, {9, 1}}), 200);
+}
+
 TEST(Engine, JobsThatArriveTogetherComputeTheirPrefixOnce) {
   Bench bench;
   for (JobId id = 1; id <= 3; ++id) bench.submit(id, {{100, 12'000}, {id, 100}, {9, 10}});
