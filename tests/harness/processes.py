@@ -164,10 +164,11 @@ def gateway(
     env: Mapping[str, str] | None = None,
     ready: bool = True,
     port: int | None = None,
+    under: Sequence[str] = (),
 ) -> Iterator[Gateway]:
-    """Runs `warmroute serve`. `config` is YAML text. With `ready=False` it waits only for the ports."""
+    """Runs `warmroute serve`, perhaps `under` a tool. `config` is YAML text. `ready=False` waits only for the ports."""
     port, admin_port = port or free_port(), free_port()
-    command = [binary(), "serve", "--listen", f"{HOST}:{port}", "--admin", f"{HOST}:{admin_port}", *flags]
+    command = [*under, binary(), "serve", "--listen", f"{HOST}:{port}", "--admin", f"{HOST}:{admin_port}", *flags]
     for url in backends:
         command += ["--backend", url]
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
