@@ -37,10 +37,11 @@ class Redis:
     def stop(self) -> None:
         self._running.close()
 
-    def call(self, *words: object) -> bytes:
+    def call(self, *words: object, last: bytes = b"") -> bytes:
+        """With "-x" as the first word, `last` is the last, and may hold any bytes."""
         command = [program("redis-cli"), "-h", HOST, "-p", str(self.port), *map(str, words)]
         env = {"REDISCLI_AUTH": self.password} if self.password else {}
-        return subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
+        return subprocess.run(command, env=env, input=last, check=True, stdout=subprocess.PIPE).stdout
 
     def info(self) -> dict[str, str]:
         return dict(line.split(":", 1) for line in self.call("INFO").decode().splitlines() if ":" in line)
