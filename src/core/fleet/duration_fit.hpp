@@ -3,30 +3,35 @@
 #include <optional>
 
 #include "base/time.hpp"
+#include "core/least_squares.hpp"
 
 namespace warmroute::core {
 
-// A plain reply shows only its whole duration. Over many replies that splits, by least squares, into a part that grows
-// with the prefill, one that grows with the output, and a constant.
+// A plain reply shows only its whole duration. Over many replies that splits into a constant, a part that grows with
+// the prefill, and one that grows with the output.
 class DurationFit {
  public:
-  void add(double work, double output_tokens, Duration duration);
+  void add(double work, double output_tokens, Duration duration) {
+    fit_.fade(kept_per_reply);
+    fit_.add({1, work, output_tokens}, to_seconds(duration));
+  }
+
   // Nothing until the prefill's part stands clear of the noise.
-  [[nodiscard]] std::optional<double> seconds_per_work() const;
+  [[nodiscard]] std::optional<double> seconds_per_work() const {
+    if (fit_.count() < count_min) return std::nullopt;
+    const auto solution = fit_.solve();
+    const Fitted slope = solution.combine({0, 1, 0});
+    const bool clear = solution.independence[1] > independence_min && slope.value > standard_errors_min * slope.error;
+    return clear ? std::optional(slope.value) : std::nullopt;
+  }
 
  private:
-  struct Triple {
-    double work = 0;
-    double output = 0;
-    double seconds = 0;
-  };
+  static constexpr double kept_per_reply = 0.99;
+  static constexpr double count_min = 8;
+  static constexpr double standard_errors_min = 3;
+  static constexpr double independence_min = 1e-6;  // work that never varies cannot be told from the constant
 
-  double count_ = 0;
-  Triple mean_;
-  // Sums of products of the distances from the means.
-  Triple by_work_;
-  Triple by_output_;
-  double seconds_squared_ = 0;
+  LeastSquares<3> fit_;
 };
 
 }  // namespace warmroute::core

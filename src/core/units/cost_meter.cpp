@@ -20,7 +20,7 @@ constexpr double cached_weight_error_max = 0.03;
 constexpr double cached_weight_min = 0.01;
 constexpr double output_weight_max = 100;
 
-bool is_clear(LeastSquares::Estimate estimate) { return estimate.error < relative_error_max * estimate.value; }
+bool is_clear(Fitted estimate) { return estimate.error < relative_error_max * estimate.value; }
 
 }  // namespace
 

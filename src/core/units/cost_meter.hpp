@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/least_squares.hpp"
 #include "core/types.hpp"
-#include "core/units/least_squares.hpp"
 #include "core/units/weights.hpp"
 
 namespace warmroute::core {
@@ -49,7 +49,7 @@ class CostMeter {
   void refit();
 
   std::vector<Counts> counts_;  // by replica
-  LeastSquares fit_;
+  LeastSquares<5> fit_;
   std::uint64_t samples_ = 0;
   double batch_share_ = 0;  // the mean of one over the full batch
   Weights weights_;
