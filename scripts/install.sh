@@ -15,8 +15,8 @@ as_root() {
 }
 
 # Debian 12's default Boost is too old, so it has a second one under a versioned name.
-boost_package() {
-  if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then echo libboost1.81-dev; else echo libboost-dev; fi
+boost_suffix() {
+  if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then echo 1.81-dev; else echo -dev; fi
 }
 
 is_installed() {
@@ -48,8 +48,9 @@ need_packages() {
 
 # Arguments are further packages, so that one call to apt installs them all.
 need_build_tools() {
-  need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache "$(boost_package)" \
-    libsimdjson-dev libxxhash-dev libzmq3-dev cppzmq-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
+  need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache \
+    "libboost$(boost_suffix)" "libboost-url$(boost_suffix)" \
+    libxxhash-dev libzmq3-dev cppzmq-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
     zlib1g-dev libzstd-dev prometheus-cpp-dev libssl-dev \
     libjs-chart.js libhiredis-dev libgrpc++-dev libprotobuf-dev protobuf-compiler:protoc "$@"
 }

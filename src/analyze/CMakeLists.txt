@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_base warmroute_prompt PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+warmroute_library(PUBLIC warmroute_base warmroute_prompt PRIVATE fmt::fmt)

@@ -202,7 +202,8 @@ Result<Prompt> read_members(const Body& body, const prompt::Models& models) {
 }  // namespace
 
 Result<Prompt> read_prompt(prompt::JsonTree& tree, std::string_view body, const prompt::Models& models) {
-  if (!tree.parse(body, wanted_keys)) return Error{"not a JSON object; write one whole request on each line"};
+  if (!tree.parse(body, wanted_keys))
+    return Error{"not a JSON object; write one whole request on each line, in UTF-8, and end no line in CR alone"};
   if (!tree["hash_ids"].empty()) {
     return Error{
         "a recording or a trace, which holds no text; log the requests' bodies, or give this to simulate --trace"};

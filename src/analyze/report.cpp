@@ -3,14 +3,12 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/fingerprint.hpp"
+#include "base/json.hpp"
 
 namespace warmroute::analyze {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr double low_hit_rate = 0.5;
 

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <future>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "app/terminal.hpp"
+#include "base/json.hpp"
 #include "config/types.hpp"
 #include "net/client_connection.hpp"
 
@@ -55,7 +55,7 @@ Result<Json> AdminClient::call(std::string_view method, const std::string& path,
     return Error{fmt::format("no answer from {}: {}; start the gateway, or give its admin port with --admin",
                              to_string(address_), to_string(answer.error()))};
   }
-  const Json body = Json::parse(answer->body, nullptr, /*allow_exceptions=*/false);
+  const Json body = parse_json(answer->body);
   if (answer->status == 200 && body.contains(std::string(expected_key))) return {body};
   return Error{fmt::format("{} answered {}: {}", to_string(address_), answer->status, cause_of(answer->status, body))};
 }

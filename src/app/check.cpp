@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <iterator>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "app/check_tenants.hpp"
 #include "app/commands.hpp"
 #include "app/load_settings.hpp"
 #include "app/settings_options.hpp"
+#include "base/json.hpp"
 #include "config/conflicts.hpp"
 #include "config/replicas.hpp"
 
 namespace warmroute::app {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 struct CheckArguments {
   config::Sources sources;

@@ -2,7 +2,6 @@
 
 #include <cstdio>
 #include <memory>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -10,6 +9,7 @@
 #include "app/commands.hpp"
 #include "app/gateway.hpp"
 #include "app/stop_signal.hpp"
+#include "base/json.hpp"
 #include "emulator/fleet.hpp"
 #include "net/tcp.hpp"
 #include "sim/generators.hpp"
@@ -17,8 +17,6 @@
 
 namespace warmroute::app {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // The fleet's caches together hold every prefix, but one alone holds under half. The load is one that random
 // routing can still carry, so the comparison is not of an overloaded fleet.

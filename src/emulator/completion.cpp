@@ -1,19 +1,17 @@
 #include "emulator/completion.hpp"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
+#include "base/json.hpp"
 #include "emulator/tokenizer.hpp"
 #include "sim/workload.hpp"
 
 namespace warmroute::emulator {
 namespace {
 
-namespace dom = simdjson::dom;
 using Checked = Result<std::monostate, Refusal>;
 
 constexpr std::uint64_t default_output_tokens = 16;
@@ -23,23 +21,13 @@ Refusal invalid(std::string_view member, std::string message) {
   return {.member = member, .message = std::move(message)};
 }
 
-// Null counts as absent.
-std::optional<dom::element> find(dom::object object, std::string_view key) {
-  dom::element value;
-  if (object[key].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
-  return value;
-}
-
+// Leaves `value` alone if the field is absent or null; false if it has another type.
 template <class T>
-bool read(dom::element element, T& value) {
-  return element.get(value) == simdjson::SUCCESS;
-}
-
-// Leaves `value` alone if the field is absent; false if it has another type.
-template <class T>
-bool read_optional(dom::object object, std::string_view key, T& value) {
-  const auto field = find(object, key);
-  return !field || read(*field, value);
+bool read_optional(const Json& object, std::string_view key, T& value) {
+  const Json& field = json_at(object, key);
+  const auto given = json_as<T>(field);
+  if (given) value = *given;
+  return given || field.is_null();
 }
 
 struct Options {
@@ -50,7 +38,7 @@ struct Options {
   bool stream_usage = false;
 };
 
-Result<std::string_view, Refusal> read_model(dom::object request, const Settings& settings) {
+Result<std::string_view, Refusal> read_model(const Json& request, const Settings& settings) {
   std::string_view model = settings.models.front();
   if (!read_optional(request, "model", model)) return invalid("model", "`model` must be a string.");
   if (std::ranges::find(settings.models, model) != settings.models.end()) return model;
@@ -66,12 +54,12 @@ bool is_valid_salt(std::string_view salt) {
   return !salt.empty() && salt.size() <= salt_bytes_max && salt.find_first_of(forbidden) == std::string_view::npos;
 }
 
-Result<Options, Refusal> read_options(dom::object request, const Settings& settings) {
+Result<Options, Refusal> read_options(const Json& request, const Settings& settings) {
   const auto model = read_model(request, settings);
   if (!model) return model.error();
   Options options{.model = *model};
-  if (const auto salt = find(request, "cache_salt");
-      salt && !(read(*salt, options.salt) && is_valid_salt(options.salt))) {
+  if (!json_at(request, "cache_salt").is_null() &&
+      !(read_optional(request, "cache_salt", options.salt) && is_valid_salt(options.salt))) {
     return invalid("cache_salt", "`cache_salt` must be a string of 1 to 128 bytes, without @, /, \\ or NUL.");
   }
   for (const char* key : {"max_tokens", "max_completion_tokens"}) {
@@ -83,65 +71,50 @@ Result<Options, Refusal> read_options(dom::object request, const Settings& setti
     return invalid("n", "The emulator writes one choice: `n` must be 1.");
   }
   if (!read_optional(request, "stream", options.stream)) return invalid("stream", "`stream` must be true or false.");
-  if (const auto field = find(request, "stream_options")) {
+  if (const Json& field = json_at(request, "stream_options"); !field.is_null()) {
     if (!options.stream) return invalid("stream_options", "`stream_options` needs `stream` to be true.");
-    if (dom::object object; !read(*field, object) || !read_optional(object, "include_usage", options.stream_usage)) {
+    if (!field.is_object() || !read_optional(field, "include_usage", options.stream_usage)) {
       return invalid("stream_options", "`stream_options` must look like {\"include_usage\": true}.");
     }
   }
   return options;
 }
 
-void add_json(dom::object object, std::string_view key, Tokenizer& tokenizer) {
-  const auto field = find(object, key);
-  if (dom::array list; !field || (read(*field, list) && list.size() == 0)) return;
-  tokenizer.add_text(simdjson::minify(*field));
+void add_json(const Json& field, Tokenizer& tokenizer) {
+  if (!field.is_null() && !(field.is_array() && field.empty())) tokenizer.add_text(field.dump());
 }
 
-bool add_part(dom::element element, Tokenizer& tokenizer) {
-  dom::object part;
-  if (!read(element, part)) return false;
-  if (const auto field = find(part, "text")) {
-    std::string_view text;
-    if (!read(*field, text)) return false;
-    tokenizer.add_text(text);
-  } else {
-    tokenizer.add_copies(hash_bytes(simdjson::minify(element)), media_tokens);
-  }
-  return true;
+bool add_text(const Json& value, Tokenizer& tokenizer) {
+  const auto text = json_as<std::string_view>(value);
+  if (text) tokenizer.add_text(*text);
+  return text.has_value();
 }
 
-bool add_content(dom::element content, Tokenizer& tokenizer) {
-  if (std::string_view text; read(content, text)) {
-    tokenizer.add_text(text);
-    return true;
-  }
-  dom::array parts;
-  if (!read(content, parts)) return false;
-  bool readable = true;
-  for (const dom::element part : parts) readable = readable && add_part(part, tokenizer);
-  return readable;
+bool add_part(const Json& part, Tokenizer& tokenizer) {
+  if (const Json& text = json_at(part, "text"); !text.is_null()) return add_text(text, tokenizer);
+  tokenizer.add_copies(hash_bytes(part.dump()), media_tokens);
+  return part.is_object();
+}
+
+bool add_content(const Json& content, Tokenizer& tokenizer) {
+  if (!content.is_array()) return content.is_null() || add_text(content, tokenizer);
+  return std::ranges::all_of(json_items(content), [&tokenizer](const Json& part) { return add_part(part, tokenizer); });
 }
 
 // The template: tools, then each message as a token for its role and its content, then the assistant's role. It only
 // ever appends, so a reply that comes back in the next turn is found in the cache.
-Checked add_chat(dom::object request, Tokenizer& tokenizer) {
-  dom::array messages;
-  if (request["messages"].get(messages) != simdjson::SUCCESS || messages.size() == 0) {
-    return invalid("messages", "`messages` must be a list of at least one message.");
-  }
-  add_json(request, "tools", tokenizer);
-  for (const dom::element element : messages) {
-    dom::object message;
-    std::string_view role;
-    if (!read(element, message) || message["role"].get(role) != simdjson::SUCCESS) {
-      return invalid("messages", "Each of `messages` must be an object with a `role`.");
-    }
-    tokenizer.add_token(hash_bytes(role));
-    if (const auto content = find(message, "content"); content && !add_content(*content, tokenizer)) {
+Checked add_chat(const Json& request, Tokenizer& tokenizer) {
+  const auto messages = json_items(json_at(request, "messages"));
+  if (messages.empty()) return invalid("messages", "`messages` must be a list of at least one message.");
+  add_json(json_at(request, "tools"), tokenizer);
+  for (const Json& message : messages) {
+    const auto role = json_as<std::string_view>(json_at(message, "role"));
+    if (!role) return invalid("messages", "Each of `messages` must be an object with a `role`.");
+    tokenizer.add_token(hash_bytes(*role));
+    if (!add_content(json_at(message, "content"), tokenizer)) {
       return invalid("messages", "A message's `content` must be a string or a list of parts.");
     }
-    for (const char* key : {"name", "tool_calls", "tool_call_id"}) add_json(message, key, tokenizer);
+    for (const char* key : {"name", "tool_calls", "tool_call_id"}) add_json(json_at(message, key), tokenizer);
   }
   bool opens_reply = true;
   if (!read_optional(request, "add_generation_prompt", opens_reply)) {
@@ -151,24 +124,19 @@ Checked add_chat(dom::object request, Tokenizer& tokenizer) {
   return {};
 }
 
-bool add_text_or_ids(dom::element prompt, Tokenizer& tokenizer) {
-  if (prompt.is_string()) return add_content(prompt, tokenizer);
-  dom::array ids;
-  if (!read(prompt, ids)) return false;
-  for (const dom::element element : ids) {
-    std::uint64_t id = 0;
-    if (!read(element, id)) return false;
-    tokenizer.add_id(id);
+bool add_text_or_ids(const Json& prompt, Tokenizer& tokenizer) {
+  for (const Json& item : json_items(prompt)) {
+    const auto id = json_as<std::uint64_t>(item);
+    if (!id) return false;
+    tokenizer.add_id(*id);
   }
-  return true;
+  return prompt.is_array() || add_text(prompt, tokenizer);
 }
 
-Checked add_prompt(dom::object request, Tokenizer& tokenizer) {
-  auto prompt = find(request, "prompt");
-  if (dom::array batch; prompt && read(*prompt, batch) && batch.size() == 1 && !(*batch.begin()).is_number()) {
-    prompt = *batch.begin();
-  }
-  if (!prompt || !add_text_or_ids(*prompt, tokenizer)) {
+Checked add_prompt(const Json& request, Tokenizer& tokenizer) {
+  const Json& prompt = json_at(request, "prompt");
+  const auto batch = json_items(prompt);
+  if (!add_text_or_ids(batch.size() == 1 && !batch.front().is_number() ? batch.front() : prompt, tokenizer)) {
     return invalid("prompt", "`prompt` must be one string or one list of token ids; the emulator takes no batches.");
   }
   if (tokenizer.tokens() == 0) return invalid("prompt", "`prompt` must not be empty.");
@@ -195,7 +163,7 @@ Result<std::uint32_t, Refusal> fit_output(std::uint64_t prompt_tokens, std::uint
                   tokens_max, prompt_tokens, output_tokens));
 }
 
-Result<Completion, Refusal> read_request(Api api, dom::object request, const Settings& settings) {
+Result<Completion, Refusal> read_request(Api api, const Json& request, const Settings& settings) {
   const auto options = read_options(request, settings);
   if (!options) return options.error();
   const std::uint64_t tokens_max = settings.engine.cache_tokens;
@@ -225,7 +193,7 @@ Result<Completion, Refusal> read_request(Api api, dom::object request, const Set
                     .sequence = std::move(sequence)};
 }
 
-Result<std::vector<TokenId>, Refusal> prompt_ids(Api api, dom::object request, const Settings& settings) {
+Result<std::vector<TokenId>, Refusal> prompt_ids(Api api, const Json& request, const Settings& settings) {
   std::vector<TokenId> ids;
   Tokenizer tokenizer(0, settings.engine.page_tokens, settings.engine.cache_tokens);
   tokenizer.list_ids_in(ids);
@@ -235,41 +203,37 @@ Result<std::vector<TokenId>, Refusal> prompt_ids(Api api, dom::object request, c
   return ids;
 }
 
-// Valid until this thread's next call.
-Result<dom::object, Refusal> parse(std::string_view body) {
-  thread_local dom::parser parser;  // keeps its buffers between requests
-  dom::object request;
-  if (const auto error = parser.parse(body.empty() ? "" : body.data(), body.size()).get(request)) {
-    return invalid("", fmt::format("The body must be a JSON object. {}", simdjson::error_message(error)));
-  }
-  return request;
+Refusal no_object() {
+  return invalid("",
+                 fmt::format("The body must be a JSON object in UTF-8, nested at most {} deep, with at most {} values.",
+                             json_depth_max, json_values_max));
 }
 
 }  // namespace
 
 Result<Completion, Refusal> read_completion(Api api, std::string_view body, const Settings& settings) {
-  const auto request = parse(body);
-  if (!request) return request.error();
-  return read_request(api, *request, settings);
+  const Json request = parse_json(body);
+  if (!request.is_object()) return no_object();
+  return read_request(api, request, settings);
 }
 
 Result<std::string, Refusal> render_prompt(Api api, std::string_view body, const Settings& settings) {
-  const auto request = parse(body);
-  if (!request) return request.error();
-  if (const auto options = read_options(*request, settings); !options) return options.error();
-  const auto ids = prompt_ids(api, *request, settings);
+  const Json request = parse_json(body);
+  if (!request.is_object()) return no_object();
+  if (const auto options = read_options(request, settings); !options) return options.error();
+  const auto ids = prompt_ids(api, request, settings);
   if (!ids) return ids.error();
   const std::string rendered = fmt::format(R"({{"token_ids":[{}]}})", fmt::join(*ids, ","));
   return api == Api::chat ? rendered : '[' + rendered + ']';
 }
 
 Result<std::string, Refusal> tokenize_prompt(std::string_view body, const Settings& settings) {
-  const auto request = parse(body);
-  if (!request) return request.error();
-  if (const auto model = read_model(*request, settings); !model) return model.error();
-  const bool chat = find(*request, "messages").has_value();
-  if (!chat && !(*request)["prompt"].is_string()) return invalid("prompt", "`prompt` must be a string.");
-  const auto ids = prompt_ids(chat ? Api::chat : Api::text, *request, settings);
+  const Json request = parse_json(body);
+  if (!request.is_object()) return no_object();
+  if (const auto model = read_model(request, settings); !model) return model.error();
+  const bool chat = !json_at(request, "messages").is_null();
+  if (!chat && !json_at(request, "prompt").is_string()) return invalid("prompt", "`prompt` must be a string.");
+  const auto ids = prompt_ids(chat ? Api::chat : Api::text, request, settings);
   if (!ids) return ids.error();
   return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}],"token_strs":null}})", ids->size(),
                      settings.engine.cache_tokens, fmt::join(*ids, ","));

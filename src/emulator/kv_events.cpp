@@ -1,14 +1,12 @@
 #include "emulator/kv_events.hpp"
 
 #include <chrono>
-#include <nlohmann/json.hpp>
 #include <span>
 #include <utility>
+#include "base/json.hpp"
 
 namespace warmroute::emulator {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 // What vLLM hashes into a block besides its tokens and its parent.
 Json extra_keys(const Sequence& sequence, std::size_t page) {

@@ -5,5 +5,5 @@ list(JOIN names ", " declared)
 list(JOIN names ", &" addresses)
 file(CONFIGURE OUTPUT all_kinds.inc CONTENT "extern const Kind ${declared};\nconstexpr std::array all{&${addresses}};\n")
 
-warmroute_library(PUBLIC warmroute_wire PRIVATE simdjson::simdjson)
+warmroute_library(PUBLIC warmroute_wire)
 target_include_directories(warmroute_engines PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

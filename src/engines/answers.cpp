@@ -2,21 +2,23 @@
 
 #include <charconv>
 
-#include "engines/document.hpp"
+#include "base/json.hpp"
 
 namespace warmroute::engines {
 
 bool read_flag(std::string_view json, std::string_view key) {
-  const Document answer(json);
-  bool value = false;
-  return answer.root()[key].get(value) == simdjson::SUCCESS && value;
+  return json_as<bool>(json_at(parse_json(json), key)).value_or(false);
+}
+
+std::optional<std::uint32_t> positive(const Json& value) {
+  const auto number = json_as<std::uint32_t>(value);
+  return number == 0U ? std::nullopt : number;
 }
 
 Release read_release(std::string_view json) {
-  const Document answer(json);
-  std::string_view text;
+  const Json answer = parse_json(json);
+  const auto text = json_as<std::string_view>(json_at(answer, "version")).value_or("");
   Release release{};
-  if (answer.root()["version"].get(text) != simdjson::SUCCESS) return release;
   const char* at = text.data();
   const char* const end = text.data() + text.size();
   for (std::uint32_t& number : release) {

@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "engines/document.hpp"
+#include "base/json.hpp"
 #include "wire/json_text.hpp"
+#include "wire/prompt_tokens.hpp"
 
 namespace warmroute::engines {
 namespace {
@@ -58,20 +59,9 @@ std::string trial_request(Trial trial, std::string_view model) {
 }
 
 Rendering read_rendering(std::string_view json) {
-  const Document answer(json);
-  if (std::string_view text; answer.root()["prompt"].get(text) == simdjson::SUCCESS) return {text.begin(), text.end()};
-  for (const char* key : {"token_ids", "tokens"}) {
-    simdjson::dom::array ids;
-    if (answer.root()[key].get(ids) != simdjson::SUCCESS) continue;
-    Rendering rendering;
-    for (const simdjson::dom::element each : ids) {
-      std::uint64_t id = 0;
-      if (each.get(id) != simdjson::SUCCESS) return {};
-      rendering.push_back(static_cast<std::uint32_t>(id));
-    }
-    return rendering;
-  }
-  return {};
+  const Json answer = parse_json(json);
+  const auto text = json_as<std::string_view>(json_at(answer, "prompt"));
+  return text ? Rendering(text->begin(), text->end()) : wire::read_token_ids(json);
 }
 
 TemplateOrder order_of(const Renderings& renderings) {

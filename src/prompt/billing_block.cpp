@@ -1,6 +1,5 @@
 #include "prompt/billing_block.hpp"
 
-#include "base/json_extent.hpp"
 #include "prompt/format.hpp"
 
 namespace warmroute::prompt {
@@ -8,13 +7,6 @@ namespace {
 
 constexpr std::string_view line_break = "\\n";
 constexpr std::string_view spaces = " \t\r\n";
-
-// The first object in a well-formed list, or nothing if the list starts with something else.
-std::string_view first_object(std::string_view list) {
-  const std::size_t start = list.find_first_not_of(spaces, 1);
-  if (start == std::string_view::npos || list[start] != '{') return {};
-  return list.substr(start, object_bytes(list.substr(start)));
-}
 
 std::optional<Splice> without_line(std::string_view string, std::string_view body) {
   if (!string.starts_with('"') || string.size() < 2) return std::nullopt;
@@ -41,7 +33,7 @@ std::optional<Splice> splice_to_remove_billing_block(std::string_view body) {
   const std::string_view system = found[0];
   if (!system.starts_with('[')) return without_line(system, body);
 
-  const std::string_view block = first_object(system);
+  const std::string_view block = tree.first_item(system);
   if (block.empty() || !tree.locate(block, keys("text"), found)) return std::nullopt;
   auto splice = without_line(found[0], body);
   if (!splice || splice->replaced_bytes + 2 < found[0].size()) return splice;

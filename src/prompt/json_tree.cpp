@@ -28,8 +28,7 @@ constexpr std::uint64_t bit_of(std::string_view key) {
 
 }  // namespace
 
-// One pass that checks only the structure. simdjson's index and UTF-8 check were a sixth of a request's own CPU time,
-// and it refuses bodies that the engines accept.
+// One pass that checks only the structure. A library would cost more, and refuse bodies that the engines accept.
 class JsonTree::Parser {
  public:
   bool parse(std::string_view body, std::span<const std::string_view> wanted) {
@@ -41,30 +40,36 @@ class JsonTree::Parser {
   bool locate(std::string_view object, std::span<const std::string_view> wanted, std::span<std::string_view> values) {
     std::ranges::fill(values, std::string_view());
     return read_object(object, [&](std::string_view key) {
-      if (at_end()) return false;
-      const char* const start = at_;
-      if (!skip_value()) return false;
+      const std::string_view value = take_value();
+      if (value.empty()) return false;
       const auto index = static_cast<std::size_t>(std::ranges::find(wanted, key) - wanted.begin());
-      return index == wanted.size() || std::exchange(values[index], std::string_view(start, at_)).empty();
+      return index == wanted.size() || std::exchange(values[index], value).empty();
     });
   }
 
   bool visit_members(std::string_view object, const auto& visit) {
     const auto read_value = [&](std::string_view key) {
-      if (at_end()) return false;
-      const char* const start = at_;
-      return skip_value() && visit(key, std::string_view(start, at_));
+      const std::string_view value = take_value();
+      return !value.empty() && visit(key, value);
     };
     return read_object(object, read_value, /*plain_keys=*/false);
   }
 
-  void visit_items(std::string_view array, const auto& visit) {
+  bool visit_items(std::string_view array, const auto& visit) {
     begin(array);
-    for (bool more = take('['); more && !at_end(); more = take(',')) {
-      const char* const first = at_;
-      if (!skip_value()) return;
-      visit(std::string_view(first, at_));
-    }
+    if (!take('[')) return false;
+    if (take(']')) return true;
+    do {
+      const std::string_view item = take_value();
+      if (item.empty()) return false;
+      visit(item);
+    } while (take(','));
+    return take(']');
+  }
+
+  std::string_view first_item(std::string_view array) {
+    begin(array);
+    return take('[') ? take_value() : std::string_view();
   }
 
   [[nodiscard]] const Node& member(std::string_view key) const {
@@ -134,6 +139,13 @@ class JsonTree::Parser {
     const char* const start = at_;
     at_ = std::find_if_not(at_, end_, is_in_atom);
     return {start, at_};
+  }
+
+  // As it is written. Empty at a fault.
+  std::string_view take_value() {
+    if (at_end()) return {};
+    const char* const start = at_;
+    return skip_value() ? std::string_view(start, at_) : std::string_view();
   }
 
   bool skip_value() {
@@ -271,9 +283,11 @@ bool JsonTree::visit_members(std::string_view object,
   return parser_->visit_members(object, visit);
 }
 
-void JsonTree::visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit) {
-  parser_->visit_items(array, visit);
+bool JsonTree::visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit) {
+  return parser_->visit_items(array, visit);
 }
+
+std::string_view JsonTree::first_item(std::string_view array) { return parser_->first_item(array); }
 
 const Node& JsonTree::operator[](std::string_view key) const { return parser_->member(key); }
 

@@ -77,8 +77,11 @@ class JsonTree {
   bool visit_members(std::string_view object,
                      const std::function<bool(std::string_view key, std::string_view value)>& visit);
 
-  // Gives each item of an array as it is written, up to the first fault. It ends the last parse.
-  void visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit);
+  // Gives each item of an array as it is written. False at the first fault. It ends the last parse.
+  bool visit_items(std::string_view array, const std::function<void(std::string_view item)>& visit);
+
+  // Empty if there is none. It ends the last parse.
+  std::string_view first_item(std::string_view array);
 
   // Valid while the body is, until the next parse or trim.
   const Node& operator[](std::string_view key) const;

@@ -36,7 +36,7 @@ std::optional<Result<std::string, wire::Problem>> answer_about_models(const net:
   }
   if (found == models.end()) return closed.without_names(unknown_model(name, directory));
   if (closed.hide(found->id, directory)) return closed.refusal;
-  return found->json;
+  return wire::model_json(*found);
 }
 
 }  // namespace warmroute::proxy

@@ -1,7 +1,7 @@
 #include "proxy/reply_filter.hpp"
 
-#include "base/json_extent.hpp"
 #include "proxy/fields.hpp"
+#include "wire/json_view.hpp"
 
 namespace warmroute::proxy {
 namespace {
@@ -48,7 +48,7 @@ std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
 
   tail_ = passed;
   // The last line needs no line break.
-  if (lines_ && object_bytes(gate_.held()) > 0) seen_.read_lines(gate_.held());
+  if (lines_ && wire::holds_json_object(gate_.held())) seen_.read_lines(gate_.held());
   // SDKs drop an event that lacks its blank line, and would take the stream for a success.
   if (!lines_ && holds_whole_error()) return tail_ += pass_events(gate_.held().ends_with('\n') ? "\n" : "\n\n", last);
   return cut_short() ? tail_ : tail_ += call_.pass(gate_.held(), seen_);
@@ -69,7 +69,7 @@ void ReplyFilter::settle() {
 }
 
 bool ReplyFilter::holds_whole_error() const {
-  if (object_bytes(gate_.held()) == 0) return false;
+  if (!wire::holds_json_object(gate_.held())) return false;
   wire::ReplyReader tail;
   tail.read_events(std::string(gate_.held()) + "\n\n");
   return tail.saw_error();

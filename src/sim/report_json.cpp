@@ -1,11 +1,8 @@
-#include <nlohmann/json.hpp>
-
+#include "base/json.hpp"
 #include "sim/report.hpp"
 
 namespace warmroute::sim {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 template <class T>
 Json or_null(const std::optional<T>& value) {

@@ -1,24 +1,27 @@
 #include "sim/trace_formats.hpp"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
+#include <boost/locale/utf.hpp>
 #include <cmath>
+#include <cstring>
 #include <stdexcept>
 
 #include "base/recording.hpp"
 #include "prompt/block_builder.hpp"
 #include "prompt/reader.hpp"
 #include "sim/trace_lines.hpp"
+#include "wire/json_text.hpp"
+#include "wire/json_view.hpp"
 
 namespace warmroute::sim {
 namespace {
 
-using simdjson::dom::element;
-using simdjson::dom::object;
+using wire::JsonObject;
+using wire::JsonView;
 
-static_assert(TraceLines::padding_bytes >= std::max(prompt::padding_bytes, simdjson::SIMDJSON_PADDING));
+static_assert(TraceLines::padding_bytes >= prompt::padding_bytes);
 
 constexpr std::uint32_t mooncake_block_tokens = 512;
 constexpr double tokens_max = 100e6;
@@ -31,68 +34,74 @@ class Damage : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-std::optional<element> member(object line, std::string_view key) {
-  element value;
-  if (line[key].get(value) != simdjson::SUCCESS || value.is_null()) return std::nullopt;
-  return value;
+bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (const char* at = text.begin(); at != text.end();) {
+    constexpr std::uint64_t high_bits = 0x8080808080808080U;
+    std::uint64_t word = high_bits;
+    if (text.end() - at >= 8) std::memcpy(&word, at, sizeof word);
+    if ((word & high_bits) == 0) {
+      at += sizeof word;  // all ASCII
+    } else if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, text.end()))) {
+      return false;
+    }
+  }
+  return true;
 }
 
-element required(object line, std::string_view key) {
-  if (const auto value = member(line, key)) return *value;
-  throw Damage(fmt::format(R"("{}" is missing)", key));
+JsonView required(const JsonObject& line, std::string_view key) {
+  if (!line[key].is_set()) throw Damage(fmt::format(R"("{}" is missing)", key));
+  return line[key];
 }
 
-[[noreturn]] void refuse(std::string_view key, std::string_view expected, element found) {
-  throw Damage(fmt::format(R"("{}" must be {}, not {:.40})", key, expected, simdjson::minify(found)));
+[[noreturn]] void refuse(std::string_view key, std::string_view expected, JsonView found) {
+  throw Damage(fmt::format(R"("{}" must be {}, not {:.40})", key, expected, found.json));
 }
 
-std::uint32_t to_count(element value, std::string_view key, double least) {
-  double number = 0;
-  if (value.get(number) != simdjson::SUCCESS || number < least || number > tokens_max || number != std::floor(number)) {
+std::uint32_t to_count(JsonView value, std::string_view key, double least) {
+  const double number = value.number<double>().value_or(-1);
+  if (number < least || number > tokens_max || number != std::floor(number)) {
     refuse(key, fmt::format("a whole number from {:.0f} to {:.0f}", least, tokens_max), value);
   }
   return static_cast<std::uint32_t>(number);
 }
 
-std::optional<double> milliseconds(object line, std::string_view key) {
-  const auto value = member(line, key);
-  if (!value) return std::nullopt;
-  double number = 0;
-  if (value->get(number) != simdjson::SUCCESS || number < 0 || number > milliseconds_max) {
-    refuse(key, "a number of milliseconds from 0 to 1e13", *value);
+std::optional<double> milliseconds(const JsonObject& line, std::string_view key) {
+  if (!line[key].is_set()) return std::nullopt;
+  const double number = line[key].number<double>().value_or(-1);
+  if (std::isnan(number) || number < 0 || number > milliseconds_max) {
+    refuse(key, "a number of milliseconds from 0 to 1e13", line[key]);
   }
   return number;
 }
 
-simdjson::dom::array list(object line, std::string_view key) {
-  simdjson::dom::array values;
-  if (required(line, key).get(values) != simdjson::SUCCESS) refuse(key, "a list", required(line, key));
-  return values;
+void for_each_in(const JsonObject& line, std::string_view key, const std::function<void(JsonView)>& visit) {
+  if (!required(line, key).for_each(visit)) refuse(key, "a list", line[key]);
 }
 
-TraceEntry read_schedule(object line) {
+TraceEntry read_schedule(const JsonObject& line) {
   TraceEntry entry{.timestamp_ms = milliseconds(line, "timestamp"), .delay_ms = milliseconds(line, "delay")};
-  if (const auto session = member(line, "session_id")) entry.session = simdjson::minify(*session);
+  if (const JsonView session = line["session_id"]; session.is_set()) {
+    const auto name = session.text();  // however it is escaped
+    entry.session = name ? wire::json_string(*name) : std::string(session.json);
+  }
   return entry;
 }
 
-TraceEntry read_hashes(object line) {
+std::uint64_t to_hash_id(JsonView id) {
+  if (const auto whole = id.number<std::uint64_t>()) return *whole;
+  if (const auto negative = id.number<std::int64_t>()) return static_cast<std::uint64_t>(*negative);
+  const auto number = id.number<double>();  // 7.0, as data frames write it
+  if (!number) refuse("hash_ids", "whole numbers", id);
+  if (*number > tokens_max) refuse("hash_ids", "within 64 bits and without a decimal point, which rounds long ids", id);
+  return to_count(id, "hash_ids", 0);
+}
+
+TraceEntry read_hashes(const JsonObject& line) {
   TraceEntry entry = read_schedule(line);
   entry.input_tokens = to_count(required(line, "input_length"), "input_length", 1);
   entry.output_tokens = to_count(required(line, "output_length"), "output_length", 0);
-  for (const element id : list(line, "hash_ids")) {
-    if (id.is_uint64()) {
-      entry.blocks.push_back({.id = id.get_uint64().value_unsafe()});
-    } else if (id.is_int64()) {
-      entry.blocks.push_back({.id = static_cast<std::uint64_t>(id.get_int64().value_unsafe())});
-    } else if (id.is_double()) {  // 7.0, as data frames write it
-      if (id.get_double().value_unsafe() > tokens_max)
-        refuse("hash_ids", "written without a decimal point, which rounds long ids", id);
-      entry.blocks.push_back({.id = to_count(id, "hash_ids", 0)});
-    } else {
-      refuse("hash_ids", "whole numbers", id);
-    }
-  }
+  for_each_in(line, "hash_ids", [&entry](JsonView id) { entry.blocks.push_back({.id = to_hash_id(id)}); });
   if (!entry.timestamp_ms && entry.session.empty()) {
     throw Damage(R"("timestamp" is missing; give one, or "session_id" and "delay" for a closed loop)");
   }
@@ -100,7 +109,7 @@ TraceEntry read_hashes(object line) {
 }
 
 // `unique` stands for text that no other request has.
-TraceEntry read_mooncake(object line, std::uint64_t unique) {
+TraceEntry read_mooncake(const JsonObject& line, std::uint64_t unique) {
   TraceEntry entry = read_hashes(line);
   const std::size_t needed = (entry.input_tokens + mooncake_block_tokens - 1) / mooncake_block_tokens;
   const std::size_t given = entry.blocks.size();
@@ -125,48 +134,46 @@ bool ends_message(std::uint32_t block_bytes) {
          (odd_bytes != 0 && odd_bytes != BlockBuilder::message_framing_bytes);
 }
 
-TraceEntry read_recorded(object line) {
-  if (member(line, recording_key)) throw Damage("a second recording starts here; keep each in a file of its own");
-  if (const auto dropped = member(line, "dropped")) return {.dropped = to_count(*dropped, "dropped", 0)};
+TraceEntry read_recorded(const JsonObject& line) {
+  if (line[recording_key].is_set()) throw Damage("a second recording starts here; keep each in a file of its own");
+  if (line["dropped"].is_set()) return {.dropped = to_count(line["dropped"], "dropped", 0)};
   TraceEntry entry = read_hashes(line);
-  entry.estimated = member(line, "estimated").has_value();
-  const auto sizes = list(line, "block_bytes");
+  entry.estimated = line["estimated"].is_set();
+  std::vector<std::uint32_t> sizes;
+  for_each_in(line, "block_bytes", [&sizes](JsonView size) { sizes.push_back(to_count(size, "block_bytes", 1)); });
   if (entry.blocks.empty() || sizes.size() != entry.blocks.size()) {
     throw Damage(R"("hash_ids" and "block_bytes" must be equally long, and not empty)");
   }
-  auto block = entry.blocks.begin();
-  for (const element size : sizes) {
-    block->size = to_count(size, "block_bytes", 1);
-    block->ends_message = ends_message(block->size);
-    ++block;
+  for (auto size = sizes.begin(); TraceBlock& block : entry.blocks) {
+    block.size = *size++;
+    block.ends_message = ends_message(block.size);
   }
   return entry;
 }
 
-void check_version(object header) {
+void check_version(const JsonObject& header) {
   const std::uint32_t version = to_count(required(header, recording_key), recording_key, 1);
   if (version <= recording_version) return;
   throw Damage(fmt::format("the recording has format version {}, and this warmroute reads up to {}; upgrade warmroute",
                            version, recording_version));
 }
 
-std::uint32_t output_limit(object body) {
+std::uint32_t output_limit(const JsonObject& body) {
   for (const std::string_view key : {"max_completion_tokens", "max_tokens"}) {
     // llama.cpp takes -1 for no limit.
-    if (const auto limit = member(body, key); limit && simdjson::minify(*limit) != "-1")
-      return to_count(*limit, key, 0);
+    if (body[key].is_set() && body[key].json != "-1") return to_count(body[key], key, 0);
   }
   return unstated_output_tokens;
 }
 
-TraceFormat format_of(object line) {
-  if (member(line, recording_key)) return TraceFormat::recording;
-  if (member(line, "block_bytes")) {
+TraceFormat format_of(const JsonObject& line) {
+  if (line[recording_key].is_set()) return TraceFormat::recording;
+  if (line["block_bytes"].is_set()) {
     throw Damage(fmt::format(R"(this recording lacks its first line; put {{"{}":{}}} before it)", recording_key,
                              recording_version));
   }
-  if (member(line, "messages") || member(line, "prompt") || member(line, "body")) return TraceFormat::bodies;
-  if (member(line, "hash_ids") || member(line, "input_length")) return TraceFormat::mooncake;
+  if (line["messages"].is_set() || line["prompt"].is_set() || line["body"].is_set()) return TraceFormat::bodies;
+  if (line["hash_ids"].is_set() || line["input_length"].is_set()) return TraceFormat::mooncake;
   throw Damage(R"(unknown format: expected "hash_ids" (a Mooncake trace), "messages", "prompt" or "body" )"
                "(request bodies), or the first line of a recording");
 }
@@ -176,7 +183,10 @@ TraceFormat format_of(object line) {
 class TraceParser::State {
  public:
   TraceEntry read(std::string_view text) {
-    const object line = parse(text);
+    if (!is_utf8(text)) throw Damage("the text is not UTF-8, but perhaps UTF-16 or Latin-1; save the file as UTF-8");
+    const JsonObject line(JsonView{text});
+    if (!line)
+      throw Damage("not a complete JSON object; each line must hold exactly one, in UTF-8, and not end in CR alone");
     if (format_ == TraceFormat::unknown) {
       format_ = format_of(line);
       if (format_ == TraceFormat::recording) {
@@ -191,25 +201,13 @@ class TraceParser::State {
   [[nodiscard]] TraceFormat format() const { return format_; }
 
  private:
-  object parse(std::string_view text) {
-    object line;
-    const auto error = json_.parse(text.data(), text.size(), false).get(line);
-    if (error == simdjson::SUCCESS) return line;
-    if (error == simdjson::UTF8_ERROR) throw Damage("the text is not UTF-8; save the file as UTF-8");
-    throw Damage(fmt::format("not a complete JSON object; each line must hold exactly one ({})",
-                             simdjson::error_message(error)));
-  }
-
-  TraceEntry read_body(object line, std::string_view text) {
-    object body = line;
-    std::string unwrapped;
-    if (const auto inner = member(line, "body")) {
-      if (inner->get(body) != simdjson::SUCCESS) throw Damage(R"("body" must be a JSON object)");
-      unwrapped = simdjson::minify(body).append(prompt::padding_bytes, ' ');
-      text = std::string_view(unwrapped).substr(0, unwrapped.size() - prompt::padding_bytes);
-    }
+  TraceEntry read_body(const JsonObject& line, std::string_view text) {
+    const JsonObject inner(line["body"]);
+    if (line["body"].is_set() && !inner) throw Damage(R"("body" must be a JSON object)");
+    const JsonObject& body = inner ? inner : line;
+    if (inner) text = line["body"].json;
     const Fingerprint read =
-        prompts_.read(member(body, "messages") ? prompt::Api::chat : prompt::Api::completions, text);
+        prompts_.read(body["messages"].is_set() ? prompt::Api::chat : prompt::Api::completions, text);
     if (read.blocks.empty()) throw Damage(R"(no prompt: a request needs "messages" or "prompt", not empty)");
 
     TraceEntry entry = read_schedule(line);
@@ -224,7 +222,6 @@ class TraceParser::State {
     return entry;
   }
 
-  simdjson::dom::parser json_;
   prompt::Reader prompts_;
   TraceFormat format_ = TraceFormat::unknown;
   std::uint64_t lines_ = 0;

@@ -10,13 +10,9 @@ Result<std::string_view> TraceLines::next() {
     const std::size_t size = line_.size();
     line_.append(padding_bytes, ' ');
     std::string_view text(line_.data(), size);
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return Error{"this is UTF-16; save it as UTF-8"};
     if (text.starts_with("\x1f\x8b")) return Error{"this is compressed; unpack it with gunzip"};
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
     if (text.starts_with('[')) return Error{"this is a JSON array; write one object on each line, as jq -c '.[]' does"};
-    if (const auto at = text.find('\r'); at < text.size() && text.substr(at).starts_with("\r{")) {
-      return Error{"lines end in CR alone; save them with LF or CRLF"};
-    }
     if (text.find_first_not_of(" \t\r\x1a") != std::string_view::npos) return text;
   }
   return std::string_view();

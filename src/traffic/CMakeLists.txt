@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_sim PRIVATE warmroute_net warmroute_wire simdjson::simdjson)
+warmroute_library(PUBLIC warmroute_sim PRIVATE warmroute_net warmroute_wire)

@@ -1,9 +1,9 @@
 #include "traffic/chat.hpp"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include "wire/json_text.hpp"
+#include "wire/json_view.hpp"
 #include "wire/sse.hpp"
 
 namespace warmroute::traffic {
@@ -11,21 +11,13 @@ namespace {
 
 constexpr std::string_view stream_with_usage = R"("stream":true,"stream_options":{"include_usage":true})";
 
-std::string json_string(std::string_view text) {
-  std::string json;
-  wire::append_json_string(json, text);
-  return json;
-}
+using wire::json_string;
+using wire::JsonObject;
 
 std::string joined_text(const std::vector<sim::Segment>& segments) {
   std::string text;
   for (const sim::Segment& segment : segments) text.append(text.empty() ? "" : " ").append(sim::text_of(segment));
   return text;
-}
-
-simdjson::simdjson_result<simdjson::dom::element> parse(std::string_view json) {
-  thread_local simdjson::dom::parser parser;
-  return parser.parse(json.data(), json.size());
 }
 
 }  // namespace
@@ -61,26 +53,26 @@ void Chat::add_message(std::string_view role, std::string_view text) {
 }
 
 Result<Request> logged_request(std::string_view line, std::string_view model) {
-  simdjson::dom::object members;
-  if (parse(line).get(members) != simdjson::SUCCESS) return Error{"the log changed after it was read"};
-  if (simdjson::dom::object inner; members["body"].get(inner) == simdjson::SUCCESS) members = inner;
+  const JsonObject whole(line);
+  if (!whole) return Error{"the log changed after it was read"};
+  const JsonObject inner(whole["body"]);
   Request request{.api = Api::completions, .body = "{"};
   if (!model.empty()) request.body += R"("model":)" + json_string(model) + ',';
-  for (const auto [key, value] : members) {
-    if (key == "messages" && !value.is_null()) request.api = Api::chat;
+  for (const auto& [key, value] : inner ? inner : whole) {
+    if (key == "messages" && value.is_set()) request.api = Api::chat;
     const bool replaced = key == "stream" || key == "stream_options" || (key == "model" && !model.empty());
     const bool is_schedule = key == "timestamp" || key == "delay";
-    if (!replaced && !is_schedule) request.body += json_string(key) + ':' + simdjson::minify(value) + ',';
+    if (!replaced && !is_schedule) request.body.append(json_string(key) + ':').append(value.json) += ',';
   }
   request.body.append(stream_with_usage) += '}';
   return request;
 }
 
 void append_answer(std::string& answer, std::string_view complete_events, Api api) {
-  const std::string_view pointer = api == Api::chat ? "/choices/0/delta/content" : "/choices/0/text";
   for (wire::EventData events(complete_events); const auto data = events.next();) {
-    std::string_view text;
-    if (parse(*data).at_pointer(pointer).get(text) == simdjson::SUCCESS) answer += text;
+    const JsonObject event(*data);
+    const JsonObject choice(event["choices"].first_item());
+    answer += (api == Api::chat ? JsonObject(choice["delta"])["content"] : choice["text"]).text().value_or("");
   }
 }
 

@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_core warmroute_prompt PRIVATE nlohmann_json::nlohmann_json)
+warmroute_library(PUBLIC warmroute_core warmroute_prompt)

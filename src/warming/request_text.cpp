@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <vector>
 
+#include "base/json.hpp"
 #include "prompt/message.hpp"
 
 namespace warmroute::warming {
@@ -177,18 +177,6 @@ void drop_if_needless(Members& members, std::span<const std::string_view> keys, 
   if (!dropped.empty() && !enough(members)) members.merge(dropped);
 }
 
-// Those who copy and write a declared request recurse, so deep nesting is refused.
-bool is_shallow_json(std::string_view body) {
-  using Json = nlohmann::json;
-  constexpr int depth_max = 64;
-  bool too_deep = false;
-  const auto watch_depth = [&too_deep](int depth, Json::parse_event_t, const Json&) {
-    too_deep = too_deep || depth > depth_max;
-    return depth == 0;  // with a callback, building a list of objects takes quadratic time
-  };
-  return Json::parse(body, watch_depth, /*allow_exceptions=*/false).is_object() && !too_deep;
-}
-
 Api declared_api(const Members& members) {
   if (members.contains("system")) return Api::messages;
   if (members.contains("input") || members.contains("instructions")) return Api::responses;
@@ -202,7 +190,7 @@ bool lacks_turns(const std::string& turns) {
 }  // namespace
 
 Result<SharedRequest> declared_request(std::string_view body) {
-  if (!is_shallow_json(body)) return Error{"a prefix must be written as a request: a JSON object in UTF-8"};
+  if (!parse_json(body).is_object()) return Error{"a prefix must be written as a request: a JSON object in UTF-8"};
   Members members = members_of(body, [](std::string_view key) { return std::ranges::count(dropped_keys, key) == 0; });
   const Api api = declared_api(members);
   // A system text alone is no request, so it gets a turn.

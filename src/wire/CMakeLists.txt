@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_base PRIVATE Boost::headers OpenSSL::Crypto simdjson::simdjson ZLIB::ZLIB PkgConfig::zstd)
+warmroute_library(PUBLIC warmroute_base PRIVATE warmroute_prompt Boost::headers OpenSSL::Crypto ZLIB::ZLIB PkgConfig::zstd)

@@ -1,11 +1,9 @@
 #include "wire/embeddings.hpp"
 
-#include <simdjson.h>
-
 #include <cmath>
-#include <cstdint>
 #include <limits>
 
+#include "base/json.hpp"
 #include "wire/json_text.hpp"
 
 namespace warmroute::wire {
@@ -13,15 +11,14 @@ namespace {
 
 constexpr std::size_t embedding_width_max = 16384;
 
-std::vector<float> read_embedding(simdjson::dom::element entry) {
-  simdjson::dom::array numbers;
-  if (entry["embedding"].get(numbers) != simdjson::SUCCESS || numbers.size() > embedding_width_max) return {};
+std::vector<float> read_embedding(std::span<const Json> numbers) {
+  if (numbers.size() > embedding_width_max) return {};
   std::vector<float> embedding;
   embedding.reserve(numbers.size());
-  for (const simdjson::dom::element number : numbers) {
-    double value = 0;
-    if (number.get(value) != simdjson::SUCCESS || std::abs(value) > std::numeric_limits<float>::max()) return {};
-    embedding.push_back(static_cast<float>(value));
+  for (const Json& number : numbers) {
+    const auto value = json_as<double>(number);
+    if (!value || std::abs(*value) > std::numeric_limits<float>::max()) return {};
+    embedding.push_back(static_cast<float>(*value));
   }
   return embedding;
 }
@@ -38,17 +35,15 @@ std::string embeddings_request(std::string_view model, std::span<const std::stri
 }
 
 std::vector<std::vector<float>> read_embeddings(std::string_view body) {
-  simdjson::dom::parser parser;
-  simdjson::dom::array data;
-  if (parser.parse(body.data(), body.size())["data"].get(data) != simdjson::SUCCESS) return {};
+  const Json reply = parse_json(body);
+  const auto data = json_items(json_at(reply, "data"));
   std::vector<std::vector<float>> embeddings(data.size());
   std::size_t position = 0;
   std::size_t width = 0;
-  for (const simdjson::dom::element entry : data) {
-    std::uint64_t index = 0;
-    if (entry["index"].get(index) != simdjson::SUCCESS) index = position;
+  for (const Json& entry : data) {
+    const auto index = json_as<std::size_t>(json_at(entry, "index")).value_or(position);
     if (index >= embeddings.size() || !embeddings[index].empty()) return {};
-    embeddings[index] = read_embedding(entry);
+    embeddings[index] = read_embedding(json_items(json_at(entry, "embedding")));
     if (position++ == 0) width = embeddings[index].size();
     if (width == 0 || embeddings[index].size() != width) return {};
   }

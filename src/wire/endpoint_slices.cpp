@@ -1,19 +1,17 @@
 #include "wire/endpoint_slices.hpp"
 
 #include <fmt/format.h>
-#include <simdjson.h>
 
 #include <algorithm>
 #include <charconv>
-#include <limits>
 #include <optional>
 #include <set>
 #include <tuple>
 
+#include "base/json.hpp"
+
 namespace warmroute::wire {
 namespace {
-
-using ApiValue = simdjson::simdjson_result<simdjson::dom::element>;
 
 constexpr std::size_t object_name_bytes_max = 253;
 constexpr std::size_t api_token_bytes_max = 8192;
@@ -21,53 +19,41 @@ constexpr std::size_t status_message_bytes_max = 400;
 constexpr std::size_t slice_ports_max = 100;
 
 // Empty if it is missing, no string, or too long to be what it should.
-std::string api_text(ApiValue value, std::size_t bytes_max = object_name_bytes_max) {
-  std::string_view text;
-  return value.get(text) == simdjson::SUCCESS && text.size() <= bytes_max ? std::string(text) : std::string();
+std::string api_text(const Json& value, std::size_t bytes_max = object_name_bytes_max) {
+  const auto text = json_as<std::string_view>(value).value_or("");
+  return std::string(text.size() <= bytes_max ? text : "");
 }
 
-template <class T>
-T api_value_or(ApiValue value, T otherwise) {
-  T found{};
-  return value.get(found) == simdjson::SUCCESS ? found : otherwise;
-}
-
-// An empty list may be written as null, or left out.
-template <class Visit>
-void for_each_item(ApiValue list, Visit visit) {
-  simdjson::dom::array items;
-  if (list.get(items) != simdjson::SUCCESS) return;
-  for (const simdjson::dom::element item : items) visit(item);
-}
-
-std::optional<EndpointSlice::Endpoint> read_endpoint(simdjson::dom::element entry) {
-  const std::string host = api_text(entry["addresses"].at(0));
-  auto address = parse_host_port(to_string(HostPort{.host = host, .port = 1}));
+std::optional<EndpointSlice::Endpoint> read_endpoint(const Json& entry) {
+  const auto hosts = json_items(json_at(entry, "addresses"));
+  if (hosts.empty()) return std::nullopt;
+  auto address = parse_host_port(to_string(HostPort{.host = api_text(hosts.front()), .port = 1}));
   if (!address) return std::nullopt;
-  return EndpointSlice::Endpoint{.host = std::move(address->host),
-                                 .pod = api_text(entry["targetRef"]["name"]),
-                                 .uid = api_text(entry["targetRef"]["uid"]),
-                                 .ready = api_value_or(entry["conditions"]["ready"], true),
-                                 .terminating = api_value_or(entry["conditions"]["terminating"], false)};
+  return EndpointSlice::Endpoint{
+      .host = std::move(address->host),
+      .pod = api_text(json_at(entry, "targetRef", "name")),
+      .uid = api_text(json_at(entry, "targetRef", "uid")),
+      .ready = json_as<bool>(json_at(entry, "conditions", "ready")).value_or(true),
+      .terminating = json_as<bool>(json_at(entry, "conditions", "terminating")).value_or(false)};
 }
 
-EndpointSlice read_slice(ApiValue object) {
+EndpointSlice read_slice(const Json& object) {
   EndpointSlice slice;
-  for_each_item(object["ports"], [&](simdjson::dom::element port) {
-    const auto number = api_value_or<std::uint64_t>(port["port"], 0);
-    const std::string protocol = api_text(port["protocol"]);
-    if (number == 0 || number > std::numeric_limits<std::uint16_t>::max()) return;
-    if ((!protocol.empty() && protocol != "TCP") || slice.ports.size() == slice_ports_max) return;
-    slice.ports.push_back({.name = api_text(port["name"]), .number = static_cast<std::uint16_t>(number)});
-  });
-  for_each_item(object["endpoints"], [&](simdjson::dom::element entry) {
+  for (const Json& port : json_items(json_at(object, "ports"))) {
+    const auto number = json_as<std::uint16_t>(json_at(port, "port")).value_or(0);
+    const std::string protocol = api_text(json_at(port, "protocol"));
+    if (number == 0 || (!protocol.empty() && protocol != "TCP") || slice.ports.size() == slice_ports_max) continue;
+    slice.ports.push_back({.name = api_text(json_at(port, "name")), .number = number});
+  }
+  for (const Json& entry : json_items(json_at(object, "endpoints"))) {
     if (auto endpoint = read_endpoint(entry)) slice.endpoints.push_back(std::move(*endpoint));
-  });
+  }
   return slice;
 }
 
-std::string status_message(ApiValue status) {
-  return std::string(api_value_or(status["message"], std::string_view()).substr(0, status_message_bytes_max));
+std::string status_message(const Json& status) {
+  return std::string(
+      json_as<std::string_view>(json_at(status, "message")).value_or("").substr(0, status_message_bytes_max));
 }
 
 // 0 if the slice has no such port.
@@ -130,38 +116,32 @@ std::vector<ServicePod> distinct_pods(std::vector<Sighting> sightings) {
 }  // namespace
 
 Result<SlicePage> parse_slice_page(std::string_view body) {
-  simdjson::dom::parser parser;
-  const simdjson::padded_string padded(body);
-  ApiValue root = parser.parse(padded);
-  SlicePage page{.resource_version = api_text(root["metadata"]["resourceVersion"]),
-                 .next = api_text(root["metadata"]["continue"], api_token_bytes_max)};
-  if (api_text(root["kind"]) != "EndpointSliceList" || page.resource_version.empty()) {
+  const Json root = parse_json(body);
+  SlicePage page{.resource_version = api_text(json_at(root, "metadata", "resourceVersion")),
+                 .next = api_text(json_at(root, "metadata", "continue"), api_token_bytes_max)};
+  if (api_text(json_at(root, "kind")) != "EndpointSliceList" || page.resource_version.empty()) {
     return Error{"the answer is no list of EndpointSlices; check kubernetes.api_server"};
   }
-  for_each_item(root["items"], [&](simdjson::dom::element item) {
-    page.slices[api_text(item["metadata"]["name"])] = read_slice(simdjson::dom::element(item));
-  });
+  for (const Json& item : json_items(json_at(root, "items"))) {
+    page.slices[api_text(json_at(item, "metadata", "name"))] = read_slice(item);
+  }
   return page;
 }
 
 ApiStatus parse_api_status(unsigned http_status, std::string_view body) {
-  simdjson::dom::parser parser;
-  const simdjson::padded_string padded(body);
-  return {.code = http_status, .message = status_message(parser.parse(padded))};
+  return {.code = http_status, .message = status_message(parse_json(body))};
 }
 
 Result<SliceEvent> parse_slice_event(std::string_view line) {
-  simdjson::dom::parser parser;
-  const simdjson::padded_string padded(line);
-  ApiValue root = parser.parse(padded);
-  ApiValue object = root["object"];
-  const std::string type = api_text(root["type"]);
+  const Json root = parse_json(line);
+  const Json& object = json_at(root, "object");
+  const std::string type = api_text(json_at(root, "type"));
   if (type == "ERROR") {
-    const auto code = static_cast<unsigned>(api_value_or<std::uint64_t>(object["code"], 0));
+    const auto code = json_as<unsigned>(json_at(object, "code")).value_or(0);
     return SliceEvent{.kind = SliceEvent::Kind::error, .error = {.code = code, .message = status_message(object)}};
   }
-  SliceEvent event{.resource_version = api_text(object["metadata"]["resourceVersion"]),
-                   .name = api_text(object["metadata"]["name"])};
+  SliceEvent event{.resource_version = api_text(json_at(object, "metadata", "resourceVersion")),
+                   .name = api_text(json_at(object, "metadata", "name"))};
   const bool changed = type == "ADDED" || type == "MODIFIED";
   const bool about_slice = (changed || type == "DELETED") && !event.name.empty();
   if (event.resource_version.empty() || (!about_slice && type != "BOOKMARK")) {

@@ -5,6 +5,9 @@
 
 namespace warmroute::wire {
 
+// Whether it is printable ASCII that reads the same between quotes.
+bool needs_no_escapes(std::string_view text);
+
 // Appends `text` as a JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
 void append_json_string(std::string& out, std::string_view text);
 

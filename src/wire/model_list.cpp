@@ -1,82 +1,69 @@
 #include "wire/model_list.hpp"
 
 #include <fmt/core.h>
-#include <simdjson.h>
 
 #include <map>
 #include <set>
+#include <tuple>
 
+#include "base/json.hpp"
 #include "wire/json_text.hpp"
+#include "wire/json_view.hpp"
 
 namespace warmroute::wire {
 namespace {
 
 constexpr std::size_t body_bytes_max = std::size_t{4} << 20U;
-constexpr std::size_t depth_max = 32;
-
-Result<simdjson::dom::array> parse_entries(simdjson::dom::parser& parser, std::string_view body) {
-  if (body.size() > body_bytes_max) {
-    return Error{fmt::format("the model list is larger than {} MiB", body_bytes_max >> 20U)};
-  }
-  const simdjson::padded_string padded(body);
-  simdjson::dom::element root;
-  auto error = parser.allocate(body.size(), depth_max);
-  if (error == simdjson::SUCCESS) error = parser.parse(padded).get(root);
-  if (error == simdjson::DEPTH_ERROR) return Error{fmt::format("the model list is nested over {} deep", depth_max)};
-  if (error != simdjson::SUCCESS) return Error{"the model list is not JSON; check that the URL is an engine's"};
-  simdjson::dom::array entries;
-  if (root["data"].get(entries) != simdjson::SUCCESS) {
-    return Error{R"(the model list has no "data" array; check that the engine serves OpenAI's API)"};
-  }
-  return entries;
-}
 
 // Empty unless the value can be a model's name.
-std::string_view name_of(simdjson::simdjson_result<simdjson::dom::element> value) {
-  std::string_view name;
-  return value.get(name) == simdjson::SUCCESS && name.size() <= model_name_bytes_max ? name : std::string_view{};
+std::string name_of(JsonView value) {
+  auto name = value.text();
+  return name && name->size() <= model_name_bytes_max ? std::move(*name) : std::string();
 }
 
-std::vector<std::string> aliases_of(simdjson::dom::element entry, std::string_view id) {
-  std::vector<std::string> aliases;
+ModelEntry read_entry(JsonView json) {
+  const JsonObject entry(json);
+  ModelEntry model{.id = name_of(entry["id"]),
+                   .json = std::string(json.json),
+                   .owner = name_of(entry["owned_by"]),
+                   .context_tokens = entry["max_model_len"].number<std::uint64_t>().value_or(0),
+                   .parent = name_of(entry["parent"])};
   // SGLang's clients name an adapter after its base model.
-  if (const auto base = name_of(entry["parent"]); !base.empty()) aliases.push_back(fmt::format("{}:{}", base, id));
-  simdjson::dom::array listed;
-  if (entry["aliases"].get(listed) != simdjson::SUCCESS) return aliases;
-  for (simdjson::dom::element alias : listed) {
-    const std::string_view name = name_of(simdjson::dom::element(alias));
-    if (!name.empty() && name != id) aliases.emplace_back(name);
-  }
-  return aliases;
+  if (!model.parent.empty()) model.aliases.push_back(model.parent + ':' + model.id);
+  std::ignore = entry["aliases"].for_each([&model](JsonView alias) {
+    if (auto name = name_of(alias); !name.empty() && name != model.id) model.aliases.push_back(std::move(name));
+  });
+  return model;
 }
 
 }  // namespace
 
 Result<std::vector<ModelEntry>> parse_model_list(std::string_view body) {
-  simdjson::dom::parser parser;
-  const auto entries = parse_entries(parser, body);
-  if (!entries) return entries.error();
+  if (body.size() > body_bytes_max) {
+    return Error{fmt::format("the model list is larger than {} MiB", body_bytes_max >> 20U)};
+  }
+  const JsonObject list(body);
+  if (!list) return Error{"the model list is not JSON, or no object; check that the URL is an engine's"};
 
   std::vector<ModelEntry> models;
-  std::set<std::string_view> ids;
-  std::map<std::pair<std::string_view, std::uint64_t>, std::string_view> roots;
+  std::set<std::string> ids;
+  std::map<std::pair<std::string, std::uint64_t>, std::string> roots;
   std::size_t names = 0;
-  for (const simdjson::dom::element entry : *entries) {
-    const std::string_view id = name_of(entry["id"]);
-    if (id.empty() || !ids.insert(id).second) continue;
-    models.push_back(
-        {std::string(id), aliases_of(entry, id), simdjson::minify(entry), std::string(name_of(entry["owned_by"]))});
-    if (entry["max_model_len"].get(models.back().context_tokens) != simdjson::SUCCESS) models.back().context_tokens = 0;
-    ModelEntry& model = models.back();
-    model.parent = name_of(entry["parent"]);
+  const bool listed = list["data"].for_each([&](JsonView entry) {
+    if (names > model_names_max || !entry.json.starts_with('{')) return;
+    ModelEntry model = read_entry(entry);
+    if (model.id.empty() || !ids.insert(model.id).second) return;
     // Old releases of vLLM give an adapter its model's root and no parent, but no length either.
-    if (const auto root = name_of(entry["root"]); !root.empty() && model.parent.empty() && model.context_tokens > 0) {
-      const auto [first, is_new] = roots.try_emplace({root, model.context_tokens}, id);
+    const bool is_base = model.parent.empty() && model.context_tokens > 0;
+    if (const auto root = is_base ? name_of(JsonObject(entry)["root"]) : ""; !root.empty()) {
+      const auto [first, is_new] = roots.try_emplace({root, model.context_tokens}, model.id);
       if (!is_new) model.same_as = first->second;
     }
-    names += 1 + models.back().aliases.size();
-    if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};
-  }
+    names += 1 + model.aliases.size();
+    models.push_back(std::move(model));
+  });
+  if (!listed) return Error{R"(the model list has no "data" array; check that the engine serves OpenAI's API)"};
+  if (names > model_names_max) return Error{fmt::format("the model list has over {} names", model_names_max)};
   return models;
 }
 
@@ -84,11 +71,16 @@ std::string own_model_json(std::string_view id) {
   return R"({"id":)" + json_string(id) + R"(,"object":"model","created":0,"owned_by":"warmroute"})";
 }
 
+// Checked here, because lists are polled far more often than clients ask for them.
+std::string model_json(const ModelEntry& model) {
+  return parse_json(model.json).is_object() ? model.json : own_model_json(model.id);
+}
+
 std::string model_list_body(std::span<const ModelEntry> models) {
   std::string body = R"({"object":"list","data":[)";
   for (const ModelEntry& model : models) {
     if (&model != models.data()) body += ',';
-    body += model.json.empty() ? own_model_json(model.id) : model.json;
+    body += model_json(model);
   }
   return body + "]}";
 }

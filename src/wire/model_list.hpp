@@ -18,7 +18,7 @@ inline constexpr std::size_t model_name_bytes_max = 1024;
 struct ModelEntry {
   std::string id;
   std::vector<std::string> aliases;  // other names that the engine accepts
-  std::string json;                  // the engine's whole entry; if empty, a minimal one is made from the id
+  std::string json;                  // the engine's whole entry as it wrote it, unchecked: see model_json
   std::string owner{};
 
   std::uint64_t context_tokens = 0;  // 0 unless the engine says
@@ -38,6 +38,9 @@ Result<std::vector<ModelEntry>> parse_model_list(std::string_view body);
 
 // The entry of a model that no engine has described.
 std::string own_model_json(std::string_view id);
+
+// What clients are shown: the engine's entry, or our own where that is not strict JSON.
+std::string model_json(const ModelEntry& model);
 
 std::string model_list_body(std::span<const ModelEntry> models);
 

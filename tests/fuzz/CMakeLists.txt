@@ -15,7 +15,7 @@ file(GLOB trace_sources ${src}/sim/trace*.cpp)
 add_library(fuzz_parts STATIC ${src}/net/head.cpp ${src}/net/parser.cpp ${src}/proxy/event_gate.cpp ${src}/sim/workload.cpp
                               ${src}/app/state_format.cpp ${src}/watch/sharing/batch_format.cpp ${trace_sources})
 list(REMOVE_ITEM libraries warmroute_sim)
-target_link_libraries(fuzz_parts PUBLIC ${libraries} simdjson::simdjson)
+target_link_libraries(fuzz_parts PUBLIC ${libraries})
 
 add_custom_target(fuzzers)
 foreach(source IN LISTS sources)

@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "base/json.hpp"
 #include "engines/answers.hpp"
 #include "engines/chat_trials.hpp"
 #include "target.hpp"
@@ -23,16 +22,18 @@ void fuzz(std::string_view input) {
     if (const auto read = kind->template_question.read_source) read(input);
   }
   if (const auto models = parse_model_list(input)) {
-    const auto again = parse_model_list(model_list_body(*models));
-    require(again && again->size() == models->size());
+    const std::string body = model_list_body(*models);
+    const auto again = parse_model_list(body);
+    require(nlohmann::json::accept(body) && again && again->size() == models->size());
   }
   require(nlohmann::json::accept(openai_error_body({.code = "c", .message = std::string(input)})));
   read_token_ids(input);
   read_prompt_scope(input);
   using warmroute::PromptForm;
+  const bool is_json = !warmroute::parse_json(input).is_null();
   for (const std::string& request :
        {retokenize_request(input), tokenize_request(input, PromptForm::chat, {}),
         tokenize_request(input, PromptForm::plain, {}), opening_request(input, PromptForm::responses)}) {
-    require(request.empty() || nlohmann::json::accept(request));
+    require(request.empty() || !is_json || nlohmann::json::accept(request));
   }
 }

@@ -13,7 +13,7 @@ RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming"
 ARROWS = {
     "base": set(),
     "prompt": set(),
-    "wire": set(),
+    "wire": {"prompt"},
     "engines": {"prompt", "wire"},
     "core": set(),
     "insight": {"core"},

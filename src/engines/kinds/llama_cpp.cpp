@@ -1,4 +1,5 @@
-#include "engines/document.hpp"
+#include "base/json.hpp"
+#include "engines/answers.hpp"
 #include "engines/kind.hpp"
 #include "engines/metrics.hpp"
 #include "wire/reply_reader.hpp"
@@ -30,12 +31,12 @@ EngineReport read_metrics(const Metrics& metrics) {
 }
 
 EngineReport read_props(std::string_view json) {
-  const Document props(json);
-  EngineReport report{.slots = props.positive_at("/total_slots")};
+  const Json props = parse_json(json);
+  EngineReport report{.slots = positive(json_at(props, "total_slots"))};
   if (!report.slots) return report;
   report.page_tokens = 1;
   // Only a first guess: slots may share one buffer, and states saved in host memory are not reported.
-  if (const auto slot_tokens = props.positive_at("/default_generation_settings/n_ctx")) {
+  if (const auto slot_tokens = positive(json_at(props, "default_generation_settings", "n_ctx"))) {
     report.cache_tokens = std::uint64_t{*report.slots} * *slot_tokens;
   }
   return report;
@@ -43,16 +44,14 @@ EngineReport read_props(std::string_view json) {
 
 // Only in router mode has a model a status.
 std::optional<std::vector<std::string>> read_loaded(std::string_view json) {
-  const Document list(json);
-  simdjson::dom::array models;
+  const Json list = parse_json(json);
   std::optional<std::vector<std::string>> loaded;
-  if (list.root()["data"].get(models) != simdjson::SUCCESS) return loaded;
-  for (const simdjson::dom::element model : models) {
-    std::string_view id;
-    std::string_view status;
-    if (model["id"].get(id) != simdjson::SUCCESS || model["status"]["value"].get(status) != simdjson::SUCCESS) continue;
+  for (const Json& model : json_items(json_at(list, "data"))) {
+    const auto id = json_as<std::string_view>(json_at(model, "id"));
+    const auto status = json_as<std::string_view>(json_at(model, "status", "value"));
+    if (!id || !status) continue;
     if (!loaded) loaded.emplace();
-    if (status == "loaded" || status == "loading") loaded->emplace_back(id);
+    if (status == "loaded" || status == "loading") loaded->emplace_back(*id);
   }
   return loaded;
 }

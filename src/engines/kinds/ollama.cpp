@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "engines/document.hpp"
+#include "base/json.hpp"
 #include "engines/kind.hpp"
 #include "wire/reply_reader.hpp"
 
@@ -16,12 +16,11 @@ constexpr auto posted_paths =
 constexpr auto read_paths = std::to_array<std::string_view>({"/api/ps", "/api/tags", "/api/version"});
 
 std::optional<std::vector<std::string>> read_loaded(std::string_view json) {
-  const Document running(json);
-  simdjson::dom::array models;
-  if (running.root()["models"].get(models) != simdjson::SUCCESS) return std::nullopt;
+  const Json running = parse_json(json);
+  if (!json_at(running, "models").is_array()) return std::nullopt;
   std::vector<std::string> loaded;
-  for (const simdjson::dom::element model : models) {
-    if (std::string_view name; model["name"].get(name) == simdjson::SUCCESS) loaded.emplace_back(name);
+  for (const Json& model : json_items(json_at(running, "models"))) {
+    if (const auto name = json_as<std::string_view>(json_at(model, "name"))) loaded.emplace_back(*name);
   }
   return loaded;
 }
@@ -61,9 +60,8 @@ Places places_in(std::string_view source) {
 TemplateOrder read_template(std::string_view json) {
   using enum TemplateOrder::Tools;
   constexpr std::size_t nowhere = std::string_view::npos;
-  const Document shown(json);
-  std::string_view source;
-  if (shown.root()["template"].get(source) != simdjson::SUCCESS) return {};
+  const Json shown = parse_json(json);
+  const auto source = json_as<std::string_view>(json_at(shown, "template")).value_or("");
   const Places at = places_in(source);
   if (at.turns == nowhere && at.system == nowhere) return {};
   if (source.find(".Tools") == nowhere) return {.tools = omitted};

@@ -1,5 +1,5 @@
+#include "base/json.hpp"
 #include "engines/answers.hpp"
-#include "engines/document.hpp"
 #include "engines/kind.hpp"
 #include "engines/metrics.hpp"
 #include "wire/reply_reader.hpp"
@@ -61,9 +61,10 @@ EngineReport read_metrics(const Metrics& metrics) {
 
 // The size is one rank's, so it is taken only where there is one.
 EngineReport read_settings(std::string_view json) {
-  const Document info(json);
-  EngineReport report{.page_tokens = info.positive_at("/page_size")};
-  if (info.positive_at("/dp_size").value_or(1) == 1) report.cache_tokens = info.positive_at("/max_total_num_tokens");
+  const Json info = parse_json(json);
+  EngineReport report{.page_tokens = positive(json_at(info, "page_size"))};
+  if (positive(json_at(info, "dp_size")).value_or(1) == 1)
+    report.cache_tokens = positive(json_at(info, "max_total_num_tokens"));
   if (read_flag(json, "disable_radix_cache")) report.prefix_caching = false;
   return report;
 }

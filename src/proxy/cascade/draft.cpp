@@ -5,7 +5,6 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/json_extent.hpp"
 #include "prompt/format.hpp"
 #include "prompt/splice.hpp"
 #include "proxy/body_edits.hpp"
@@ -51,11 +50,9 @@ void Draft::read_object(std::string_view object) {
   const bool readable = tree_.locate(object, prompt::keys("choices", "error", "object"), found);
   auto [choices, error, kind] = found;
   if (!readable || !is_unset(error) || kind == R"("error")") failed_ = true;
-  for (auto start = choices.find('{'); !failed_ && start != std::string_view::npos; start = choices.find('{')) {
-    const std::string_view choice = choices.substr(start, object_bytes(choices.substr(start)));
-    read_choice(choice);
-    choices.remove_prefix(start + choice.size());
-  }
+  prompt::JsonTree().visit_items(choices, [this](std::string_view choice) {
+    if (!failed_ && choice.starts_with('{')) read_choice(choice);
+  });
 }
 
 void Draft::read_choice(std::string_view choice) {
@@ -71,11 +68,9 @@ void Draft::read_choice(std::string_view choice) {
   // Completions have a bare list of numbers. Its nulls are for tokens that were echoed and never drawn.
   std::array<std::string_view, 1> list;
   if (!tree_.locate(logprobs, prompt::keys("token_logprobs"), list)) failed_ = true;
-  for (std::string_view rest = list[0]; !rest.empty();) {
-    const std::string_view item = rest.substr(0, rest.find_first_of("[], \t\r\n"));
+  tree_.visit_items(list[0], [this](std::string_view item) {
     if (!is_unset(item)) add({.text = item, .kind = prompt::Kind::atom});
-    rest.remove_prefix(std::min(item.size() + 1, rest.size()));
-  }
+  });
 }
 
 void Draft::add(const prompt::Node& logprob) {

@@ -109,7 +109,10 @@ TEST(Trace, DamageIsRefusedWithItsLineAndCause) {
       {line(R"("timestamp":1e12)", 512, "1"), R"("timestamp" is over a year)"},
       {line(R"("time":0)", 512, "1"), R"("timestamp" is missing)"},
       {"[{}]", "this is a JSON array"},
-      {"{}\r{}", "lines end in CR alone"},
+      {"{}\r{}", "not a complete JSON object; each line must hold exactly one, in UTF-8, and not end in CR alone"},
+      {line(at_zero, 512, "1 2"), R"("hash_ids" must be a list)"},
+      {line(R"("timestamp":NaN)", 512, "1"), R"("timestamp" must be a number)"},
+      {"{\"note\":\"caf\xe9\"}", "the text is not UTF-8"},
       {line(at_zero, 512, "1.5"), R"("hash_ids" must be a whole number)"},
       {R"({"prompt":"hello"})", R"("input_length" is missing)"}};
   for (const auto& [bad, cause] : cases) EXPECT_THAT(refusal_of(good + bad), HasSubstr("trace.jsonl:3: " + cause));

@@ -13,10 +13,11 @@ using testing::ElementsAre;
 
 TEST(PromptTokens, IdsAreFoundInEachRoutesBody) {
   for (const char* body : {R"({"prompt":[1,2]})", R"({"prompt":[[1,2],[3]]})", R"({"input_ids":[1,2]})",
-                           R"({"input_ids":[[1,2]]})", R"({"token_ids":[1,2]})"}) {
+                           R"({"input_ids":[[1,2]]})", R"({"token_ids":[ 1 , 2 ]})"}) {
     EXPECT_THAT(read_prompt_scope(body).ids, ElementsAre(1, 2)) << body;
   }
-  for (const char* body : {"", "[1]", R"({"prompt":"a"})", R"({"prompt":[1,-2]})", R"({"prompt":[4294967296]})"}) {
+  for (const char* body : {"", "[1]", R"({"prompt":"a"})", R"({"prompt":[1,-2]})", R"({"prompt":[1,2.5]})",
+                           R"({"prompt":[1,]})", R"({"prompt":[]})", R"({"prompt":[4294967296]})"}) {
     EXPECT_THAT(read_prompt_scope(body).ids, ElementsAre()) << body;
   }
 }
