@@ -36,10 +36,8 @@ Page explanation(const runtime::Runtime& runtime, std::string_view id) {
 }
 
 std::string parameter(std::string_view target, std::string_view name, std::string_view otherwise) {
-  for (auto at = target.find('?'); at != std::string_view::npos; at = target.find('&')) {
-    target.remove_prefix(at + 1);
-    const auto pair = target.substr(0, target.find('&'));
-    if (pair.starts_with(std::string(name) + '=')) return percent_decoded(pair.substr(name.size() + 1));
+  for (const auto& [key, value] : query_of(target)) {
+    if (key == name) return value;
   }
   return std::string(otherwise);
 }

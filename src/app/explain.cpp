@@ -11,6 +11,7 @@
 #include "app/admin_client.hpp"
 #include "app/commands.hpp"
 #include "app/terminal.hpp"
+#include "base/percent.hpp"
 #include "config/settings.hpp"
 
 namespace warmroute::app {
@@ -40,15 +41,6 @@ std::string_view meaning_of(std::string_view reason) {
     if (name == reason) return meaning;
   }
   return "the pool's policy";
-}
-
-std::string percent_encoded(std::string_view text) {
-  std::string encoded;
-  for (const char each : text) {
-    const auto byte = static_cast<unsigned char>(each);
-    encoded += std::isalnum(byte) != 0 || each == '-' ? std::string(1, each) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
 }
 
 void print_candidates(const Json& request) {

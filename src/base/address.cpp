@@ -1,12 +1,13 @@
 #include "base/address.hpp"
 
-#include <arpa/inet.h>
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/url/authority_view.hpp>
+#include <boost/url/ipv4_address.hpp>
+#include <boost/url/parse_path.hpp>
 #include <cctype>
 #include <charconv>
-#include <optional>
 
 // An address may hold a password or a token, so messages repeat only the parts that have proved to be a host or port.
 
@@ -23,50 +24,16 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
-bool is_made_of(std::string_view text, std::string_view punctuation) {
-  return std::ranges::all_of(text, [&](char c) {
-    return std::isalnum(static_cast<unsigned char>(c)) != 0 || punctuation.find(c) != std::string_view::npos;
-  });
-}
-
-bool is_ip_address(int family, const std::string& text) {
-  in6_addr bytes{};
-  return is_made_of(text, ".:") && inet_pton(family, text.c_str(), &bytes) == 1;
-}
-
-Result<std::string> parse_host(std::string_view text) {
-  if (text.empty()) return Error{"the host is missing; 127.0.0.1 is this machine only, and 0.0.0.0 every interface"};
-  if (text.starts_with('[')) {
-    std::string inner = text.ends_with(']') ? lower_case(text.substr(1, text.size() - 2)) : "";
-    if (!is_ip_address(AF_INET6, inner)) return Error{"brackets must hold an IPv6 address, as in [::1]:8080"};
-    return inner;
-  }
-  if (text.find(':') != std::string_view::npos) {
-    return Error{"there are too many colons; an IPv6 address needs brackets, as in [::1]:8080"};
-  }
-  if (text.size() > host_bytes_max || !is_made_of(text, "-._")) {
+Result<std::string> checked_name(std::string name) {
+  if (name.empty()) return Error{"the host is missing; 127.0.0.1 is this machine only, and 0.0.0.0 every interface"};
+  if (name.size() > host_bytes_max || name.find_first_of("~%!$&'()*+,;=") != std::string::npos) {
     return Error{fmt::format("a host has at most {} letters, digits, '-', '.' and '_'", host_bytes_max)};
   }
-  std::string host = lower_case(text);
   // Resolvers would take 10.0.1 for 10.0.0.1, and 010.0.0.1 for 8.0.0.1.
-  if (host.find_first_not_of("0123456789.") == std::string::npos && !is_ip_address(AF_INET, host)) {
+  if (name.find_first_not_of("0123456789.") == std::string::npos && !boost::urls::parse_ipv4_address(name)) {
     return Error{"an IPv4 address has four numbers from 0 to 255, with no leading zeros"};
   }
-  return host;
-}
-
-Result<HostPort> parse_authority(std::string_view text, std::optional<std::uint16_t> port) {
-  const auto colon = text.rfind(':');
-  if (colon != std::string_view::npos && !text.ends_with(']')) {
-    const auto digits = text.substr(colon + 1);
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), port.emplace());
-    if (error != std::errc{} || end != digits.end()) return Error{"the port must be a number up to 65535"};
-    text = text.substr(0, colon);
-  }
-  if (!port) return Error{"expected HOST:PORT, such as 127.0.0.1:8080"};
-  auto host = parse_host(text);
-  if (!host) return host.error();
-  return HostPort{.host = std::move(*host), .port = *port};
+  return name;
 }
 
 std::string_view without_closing_slashes(std::string_view path) {
@@ -80,12 +47,12 @@ Result<Url> parse_after_scheme(std::string_view text, bool secure) {
   if (text.find_first_of("?#") != std::string_view::npos) return Error{"a URL cannot have a query or a fragment"};
 
   const auto authority = text.substr(0, text.find('/'));
-  auto address = parse_authority(authority, secure ? https_port : http_port);
+  auto address = parse_host_port(authority, secure ? https_port : http_port);
   if (!address) return address.error();
   if (address->port == 0) return Error{"nothing can listen on port 0; give the engine's port"};
 
   auto path = without_closing_slashes(text.substr(authority.size()));
-  if (!is_made_of(path, "/-._~%!$&'()*+;=:")) {
+  if (!boost::urls::parse_path(path) || path.find(',') != std::string_view::npos) {
     return Error{"a URL's path cannot hold spaces, commas or other special characters; percent-encode them"};
   }
   if (path.ends_with("/v1")) path = without_closing_slashes(path.substr(0, path.size() - 2));
@@ -94,11 +61,28 @@ Result<Url> parse_after_scheme(std::string_view text, bool secure) {
 
 }  // namespace
 
-Result<HostPort> parse_host_port(std::string_view text) {
+Result<HostPort> parse_host_port(std::string_view text, std::optional<std::uint16_t> port) {
   if (text.find('/') != std::string_view::npos) {
     return Error{"expected HOST:PORT with no scheme or path, such as 127.0.0.1:8080"};
   }
-  return parse_authority(text, std::nullopt);
+  // Boost 1.81 ends the host 10.0.0.1.nip.io after its numbers, so a letter stands in front, like a bracket.
+  const bool bracketed = text.starts_with('[');
+  const std::string marked = (bracketed ? "" : "x") + lower_case(text);
+  const auto parts = boost::urls::parse_authority(marked);
+  if (!parts || parts->has_userinfo() || (bracketed && parts->host_type() != boost::urls::host_type::ipv6)) {
+    return Error{
+        "expected HOST:PORT, with a name or an IP address and a number; IPv6 needs brackets, as in [::1]:8080"};
+  }
+  // Its port_number() lets 99999 wrap around.
+  if (const std::string_view digits = parts->port();
+      parts->has_port() && std::from_chars(digits.begin(), digits.end(), port.emplace()).ec != std::errc{}) {
+    return Error{"the port must be a number up to 65535"};
+  }
+  if (!port) return Error{"expected HOST:PORT, such as 127.0.0.1:8080"};
+  const std::string written(parts->encoded_host_address());
+  auto host = bracketed ? written : checked_name(written.substr(1));
+  if (!host) return host.error();
+  return HostPort{.host = std::move(*host), .port = *port};
 }
 
 Result<Url> parse_url(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -23,8 +24,8 @@ struct Url {
   bool operator==(const Url&) const = default;
 };
 
-// "127.0.0.1:8080", "[::1]:8080" or "localhost:8080".
-Result<HostPort> parse_host_port(std::string_view text);
+// "127.0.0.1:8080", "[::1]:8080" or "localhost:8080". With a default `port`, the text needs none.
+Result<HostPort> parse_host_port(std::string_view text, std::optional<std::uint16_t> port = std::nullopt);
 
 // "http://gpu1:8000". A closing "/" or "/v1", as SDKs' base URLs have, is dropped.
 Result<Url> parse_url(std::string_view text);

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <charconv>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 namespace warmroute {
 
-// Undoes %XX escapes; a stray % stays.
-inline std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  while (!text.empty()) {
-    unsigned char byte = 0;
-    const bool escape =
-        text.size() >= 3 && text[0] == '%' && std::from_chars(&text[1], &text[1] + 2, byte, 16).ptr == &text[1] + 2;
-    decoded += escape ? static_cast<char>(byte) : text[0];
-    text.remove_prefix(escape ? 3 : 1);
-  }
-  return decoded;
-}
+// Undoes %XX escapes. A text with a stray % is taken as it is written.
+std::string percent_decoded(std::string_view text);
+
+// Escapes all but letters, digits, "-._~" and `also_kept`.
+std::string percent_encoded(std::string_view text, const char* also_kept = "");
+
+using Query = std::vector<std::pair<std::string, std::string>>;
+
+// The decoded names and values behind a target's "?".
+Query query_of(std::string_view target);
 
 }  // namespace warmroute

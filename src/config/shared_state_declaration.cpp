@@ -20,6 +20,7 @@ Result<RedisUrl> parse_redis_url(std::string_view text) {
   if (!text.starts_with("redis://") && !text.starts_with("valkey://")) return Error{"write it as redis://HOST:PORT"};
   text.remove_prefix(text.find("://") + 3);
   RedisUrl url;
+  // Passwords come with a bare "/", "#" or "@", which a URL parser would take for the start of another part.
   if (const auto at = text.rfind('@'); at != std::string_view::npos) {
     const auto colon = std::min(text.find(':'), at);
     url.user = percent_decoded(text.substr(0, colon));
@@ -34,8 +35,7 @@ Result<RedisUrl> parse_redis_url(std::string_view text) {
     }
     text = text.substr(0, slash);
   }
-  const bool has_port = text.find(':') != std::string_view::npos && !text.ends_with(']');
-  auto address = parse_host_port(std::string(text) + (has_port ? "" : ":6379"));
+  auto address = parse_host_port(text, 6379);
   if (!address || address->port == 0) return Error{"write it as redis://HOST:PORT, with one host"};
   url.address = std::move(*address);
   return url;

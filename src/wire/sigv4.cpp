@@ -23,7 +23,6 @@ namespace {
 using std::chrono::seconds;
 using std::chrono::sys_seconds;
 using Digest = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
-using Query = std::vector<std::pair<std::string, std::string>>;
 
 constexpr seconds skew_max = std::chrono::minutes(15);
 constexpr seconds token_lifetime_max = std::chrono::hours(12);
@@ -60,27 +59,6 @@ Digest hmac(std::span<const unsigned char> key, std::string_view text) {
   Digest digest{};
   HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()), bytes_of(text), text.size(), digest.data(), nullptr);
   return digest;
-}
-
-std::string percent_encoded(std::string_view text, std::string_view also_kept = "") {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool kept = std::isalnum(byte) != 0 || c == '-' || c == '.' || c == '_' || c == '~' ||
-                      also_kept.find(c) != std::string_view::npos;
-    encoded += kept ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
-
-Query parse_query(std::string_view text) {
-  Query query;
-  while (!text.empty()) {
-    std::string_view value = take_until(text, '&');
-    const std::string_view name = take_until(value, '=');
-    query.emplace_back(percent_decoded(name), percent_decoded(value));
-  }
-  return query;
 }
 
 std::string canonical(Query query) {
@@ -186,11 +164,10 @@ Signer verify_signature(const SignedRequest& request, std::span<const AccessKey>
   if (!signs_host) return invalid("Authorization needs Credential, Signature, and SignedHeaders with \"host\".");
 
   const std::string digest = request.body_digest.empty() ? sha256_hex(request.body) : std::string(request.body_digest);
-  std::string_view query = request.target;
-  const std::string_view path = take_until(query, '?');
+  const std::string_view path = request.target.substr(0, request.target.find('?'));
   return verify(claim,
                 fmt::format("{}\n{}\n{}\n{}\n{}\n{}", request.method, percent_encoded(path, "/"),
-                            canonical(parse_query(query)), fields, names, digest),
+                            canonical(query_of(request.target)), fields, names, digest),
                 keys, now);
 }
 
@@ -201,9 +178,7 @@ Signer alleged_signer(const SignedRequest& request, std::span<const AccessKey> k
 Signer verify_bearer_token(std::string_view token, std::span<const AccessKey> keys, sys_seconds now) {
   const std::string url =
       token.starts_with(bearer_token_prefix) ? base64_decoded(token.substr(bearer_token_prefix.size())) : "";
-  std::string_view query_text = url;
-  take_until(query_text, '?');
-  Query query = parse_query(query_text);
+  Query query = query_of(url);
   const auto value_of = [&query](std::string_view name) {
     const auto found = std::ranges::find(query, name, &Query::value_type::first);
     return found == query.end() ? std::string() : found->second;

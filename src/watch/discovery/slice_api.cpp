@@ -6,6 +6,7 @@
 #include <cctype>
 #include <filesystem>
 
+#include "base/percent.hpp"
 #include "base/version.hpp"
 #include "config/text_file.hpp"
 
@@ -18,19 +19,10 @@ constexpr int slices_per_page = 50;
 constexpr std::size_t page_bytes_max = std::size_t{64} << 20U;
 constexpr std::size_t refusal_bytes_max = std::size_t{64} << 10U;
 
-std::string query_value(std::string_view text) {
-  std::string encoded;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    encoded += std::isalnum(byte) != 0 || c == '-' ? std::string(1, c) : fmt::format("%{:02X}", byte);
-  }
-  return encoded;
-}
-
 Result<std::string> read_word(const std::string& path) {
   auto text = config::read_text_file(path);
   if (!text) return Error{path + ": " + text.error().message};
-  text->erase(text->find_last_not_of(" \t\n") + 1);
+  text->erase(text->find_last_not_of(" \t\r\n") + 1);
   const auto is_visible = [](unsigned char c) { return std::isgraph(c) != 0; };
   if (text->empty() || !std::ranges::all_of(*text, is_visible)) return Error{path + " must hold one word, on one line"};
   return text;
@@ -77,14 +69,14 @@ Result<> SliceApi::prepare_call() {
     namespace_ = *own;
   }
   target_ = fmt::format("/apis/discovery.k8s.io/v1/namespaces/{}/endpointslices?labelSelector={}",
-                        query_value(namespace_), query_value("kubernetes.io/service-name=" + service_.name));
+                        percent_encoded(namespace_), percent_encoded("kubernetes.io/service-name=" + service_.name));
   return {};
 }
 
 net::Task<Result<wire::SlicePage, ApiFailure>> SliceApi::list(std::string next) {
   if (const auto prepared = prepare_call(); !prepared) co_return ApiFailure{.message = prepared.error().message};
   std::string target = fmt::format("{}&limit={}", target_, slices_per_page);
-  if (!next.empty()) target += "&continue=" + query_value(next);
+  if (!next.empty()) target += "&continue=" + percent_encoded(next);
   const net::Origin::Call call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
   const auto reply = co_await origin_.fetch(call, page_bytes_max);
   if (!reply) co_return explain(reply.error());
@@ -97,7 +89,7 @@ net::Task<Result<wire::SlicePage, ApiFailure>> SliceApi::list(std::string next) 
 net::Task<Result<net::Origin::Connection, ApiFailure>> SliceApi::watch(std::string resource_version, Duration length) {
   if (const auto prepared = prepare_call(); !prepared) co_return ApiFailure{.message = prepared.error().message};
   const std::string target = fmt::format("{}&watch=1&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
-                                         target_, query_value(resource_version), length / 1s);
+                                         target_, percent_encoded(resource_version), length / 1s);
   const net::Origin::Call call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
   auto connection = co_await origin_.open(call);
   if (!connection) co_return explain(connection.error());

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/percent.hpp"
+
 namespace warmroute {
 namespace {
 
@@ -16,12 +18,15 @@ std::string outcome(const Result<T>& result) {
 TEST(Address, ReadsNamesAndBothKindsOfIpAddress) {
   EXPECT_EQ(*parse_host_port("127.0.0.1:8080"), (HostPort{"127.0.0.1", 8080}));
   EXPECT_EQ(*parse_host_port("[::1]:65535"), (HostPort{"::1", 65535}));
+  EXPECT_EQ(*parse_host_port("10.0.0.1.example:80"), (HostPort{"10.0.0.1.example", 80}));
   EXPECT_EQ(*parse_host_port("LocalHost:0"), (HostPort{"localhost", 0}));
 }
 
 TEST(Address, RefusesWhatIsNotAHostAndPort) {
-  for (const auto* text : {"", "8080", ":8080", "host", "host:", "host:65536", "host:-1", "host:80x", "::1:80", "[::1]",
-                           "[::1:80", "[:80", "[host]:80", "a b:80", "10.0.1:80", "010.0.0.1:80", "http://host:80"}) {
+  for (const auto* text :
+       {"",           "8080",      ":8080",   "host",      "host:",        "host:65536",    "host:99999",
+        "me@host:80", "[v1.a]:80", "host:-1", "host:80x",  "::1:80",       "[::1]",         "[::1:80",
+        "[:80",       "[host]:80", "a b:80",  "10.0.1:80", "010.0.0.1:80", "http://host:80"}) {
     EXPECT_FALSE(parse_host_port(text)) << text;
   }
 }
@@ -50,6 +55,13 @@ TEST(Url, SecretsAreRefusedAndNotRepeated) {
   for (const auto* text : {"http://me:hunter2@gpu1", "me:hunter2@gpu1:80", "http://gpu1/?key=hunter2"}) {
     EXPECT_THAT(outcome(parse_url(text)), testing::AllOf(HasSubstr("error: "), Not(HasSubstr("hunter2"))));
   }
+}
+
+TEST(Url, AQueryIsReadHoweverLooselyItIsEscaped) {
+  EXPECT_EQ(query_of("/a?b=c%2Fd+e&f&g=100%&h=[é]=?"),
+            (Query{{"b", "c/d+e"}, {"f", ""}, {"g", "100%"}, {"h", "[é]=?"}}));
+  EXPECT_EQ(query_of("/a?"), Query());
+  EXPECT_EQ(percent_encoded("a/b c~é", "/"), "a/b%20c~%C3%A9");
 }
 
 }  // namespace
