@@ -36,7 +36,7 @@ bool report_newer_version(const Node& root, Mistakes& mistakes) {
 
 std::optional<Node> read_tree(const std::string& file, Mistakes& mistakes) {
   if (file.empty()) return Node{.kind = Node::Kind::map};
-  const auto text = read_text_file(file);
+  const auto text = read_small_file(file);
   if (!text) {
     mistakes.add({}, text.error().message);
     return std::nullopt;

@@ -6,7 +6,10 @@
 
 namespace warmroute::config {
 
-// A small file as UTF-8 with "\n" line ends and no byte order mark, however an editor saved it.
+// Its bytes, without the byte order mark of UTF-8.
+Result<std::string> read_small_file(const std::string& path);
+
+// The same, for a file that must be UTF-8.
 Result<std::string> read_text_file(const std::string& path);
 
 }  // namespace warmroute::config

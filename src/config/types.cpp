@@ -88,8 +88,8 @@ std::string describe_variable(const std::string& name) {
 
 // HTTP drops the white space around a header's value, so a secret that kept it would match nothing.
 std::string trimmed(std::string text) {
-  text.erase(text.find_last_not_of(" \t\n") + 1);
-  return text.erase(0, text.find_first_not_of(" \t\n"));
+  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
 Result<std::string> look_up_secret(const std::string& name, const Environment& environment) {

@@ -184,11 +184,32 @@ std::string explain(const YAML::ParserException& error) {
                      error.msg);
 }
 
+// yaml-cpp decodes the text, but overlooks an unclosed quote before a last line break. So a comment is added.
+Result<std::string> with_last_comment(const std::string& text) {
+  using namespace std::string_literals;
+  if (text.find("\0\0\0"s) == std::string::npos && text.size() % 2 == 0) {
+    if (text.starts_with("\xFF\xFE")) return text + "\n\0#\0"s;
+    if (text.starts_with("\xFE\xFF")) return text + "\0\n\0#"s;
+  }
+  if (text.find('\0') != std::string::npos) {
+    return Error{"the file holds NUL characters; save it as UTF-8, or as UTF-16 with a byte order mark"};
+  }
+  std::string whole = text + "\n#";
+  if (std::ranges::adjacent_find(whole, [](char c, char next) { return c == '\r' && next != '\n'; }) != whole.end()) {
+    return Error{"a line ends in CR alone; save the file with LF or CRLF"};
+  }
+  return whole;
+}
+
 }  // namespace
 
 std::optional<Node> parse_yaml(const std::string& text, Mistakes& mistakes) {
-  // yaml-cpp overlooks an unclosed quote if the text ends with a line break.
-  std::istringstream stream(text + "\n#");
+  const auto whole = with_last_comment(text);
+  if (!whole) {
+    mistakes.add({}, whole.error().message);
+    return std::nullopt;
+  }
+  std::istringstream stream(*whole);
   TreeBuilder builder(mistakes);
   try {
     YAML::Parser parser(stream);
@@ -196,8 +217,10 @@ std::optional<Node> parse_yaml(const std::string& text, Mistakes& mistakes) {
     }
     return builder.take_root();
   } catch (const YAML::ParserException& error) {
-    const auto last_line = static_cast<int>(std::ranges::count(text, '\n')) + (text.ends_with('\n') ? 0 : 1);
-    if (!report_likely_slips(text, mistakes)) {
+    std::string plain = text;
+    std::erase_if(plain, [](char c) { return c == '\r' || c == '\0'; });  // of CRLF and UTF-16
+    const auto last_line = static_cast<int>(std::ranges::count(plain, '\n')) + (plain.ends_with('\n') ? 0 : 1);
+    if (!report_likely_slips(plain, mistakes)) {
       mistakes.add({.line = std::min(place_of(error.mark).line, last_line)}, explain(error));
     }
   } catch (const YAML::Exception& error) {

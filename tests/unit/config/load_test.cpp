@@ -242,6 +242,18 @@ TEST_F(Load, EncodingsAndLineEndsMakeNoDifference) {
   }
 }
 
+TEST_F(Load, Utf16KeepsItsCharactersAndItsMistakes) {
+  const auto utf16 = [](std::u16string_view text) {
+    return std::string(reinterpret_cast<const char*>(text.data()), 2 * text.size());
+  };
+  const std::u16string start = u"\uFEFFpools: [{name: a, backends: [http://gpu1]}]\r\n";
+  EXPECT_EQ(from(utf16(start + u"access_log: č一😀"))->access_log, "č一😀");
+  EXPECT_THAT(mistakes_in(utf16(start + u"access_log: \"a\r\n")), StartsWith("f:2: the file ends inside a quoted"));
+  EXPECT_THAT(mistakes_in(utf16(start + u"access_log: -\r\n")), StartsWith("f:2: a lone dash"));
+  EXPECT_THAT(mistakes_in(utf16(start.substr(1))), HasSubstr("byte order mark"));
+  EXPECT_THAT(mistakes_in("# mine\rthreads: 3\r"), HasSubstr("CR alone"));
+}
+
 TEST_F(Load, SaysWhyAFileIsOfNoUse) {
   EXPECT_THAT(mistakes_in(""), StartsWith("f: the file is empty"));
   EXPECT_THAT(mistakes_in(","), StartsWith("f:1: not valid YAML (stray punctuation)"));
