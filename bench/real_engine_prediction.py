@@ -24,7 +24,7 @@ class SimulatedEngine:
     sequences_max: int
     prefill_tokens_per_s: float
     decode_tokens_per_s: float
-    evicts_whole_blocks: bool = False
+    evicts_whole_runs: bool = False
 
     def flags(self) -> dict[str, float]:
         token_seconds = 1 / self.prefill_tokens_per_s
@@ -80,7 +80,7 @@ def predict_hit_percent(
         trace.flush()
         flags = {"--trace": trace.name, "--requests": len(lines), "--replicas": replicas, "--policy": policy}
         words = [str(word) for flag in {**flags, "--seed": seed, **engine.flags()}.items() for word in flag]
-        words += ["--evict-whole-blocks"] if engine.evicts_whole_blocks else []
+        words += ["--evict-whole-runs"] if engine.evicts_whole_runs else []
         output = subprocess.check_output([str(binary()), "simulate", "--json", "--no-goodput", "--no-sizing", *words])
     [result] = json.loads(output)["policies"]
     if result["failures"] or result["requests"] != len(lines):

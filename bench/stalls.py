@@ -114,7 +114,7 @@ def cpu_s_once_quiet(gateway: Gateway) -> float:
 
     def is_quiet() -> bool:
         before_ns = cpu_ns(pid)
-        time.sleep(0.25)
+        time.sleep(0.6)
         return cpu_ns(pid) - before_ns < 10_000_000
 
     wait_until(is_quiet, "the gateway to fall idle", TIMEOUT_S)

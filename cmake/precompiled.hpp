@@ -4,10 +4,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <boost/asio/awaitable.hpp>
 #include <boost/unordered/unordered_flat_map.hpp>
 #include <chrono>
 #include <cmath>
+#include <coroutine>
 #include <filesystem>
 #include <fstream>
 #include <functional>

@@ -1,6 +1,6 @@
-# Adds each folder under `parent` that has a CMakeLists.txt.
+# Adds each folder under `parent`, at any depth, that has a CMakeLists.txt.
 function(warmroute_add_folders parent)
-  file(GLOB lists CONFIGURE_DEPENDS ${parent}/*/CMakeLists.txt)
+  file(GLOB_RECURSE lists CONFIGURE_DEPENDS ${parent}/CMakeLists.txt)
   foreach(list IN LISTS lists)
     cmake_path(GET list PARENT_PATH folder)
     add_subdirectory(${folder})

@@ -19,9 +19,6 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
 add_link_options(LINKER:--as-needed LINKER:-z,relro LINKER:-z,now)
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  add_compile_options(-Wno-mismatched-new-delete)  # false for Asio's coroutine frames, where only their `new` is inlined
-endif()
 if(WARMROUTE_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-subobject-linkage)  # g++ takes the included sources for headers
 endif()
@@ -30,5 +27,6 @@ if(WARMROUTE_WERROR)
 endif()
 if(WARMROUTE_SANITIZE)
   add_compile_options(-fsanitize=${WARMROUTE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(WARMROUTE_SANITIZED)
   add_link_options(-fsanitize=${WARMROUTE_SANITIZE})
 endif()

@@ -16,4 +16,4 @@ pools:
     # api_key_env: ENGINE_KEY  # clients must send it too, unless they are tenants
 
 # Keeps what is known of the caches across restarts.
-# state_file: /var/lib/warmroute/beliefs
+# state_file: /var/lib/warmroute/state

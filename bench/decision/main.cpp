@@ -139,7 +139,6 @@ class Driver {
     timed("observe", [&] { router_.observe(restarted, report(), now_); });
     timed("set_membership", [&] { router_.set_membership(replaced, core::Replica::Membership::removed); });
     add_replica();
-    timed("tick", [&] { router_.tick(now_); });
   }
 
   Plan plan_;

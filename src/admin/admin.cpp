@@ -10,7 +10,7 @@
 #include "admin/tenant_use.hpp"
 #include "admin/warm_calls.hpp"
 #include "base/percent.hpp"
-#include "net/loop.hpp"
+#include "net/aside.hpp"
 #include "wire/error_body.hpp"
 
 namespace warmroute::admin {
@@ -49,17 +49,31 @@ Page history_page(const History& history, std::string_view target) {
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
-void sample(const runtime::Runtime& runtime, History& history) {
+std::vector<pool::PoolStatus> statuses_of(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
-  std::vector<runtime::PoolStatus> pools;
-  for (const auto& pool : snapshot->directory.pools()) pools.push_back(pool->status());
-  history.add(pools, Clock::now());
+  std::vector<pool::PoolStatus> pools;
+  for (const auto& pool : snapshot->directory.pools()) pools.push_back(pool::status_of(*pool));
+  return pools;
 }
 
-net::Task<> keep_history(const runtime::Runtime& runtime, std::shared_ptr<History> history) {
+// These grow with the fleet, so the loop that answers the probes does not write them.
+std::optional<Page> report_for(std::string_view path, const runtime::Runtime& runtime) {
+  if (path == "/metrics")
+    return Page{.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
+  if (path == "/api/status") return Page{.type = "application/json", .body = status_json(runtime)};
+  if (path == "/api/tenants.csv") return Page{.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime)};
+  if (path == "/api/requests") return Page{.type = "application/json", .body = requests_json(runtime)};
+  if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
+    return explanation(runtime, path.substr(one.size()));
+  return std::nullopt;
+}
+
+Task<> keep_history(const runtime::Runtime& runtime, std::shared_ptr<History> history) {
   for (;;) {
     co_await net::sleep_for(History::interval);
-    sample(runtime, *history);
+    const auto sample = [&runtime] { return statuses_of(runtime); };
+    const auto pools = co_await net::Aside(sample);
+    history->add(pools, Clock::now());
   }
 }
 
@@ -77,12 +91,6 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
   if (request.method != "GET" && request.method != "HEAD") return {.status = 405, .body = "use GET\n"};
   if (path == "/healthz") return {.body = "ok\n"};
   if (path == "/readyz") return readiness(runtime);
-  if (path == "/metrics") return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
-  if (path == "/api/status") return {.type = "application/json", .body = status_json(runtime)};
-  if (path == "/api/tenants.csv") return {.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime)};
-  if (path == "/api/requests") return {.type = "application/json", .body = requests_json(runtime)};
-  if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
-    return explanation(runtime, path.substr(one.size()));
   if (path == "/api/history") return history_page(history, request.target);
   if (const auto* file = find_dashboard_file(path))
     return {.type = file->media_type(), .body = std::string(file->content)};
@@ -92,16 +100,21 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
               "/api/status, /api/history, /api/requests, /api/tenants.csv, /api/replicas and /api/warm.\n"};
 }
 
-net::Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime,
-                   runtime::Roster& roster, const History& history) {
+Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster,
+              const History& history) {
   if (runtime.stage() != runtime::Stage::serving) client.end_keep_alive();
-  const Page page = page_for(client.request(), body, runtime, roster, history);
-  std::ignore = co_await client.reply(page.status, page.type, page.body, reply_fields);
+  const net::Head& request = client.request();
+  const auto report = [&] { return report_for(request.path(), runtime); };
+  const bool may_be_report = request.path() == "/metrics" || request.path().starts_with("/api/");
+  std::optional<Page> page;
+  if (may_be_report && (request.method == "GET" || request.method == "HEAD")) page = co_await net::Aside(report);
+  if (!page) page = page_for(request, body, runtime, roster, history);
+  std::ignore = co_await client.reply(page->status, page->type, page->body, reply_fields);
 }
 
 }  // namespace
 
-net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener) {
+Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener) {
   const auto history = std::make_shared<History>();
   net::spawn(keep_history(runtime, history));
   net::Handler handler = [&runtime, &roster, history](net::ServerConnection& client, std::string_view body) {
@@ -114,7 +127,7 @@ net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Liste
 bool is_ready(const runtime::Runtime& runtime) {
   if (runtime.stage() == runtime::Stage::stopping) return false;
   const auto snapshot = runtime.snapshot();
-  return std::ranges::any_of(snapshot->directory.pools(), [](const auto& pool) { return pool->any_usable(); });
+  return std::ranges::any_of(snapshot->directory.pools(), [](const auto& pool) { return pool->health.any_usable(); });
 }
 
 }  // namespace warmroute::admin

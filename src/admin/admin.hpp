@@ -9,11 +9,11 @@
 namespace warmroute::admin {
 
 // Serves the admin port on the current loop.
-net::Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener);
+Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener);
 
 bool is_ready(const runtime::Runtime& runtime);
 std::string status_json(const runtime::Runtime& runtime);
-std::string status_json(const std::string& pool, const runtime::ReplicaStatus& replica);
+std::string status_json(const std::string& pool, const pool::ReplicaStatus& replica);
 std::string requests_json(const runtime::Runtime& runtime);
 // Nothing if the request is not among the recent ones.
 std::optional<std::string> request_json(const runtime::Runtime& runtime, std::string_view id);

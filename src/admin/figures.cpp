@@ -10,16 +10,16 @@
 namespace warmroute::admin {
 namespace {
 
-using insight::ratio;
+using observe::ratio;
 
-Json times_json(const insight::Histogram& times) {
+Json times_json(const observe::Histogram& times) {
   return {{"count", times.count()},
           {"sum_seconds", times.sum_seconds},
           {"p50_seconds", or_null(times.quantile(0.5))},
           {"p99_seconds", or_null(times.quantile(0.99))}};
 }
 
-void add_savings(Json& json, const std::string& kind, double gpu_seconds, const runtime::PoolStatus& pool) {
+void add_savings(Json& json, const std::string& kind, double gpu_seconds, const pool::PoolStatus& pool) {
   const double hours_per_day = gpu_seconds / std::max(to_seconds(pool.age), 1.0) * 24;
   const double price = pool.costs.gpu_hour_price;
   json["gpu_seconds_" + kind] = gpu_seconds;
@@ -27,7 +27,7 @@ void add_savings(Json& json, const std::string& kind, double gpu_seconds, const 
   json["money_" + kind + "_per_day"] = price > 0 ? Json(hours_per_day * price) : Json();
 }
 
-Json measured_json(const insight::Measured& measured, const runtime::PoolStatus& pool) {
+Json measured_json(const observe::Measured& measured, const pool::PoolStatus& pool) {
   Json json{{"prompt_tokens", measured.prompt_tokens},
             {"checked_tokens", measured.checked_tokens},
             {"cached_tokens", measured.cached_tokens},
@@ -50,15 +50,15 @@ std::string id_of(const Block& prefix) {
 
 }  // namespace
 
-Json misses_json(const insight::Misses& misses) {
+Json misses_json(const observe::Misses& misses) {
   Json json;
   for (std::size_t cause = 0; cause < misses.size(); ++cause)
-    json[std::string(insight::miss_causes.at(cause))] = misses.at(cause);
+    json[std::string(observe::miss_causes.at(cause))] = misses.at(cause);
   return json;
 }
 
-void add_figures(Json& json, const insight::Figures& figures, double peak_kv_saved_tokens,
-                 const runtime::PoolStatus& pool) {
+void add_figures(Json& json, const observe::Figures& figures, double peak_kv_saved_tokens,
+                 const pool::PoolStatus& pool) {
   const auto& [measured, estimated] = figures;
   const auto rate = [all = estimated.prompt_tokens](double tokens) { return or_null(ratio(tokens, all)); };
   json["measured"] = measured_json(measured, pool);
@@ -71,8 +71,8 @@ void add_figures(Json& json, const insight::Figures& figures, double peak_kv_sav
       {"chosen_rate", rate(std::max(0.0, estimated.chosen_tokens - static_cast<double>(measured.warming_tokens)))},
       {"random_hit_rate", rate(estimated.random_tokens)}};
   add_savings(out, "saved_over_random", measured.net_gpu_seconds_saved() - estimated.random_gpu_seconds_saved, pool);
-  for (std::size_t scale = 0; scale < insight::cache_scales.size(); ++scale) {
-    out["hit_rate_by_cache_size"][fmt::format("{}", insight::cache_scales.at(scale))] =
+  for (std::size_t scale = 0; scale < observe::cache_scales.size(); ++scale) {
+    out["hit_rate_by_cache_size"][fmt::format("{}", observe::cache_scales.at(scale))] =
         rate(estimated.pooled_tokens.at(scale));
   }
   const auto token_bytes = pool.costs.kv_bytes_per_token;
@@ -80,7 +80,7 @@ void add_figures(Json& json, const insight::Figures& figures, double peak_kv_sav
   out["peak_kv_saved_bytes"] = token_bytes > 0 ? Json(std::llround(peak_kv_saved_tokens) * token_bytes) : Json();
 }
 
-Json top_prefixes_json(const runtime::PoolStatus& pool) {
+Json top_prefixes_json(const pool::PoolStatus& pool) {
   std::map<Hash, std::string> names;
   for (const auto& replica : pool.replicas) names.emplace(replica.backend->key(), replica.backend->name);
   Json list = Json::array();

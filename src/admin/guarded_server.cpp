@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t body_bytes_max = std::size_t{64} << 10U;
 constexpr std::size_t connections_max = 128;  // so that its callers cannot use up the descriptors of the client port
 
-net::Task<> refuse(net::ServerConnection& client, Denial denial) {
+Task<> refuse(net::ServerConnection& client, Denial denial) {
   std::string fields(reply_fields);
   if (denial.status == 401) net::append_field(fields, "www-authenticate", "Bearer");
   std::ignore = co_await client.reply(denial.status, "text/plain; charset=utf-8", denial.message, fields);
@@ -17,7 +17,7 @@ net::Task<> refuse(net::ServerConnection& client, Denial denial) {
 
 }  // namespace
 
-net::Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler) {
+Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler) {
   // The socket is asked, since a host name or an inherited socket may be anywhere.
   const bool on_loopback = is_bound_to_loopback(listener.descriptor.get());
   if (!on_loopback && runtime.snapshot()->settings->admin_token.empty()) {

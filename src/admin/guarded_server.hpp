@@ -14,6 +14,6 @@ inline constexpr std::string_view reply_fields =
     "require-trusted-types-for 'script'\r\n";
 
 // Like net::serve, but `handler` sees only requests that are small and allowed.
-net::Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler);
+Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler);
 
 }  // namespace warmroute::admin

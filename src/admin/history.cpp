@@ -11,7 +11,7 @@
 namespace warmroute::admin {
 namespace {
 
-auto counts_of(const insight::Figures& figures) {
+auto counts_of(const observe::Figures& figures) {
   const auto& [measured, estimated] = figures;
   return std::array{static_cast<double>(measured.duration.count()),
                     static_cast<double>(measured.prompt_tokens),
@@ -42,7 +42,7 @@ void add_to(auto& sums, const auto& more) { std::ranges::transform(sums, more, s
 
 }  // namespace
 
-void History::add(const std::vector<runtime::PoolStatus>& pools, Time now) {
+void History::add(const std::vector<pool::PoolStatus>& pools, Time now) {
   const Time start = std::exchange(read_at_, now).value_or(now - interval);
   for (Range& range : ranges_) {
     if (range.steps.empty() || range.steps.back().readings == range.readings_per_step)

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/status.hpp"
+#include "pool/status.hpp"
 
 namespace warmroute::admin {
 
@@ -18,7 +18,7 @@ class History {
   static constexpr Duration interval = 1s;
 
   // Books what the pools have counted since the last call.
-  void add(const std::vector<runtime::PoolStatus>& pools, Time now);
+  void add(const std::vector<pool::PoolStatus>& pools, Time now);
 
   // Of one pool, or of all if it is empty. Nothing if there is no such range.
   [[nodiscard]] std::optional<std::string> json(std::string_view range_name, const std::string& pool, Time now) const;

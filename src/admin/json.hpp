@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "pool/status.hpp"
 #include "runtime/runtime.hpp"
-#include "runtime/status.hpp"
 
 // For this folder's sources alone, since it is a heavy header.
 namespace warmroute::admin {
@@ -19,15 +19,15 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json misses_json(const insight::Misses& misses);
+Json misses_json(const observe::Misses& misses);
 
 // Adds "measured" and "estimated", of a pool or of one of its replicas.
-void add_figures(Json& json, const insight::Figures& figures, double peak_kv_saved_tokens,
-                 const runtime::PoolStatus& pool);
+void add_figures(Json& json, const observe::Figures& figures, double peak_kv_saved_tokens,
+                 const pool::PoolStatus& pool);
 
 Json model_units_json(const core::PoolUnits& units);
 Json tenants_json(const runtime::Runtime& runtime);
-Json top_prefixes_json(const runtime::PoolStatus& pool);
-Json warming_json(const runtime::PoolStatus& pool);
+Json top_prefixes_json(const pool::PoolStatus& pool);
+Json warming_json(const pool::PoolStatus& pool);
 
 }  // namespace warmroute::admin

@@ -16,6 +16,12 @@ namespace {
 using prometheus::MetricType;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
+// Past these, the replicas' series give way to their pools' sums.
+constexpr std::size_t replicas_with_histograms_max = 200;
+constexpr std::size_t replicas_with_series_max = 1000;
+constexpr std::size_t tenant_pool_pairs_max = 2000;
+constexpr std::string_view all_of_them = "*";
+
 // Series are made from the gateway's state at each scrape, so they come and go with their replicas.
 class MetricsPage {
  public:
@@ -29,7 +35,7 @@ class MetricsPage {
     add(MetricType::Gauge, name, help, std::move(labels)).gauge.value = static_cast<double>(value);
   }
 
-  void histogram(std::string_view name, std::string_view help, Labels labels, const insight::Histogram& times) {
+  void histogram(std::string_view name, std::string_view help, Labels labels, const observe::Histogram& times) {
     auto& histogram = add(MetricType::Histogram, name, help, std::move(labels)).histogram;
     for (std::size_t index = 0; index <= times.bounds.size(); ++index) {
       histogram.sample_count += times.counts.at(index);
@@ -58,21 +64,20 @@ Labels with(Labels labels, std::string name, std::string_view value) {
   return labels;
 }
 
-void add_measured(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
-  const insight::Measured& measured = replica.figures.measured;
+void add_measured(MetricsPage& page, const Labels& labels, const observe::Measured& measured, bool has_counters) {
   page.counter("warmroute_prompt_tokens_total", "Prompt tokens, by replies or the engine's counters.", labels,
                measured.prompt_tokens);
   page.counter("warmroute_checked_tokens_total", "Those of which the engine has told how many were cached.", labels,
                measured.checked_tokens);
   // A zero would read as a hit rate of 0%.
-  if (replica.has_counters || measured.checked_tokens > 0 || measured.prompt_tokens == 0) {
+  if (has_counters || measured.checked_tokens > 0 || measured.prompt_tokens == 0) {
     page.counter("warmroute_cached_tokens_total", "Prompt tokens found in the cache.", labels, measured.cached_tokens);
   }
   page.counter("warmroute_output_tokens_total", "Output tokens, as replies report them.", labels,
                measured.output_tokens);
-  for (std::size_t cause = 0; cause < insight::miss_causes.size(); ++cause) {
+  for (std::size_t cause = 0; cause < observe::miss_causes.size(); ++cause) {
     page.counter("warmroute_missed_tokens_total", "Checked tokens less cached ones, by their likely cause.",
-                 with(labels, "cause", insight::miss_causes.at(cause)), measured.missed_tokens.at(cause));
+                 with(labels, "cause", observe::miss_causes.at(cause)), measured.missed_tokens.at(cause));
   }
   page.counter("warmroute_gpu_seconds_saved_total",
                "Cached tokens at the measured prefill rate, times the replica's GPUs.", labels,
@@ -82,6 +87,9 @@ void add_measured(MetricsPage& page, const Labels& labels, const runtime::Replic
   page.counter("warmroute_warming_failures_total", "Those that were not served.", labels, measured.warming_failures);
   page.counter("warmroute_warming_tokens_total", "Prompt tokens that they made the engine compute.", labels,
                measured.warming_tokens);
+}
+
+void add_times(MetricsPage& page, const Labels& labels, const observe::Measured& measured) {
   page.histogram("gen_ai_server_time_to_first_token_seconds", "Until the first token of a stream that was served.",
                  labels, measured.time_to_first_token);
   page.histogram("gen_ai_server_time_per_output_token_seconds", "For each later token of such a stream.", labels,
@@ -90,7 +98,7 @@ void add_measured(MetricsPage& page, const Labels& labels, const runtime::Replic
                  measured.duration);
 }
 
-void add_estimated(MetricsPage& page, const Labels& labels, const insight::Estimated& estimated) {
+void add_estimated(MetricsPage& page, const Labels& labels, const observe::Estimated& estimated) {
   page.counter("warmroute_estimated_prompt_tokens_total", "The prompt tokens that the other estimates are of.", labels,
                estimated.prompt_tokens);
   page.counter("warmroute_estimated_available_tokens_total", "Those that an earlier request had too.", labels,
@@ -119,15 +127,14 @@ void add_kv_events(MetricsPage& page, const Labels& labels, const core::FeedStat
   }
 }
 
-void add_replica(MetricsPage& page, const Labels& labels, const runtime::ReplicaStatus& replica) {
-  page.gauge("warmroute_replica_up", "1 while the replica is usable.", labels, replica.usable);
+void add_replica(MetricsPage& page, const Labels& labels, const pool::ReplicaStatus& replica) {
   page.gauge("warmroute_in_flight_requests", "Requests that the replica has from this gateway.", labels,
              replica.in_flight);
   for (const auto& [key, count] : replica.attempts) {
     page.counter("warmroute_requests_total", "Requests sent to the replica that have ended.",
                  with(with(labels, "route", key.first), "outcome", to_string(key.second)), count);
   }
-  add_measured(page, labels, replica);
+  add_measured(page, labels, replica.figures.measured, replica.has_counters);
   if (replica.kv_events) add_kv_events(page, labels, *replica.kv_events);
   add_estimated(page, labels, replica.figures.estimated);
   page.gauge("warmroute_estimated_peak_kv_saved_tokens", "The most KV cache that running requests have shared.", labels,
@@ -139,7 +146,7 @@ void add_warnings(MetricsPage& page, const Labels& labels, const std::map<std::s
     page.gauge("warmroute_warning", "1 while the status has this warning.", with(labels, "code", warning.first), 1);
 }
 
-void add_response_cache(MetricsPage& page, const Labels& labels, const runtime::ResponseCacheStatus& cache) {
+void add_response_cache(MetricsPage& page, const Labels& labels, const pool::ResponseCacheStatus& cache) {
   for (const auto& [outcome, count] :
        {std::pair("hit", cache.hits), std::pair("shared", cache.shared), std::pair("miss", cache.misses)}) {
     page.counter("warmroute_response_cache_requests_total", "Deterministic requests; only a miss reaches an engine.",
@@ -160,6 +167,22 @@ void add_units(MetricsPage& page, const Labels& labels, const core::PoolUnits& u
     page.gauge("warmroute_token_weight", "What a token counts for, in uncached prompt tokens.",
                with(labels, "kind", kind), units.weights.weigh(token));
   }
+}
+
+PoolUse sum_of_pools(const TenantReport& report) {
+  PoolUse sum{.pool = std::string(all_of_them)};
+  for (const PoolUse& pool : report.pools) {
+    sum.use.units += pool.use.units;
+    sum.use.queued += pool.use.queued;
+    sum.use.weighted_tokens += pool.use.weighted_tokens;
+    sum.use.requests += pool.use.requests;
+    sum.use.refused += pool.use.refused;
+    sum.use.prompt_tokens += pool.use.prompt_tokens;
+    sum.use.cached_tokens += pool.use.cached_tokens;
+    sum.use.output_tokens += pool.use.output_tokens;
+    sum.gpu_seconds_saved += pool.gpu_seconds_saved;
+  }
+  return sum;
 }
 
 void add_tenant(MetricsPage& page, const TenantReport& report) {
@@ -212,7 +235,39 @@ void add_sharing(MetricsPage& page, const runtime::SharingStatus& sharing) {
                sharing.lost_events);
 }
 
-void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
+// As one replica. A warning counts if any has it.
+pool::ReplicaStatus sum_of_replicas(const pool::PoolStatus& pool) {
+  pool::ReplicaStatus sum{
+      .attempts = pool.attempts, .figures = pool.figures, .peak_kv_saved_tokens = pool.peak_kv_saved_tokens};
+  for (const auto& replica : pool.replicas) {
+    sum.in_flight += replica.in_flight;
+    sum.has_counters = sum.has_counters || replica.has_counters;
+    sum.warnings.insert(replica.warnings.begin(), replica.warnings.end());
+  }
+  return sum;
+}
+
+void add_replicas(MetricsPage& page, const pool::PoolStatus& pool, std::size_t in_all_pools) {
+  const Labels labels{{"pool", pool.name}};
+  const Labels summed = with(labels, "replica", all_of_them);
+  const bool sums_times = in_all_pools > replicas_with_histograms_max;
+  if (sums_times) add_times(page, summed, pool.figures.measured);
+  if (in_all_pools > replicas_with_series_max) {
+    const pool::ReplicaStatus sum = sum_of_replicas(pool);
+    add_replica(page, summed, sum);
+    add_warnings(page, summed, sum.warnings);
+  }
+  for (const auto& replica : pool.replicas) {
+    const Labels own = with(labels, "replica", replica.backend->name);
+    page.gauge("warmroute_replica_up", "1 while the replica is usable.", own, replica.usable);
+    if (in_all_pools > replicas_with_series_max) continue;
+    add_replica(page, own, replica);
+    add_warnings(page, own, replica.warnings);
+    if (!sums_times) add_times(page, own, replica.figures.measured);
+  }
+}
+
+void add_pool(MetricsPage& page, const pool::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
   page.gauge("warmroute_queued_requests", "Requests that wait for a replica.", labels, pool.queued);
@@ -220,10 +275,10 @@ void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
                  pool.figures.measured.queue_time);
   page.histogram("warmroute_overhead_seconds", "From a body's end until it is sent on, less the queue.", labels,
                  pool.figures.measured.overhead);
-  for (std::size_t scale = 0; scale < insight::cache_scales.size(); ++scale) {
+  for (std::size_t scale = 0; scale < observe::cache_scales.size(); ++scale) {
     page.counter("warmroute_estimated_resized_cached_tokens_total",
                  "What one cache of this many times the fleet's size would have held.",
-                 with(labels, "scale", fmt::format("{}", insight::cache_scales.at(scale))),
+                 with(labels, "scale", fmt::format("{}", observe::cache_scales.at(scale))),
                  pool.figures.estimated.pooled_tokens.at(scale));
   }
   if (pool.costs.gpu_hour_price > 0)
@@ -232,11 +287,6 @@ void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
     page.gauge("warmroute_kv_bytes_per_token", "As it is set.", labels, pool.costs.kv_bytes_per_token);
   add_units(page, labels, pool.units);
   add_warnings(page, labels, pool.warnings);
-  for (const auto& replica : pool.replicas) {
-    const Labels own = with(labels, "replica", replica.backend->name);
-    add_replica(page, own, replica);
-    add_warnings(page, own, replica.warnings);
-  }
 }
 
 }  // namespace
@@ -244,15 +294,28 @@ void add_pool(MetricsPage& page, const runtime::PoolStatus& pool) {
 std::string metrics_text(const runtime::Runtime& runtime) {
   MetricsPage page;
   const auto snapshot = runtime.snapshot();
+  std::size_t replicas = 0;
+  for (const auto& pool : snapshot->directory.pools()) replicas += snapshot->directory.replicas_of(*pool).size();
   for (const auto& pool : snapshot->directory.pools()) {
-    add_pool(page, pool->status());
-    if (const auto cache = pool->response_cache().status()) add_response_cache(page, {{"pool", pool->name()}}, *cache);
+    const pool::PoolStatus status = pool::status_of(*pool);
+    add_pool(page, status);
+    add_replicas(page, status, replicas);
+    if (const auto cache = pool->response_cache.status()) add_response_cache(page, {{"pool", pool->name}}, *cache);
   }
-  for (const TenantReport& report : tenant_reports(runtime, *snapshot)) add_tenant(page, report);
+  const config::Settings& settings = *snapshot->settings;
+  for (TenantReport& report : tenant_reports(runtime, *snapshot)) {
+    if (settings.tenants.size() * settings.pools.size() > tenant_pool_pairs_max && report.pools.size() > 1)
+      report.pools = {sum_of_pools(report)};
+    add_tenant(page, report);
+  }
   for (const auto& router : snapshot->routers) add_router(page, *router);
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);
+  for (const auto& [kind, lags] : counts.loop_lags) {
+    page.histogram("warmroute_loop_lag_seconds", "How late an event loop was for a timer, ten times a second.",
+                   {{"loop", std::string(kind)}}, lags);
+  }
   for (const auto& [code, count] : counts.own_errors) {
     page.counter("warmroute_errors_total", "Errors that the gateway itself sent to clients.", {{"code", code}}, count);
   }

@@ -15,8 +15,8 @@ constexpr std::string_view root = "/api/replicas";
 constexpr std::size_t call_bytes_max = 8192;
 
 struct Found {
-  std::shared_ptr<runtime::Pool> pool;
-  runtime::ReplicaStatus replica;
+  std::shared_ptr<pool::Pool> pool;
+  pool::ReplicaStatus replica;
 };
 
 JsonReply refuse(unsigned status, const char* code, const std::string& message) {
@@ -37,7 +37,7 @@ std::optional<Found> find(const runtime::Runtime& runtime, std::string_view name
   std::optional<Found> found;
   const auto snapshot = runtime.snapshot();
   for (const auto& pool : snapshot->directory.pools()) {
-    auto status = pool->status();
+    auto status = pool::status_of(*pool);
     for (auto& replica : status.replicas) {
       if (replica.backend->name != name) continue;
       // A replica that is on its way out of one pool may have passed its name to one in another.
@@ -52,7 +52,7 @@ std::optional<Found> find(const runtime::Runtime& runtime, std::string_view name
 JsonReply show(const runtime::Runtime& runtime, std::string_view name, unsigned status = 200) {
   const auto found = find(runtime, name);
   if (!found) return unknown_replica();
-  return {.status = status, .body = status_json(found->pool->name(), found->replica)};
+  return {.status = status, .body = status_json(found->pool->name, found->replica)};
 }
 
 struct Newcomer {
@@ -115,13 +115,13 @@ JsonReply remove(const runtime::Runtime& runtime, runtime::Roster& roster, std::
   if (!removed) return refuse(409, "conflict", removed.error().message);
   telemetry::log(telemetry::Level::info, "{} was removed through the admin port", name);
   found->replica.membership = core::Replica::Membership::removed;
-  return {.body = status_json(found->pool->name(), found->replica)};
+  return {.body = status_json(found->pool->name, found->replica)};
 }
 
 JsonReply set_draining(const runtime::Runtime& runtime, std::string_view name, bool draining) {
   const auto found = find(runtime, name);
   if (!found) return unknown_replica();
-  if (!found->pool->set_draining(*found->replica.backend, draining)) {
+  if (!found->pool->members.set_draining(*found->replica.backend, draining)) {
     return refuse(409, "conflict", "That replica has been removed.");
   }
   const auto changed = find(runtime, name);

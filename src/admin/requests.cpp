@@ -13,26 +13,26 @@ constexpr std::size_t requests_listed = 50;
 
 using Names = std::map<Hash, std::string>;
 
-Names names_in(const runtime::Pool& pool) {
+Names names_in(const pool::Pool& pool) {
   Names names;
-  for (const auto& backend : pool.backends()) names.emplace(backend->key(), backend->name);
+  for (const auto& backend : pool.members.backends()) names.emplace(backend->key(), backend->name);
   return names;
 }
 
-Json name_of(const insight::Option& option, const Names& names) {
+Json name_of(const observe::Option& option, const Names& names) {
   const auto found = names.find(option.replica);
   return found == names.end() ? Json() : Json(found->second);
 }
 
 Json seconds(std::optional<Duration> time) { return time ? Json(to_seconds(*time)) : Json(); }
 
-Json request_json(const insight::Entry& entry, const runtime::Pool& pool, const Names& names) {
+Json request_json(const observe::Entry& entry, const pool::Pool& pool, const Names& names) {
   const Usage& usage = entry.usage;
   return {{"id", entry.request_id},
           {"age_seconds", to_seconds(Clock::now() - entry.placed_at)},
           {"route", entry.route},
           {"model", entry.model},
-          {"pool", pool.name()},
+          {"pool", pool.name},
           {"replica", name_of(entry.options.front(), names)},
           {"reason", to_string(entry.reason)},
           {"attempts", entry.attempts},
@@ -56,8 +56,9 @@ std::string requests_json(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   for (const auto& pool : snapshot->directory.pools()) {
     const Names names = names_in(*pool);
-    for (const auto& entry : pool->recent_requests(requests_listed))
-      by_time.emplace(entry.placed_at, request_json(entry, *pool, names));
+    const auto latest =
+        pool->accounts.with([](const observe::Insight& insight) { return insight.journal().latest(requests_listed); });
+    for (const auto& entry : latest) by_time.emplace(entry.placed_at, request_json(entry, *pool, names));
   }
   Json requests = Json::array();
   for (auto& [time, request] : by_time) {
@@ -71,13 +72,16 @@ std::optional<std::string> request_json(const runtime::Runtime& runtime, std::st
   Json json;
   Time newest;
   for (const auto& pool : snapshot->directory.pools()) {
-    const auto entry = id.empty() ? std::nullopt : pool->find_request(id);
+    const auto entry = pool->accounts.with([id](const observe::Insight& insight) {
+      const observe::Entry* found = id.empty() ? nullptr : insight.journal().find(id);
+      return found == nullptr ? std::nullopt : std::optional(*found);
+    });
     if (!entry || entry->placed_at < newest) continue;
     newest = entry->placed_at;
     const Names names = names_in(*pool);
     json = request_json(*entry, *pool, names);
     json["candidate_count"] = entry->candidates;
-    for (const insight::Option& option : entry->options) {
+    for (const observe::Option& option : entry->options) {
       json["candidates"].push_back({{"replica", name_of(option, names)},
                                     {"chosen", &option == entry->options.data()},
                                     {"matched_tokens", std::lround(option.matched_tokens)},

@@ -11,9 +11,18 @@
 namespace warmroute::admin {
 namespace {
 
+std::set<std::string_view> names_in(const pool::ModelList& models) {
+  std::set<std::string_view> names;
+  for (const wire::ModelEntry& model : models) {
+    names.insert(model.id);
+    names.insert(model.aliases.begin(), model.aliases.end());
+  }
+  return names;
+}
+
 constexpr std::array membership_names{"active", "draining", "removed"};
 
-Json capacity_json(const runtime::ReplicaStatus& replica) {
+Json capacity_json(const pool::ReplicaStatus& replica) {
   if (replica.capacity_source == core::CapacitySource::assumed) return nullptr;
   return {{"tokens", std::llround(replica.capacity_tokens)},
           {"source", replica.capacity_source == core::CapacitySource::reported ? "reported" : "learned"}};
@@ -27,7 +36,7 @@ Json engine_json(const engines::Build& build) {
       {"version", build.release == engines::Release() ? Json() : Json(fmt::format("{}.{}.{}", major, minor, patch))}};
 }
 
-Json response_cache_json(const std::optional<runtime::ResponseCacheStatus>& cache) {
+Json response_cache_json(const std::optional<pool::ResponseCacheStatus>& cache) {
   if (!cache) return nullptr;
   return {{"hits", cache->hits},
           {"shared", cache->shared},
@@ -56,7 +65,7 @@ Json dropped_lines_json(const telemetry::AccessLog* access_log, const telemetry:
           {"record", recorder == nullptr ? Json() : Json(recorder->dropped_lines())}};
 }
 
-Json replica_json(const runtime::ReplicaStatus& replica) {
+Json replica_json(const pool::ReplicaStatus& replica) {
   std::uint64_t requests = 0;
   std::uint64_t failures = 0;
   for (const auto& [key, count] : replica.attempts) {
@@ -72,7 +81,7 @@ Json replica_json(const runtime::ReplicaStatus& replica) {
                     : replica.ejected ? "ejected"
                                       : "down"},
           {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
-          {"models", replica.models},
+          {"models", names_in(*replica.models)},
           {"in_flight", replica.in_flight},
           {"in_flight_elsewhere", replica.in_flight_elsewhere},
           {"requests", requests},
@@ -102,7 +111,7 @@ std::string status_json(const runtime::Runtime& runtime) {
     }
   }
   for (const auto& pool : snapshot->directory.pools()) {
-    const auto status = pool->status();
+    const auto status = pool::status_of(*pool);
     Json replicas = Json::array();
     for (const auto& replica : status.replicas) {
       replicas.push_back(replica_json(replica));
@@ -121,7 +130,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"queued", status.queued},
                      {"wanted_replicas", status.units.wanted_replicas},
                      {"model_units", model_units_json(status.units)},
-                     {"response_cache", response_cache_json(pool->response_cache().status())},
+                     {"response_cache", response_cache_json(pool->response_cache.status())},
                      {"age_seconds", to_seconds(status.age)},
                      {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
                      {"top_prefixes", top_prefixes_json(status)},
@@ -139,7 +148,7 @@ std::string status_json(const runtime::Runtime& runtime) {
   return to_text(status);
 }
 
-std::string status_json(const std::string& pool, const runtime::ReplicaStatus& replica) {
+std::string status_json(const std::string& pool, const pool::ReplicaStatus& replica) {
   Json status = replica_json(replica);
   status["pool"] = pool;
   return to_text(status);

@@ -15,7 +15,7 @@ constexpr double seconds_per_hour = 3600;
 PoolUse pool_use(const config::Pool& pool, const core::TenantUse& use) {
   PoolUse result{
       .pool = pool.name, .use = use, .gpu_seconds_saved = use.replica_seconds_saved * pool.costs.gpus_per_replica};
-  if (use.replies_with_cached_count > 0) result.hit_rate = insight::ratio(use.cached_tokens, use.prompt_tokens);
+  if (use.replies_with_cached_count > 0) result.hit_rate = observe::ratio(use.cached_tokens, use.prompt_tokens);
   if (pool.costs.gpu_hour_price > 0) {
     result.money_saved = result.gpu_seconds_saved / seconds_per_hour * pool.costs.gpu_hour_price;
   }
@@ -77,7 +77,9 @@ std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const 
     TenantReport report{.tenant = &tenant, .capped_requests = runtime.tenant_caps().refusals(tenant.id())};
     // The pools of the settings come first in the directory.
     for (std::size_t index = 0; index < settings.pools.size(); ++index) {
-      report.pools.push_back(pool_use(settings.pools[index], snapshot.directory.pools()[index]->use_of(tenant.id())));
+      const auto use = snapshot.directory.pools()[index]->scheduler.read(
+          [&](const pool::Routing& routing, Time now) { return routing.router.units().use_of(tenant.id(), now); });
+      report.pools.push_back(pool_use(settings.pools[index], use));
     }
     reports.push_back(std::move(report));
   }

@@ -5,9 +5,9 @@ set_target_properties(warmroute PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 target_link_libraries(warmroute PRIVATE nlohmann_json::nlohmann_json)
 
 # Every other folder's library. Their targets do not exist yet, so the folders name them.
-file(GLOB lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/*/CMakeLists.txt)
+file(GLOB_RECURSE lists CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/src/CMakeLists.txt)
 list(FILTER lists EXCLUDE REGEX "^app/")
-list(TRANSFORM lists REPLACE "^(.*)/CMakeLists.txt$" "warmroute_\\1" OUTPUT_VARIABLE libraries)
+list(TRANSFORM lists REPLACE "^(.*/)?([^/]*)/CMakeLists.txt$" "warmroute_\\2" OUTPUT_VARIABLE libraries)
 target_link_libraries(warmroute PRIVATE ${libraries})
 
 # CLI11 is slow to optimise and runs once. It is linked last, since the first copy of a template serves everyone.

@@ -18,7 +18,7 @@ using Answer = Result<net::Origin::Reply, net::Fault>;
 constexpr auto token_variable = config::admin_token_variable;
 constexpr Duration call_timeout = 10s;
 
-net::Task<> fetch(HostPort address, net::Origin::Call call, std::promise<Answer> promise) {
+Task<> fetch(HostPort address, net::Origin::Fetch call, std::promise<Answer> promise) {
   net::Origin origin(Url{.address = std::move(address)});
   Answer answer = co_await origin.fetch(call);
   promise.set_value(std::move(answer));

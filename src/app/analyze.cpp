@@ -9,9 +9,9 @@
 #include "app/api_key.hpp"
 #include "app/commands.hpp"
 #include "app/workload_options.hpp"
+#include "lab/sim/trace_lines.hpp"
 #include "net/loop.hpp"
 #include "runtime/model_names.hpp"
-#include "sim/trace_lines.hpp"
 #include "watch/engine_probe.hpp"
 #include "watch/template_probe.hpp"
 
@@ -29,7 +29,7 @@ struct AnalyzeArguments {
 // In the order of TemplateOrder::Tools, behind `unknown`.
 const std::vector<std::string> tool_places{"first", "after-system", "last", "omitted"};
 
-net::Task<Result<prompt::Models>> ask_about_models(const runtime::Backend& backend) {
+Task<Result<prompt::Models>> ask_about_models(const pool::Backend& backend) {
   watch::Prober prober(backend);
   const auto listing = co_await prober.get("/v1/models");
   if (!watch::is_ok(listing)) co_return Error{"GET /v1/models failed: " + watch::describe(listing)};
@@ -46,7 +46,7 @@ net::Task<Result<prompt::Models>> ask_about_models(const runtime::Backend& backe
   co_return runtime::traits_of({&*models, 1});
 }
 
-net::Task<> deliver_models(runtime::Backend backend, std::promise<Result<prompt::Models>> promise) {
+Task<> deliver_models(pool::Backend backend, std::promise<Result<prompt::Models>> promise) {
   auto models = co_await ask_about_models(backend);
   promise.set_value(std::move(models));
 }

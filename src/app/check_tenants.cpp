@@ -12,17 +12,16 @@
 namespace warmroute::app {
 namespace {
 
-net::Task<> ask_about_isolation(const config::Settings* settings, config::Pool pool, runtime::Backend backend,
-                                std::promise<std::string> trouble) {
+Task<> ask_about_isolation(const config::Settings* settings, config::Pool pool, pool::Backend backend,
+                           std::promise<std::string> trouble) {
   watch::Prober prober(backend);
   const auto listing = co_await prober.get("/v1/models");
   if (watch::is_ok(listing)) {
-    auto models = wire::parse_model_list(listing->body);
-    runtime::ReplicaListing replica;
-    if (models) replica.models = std::move(*models);
+    auto parsed = wire::parse_model_list(listing->body);
+    const auto models = std::make_shared<const pool::ModelList>(parsed ? std::move(*parsed) : pool::ModelList());
     watch::EngineProbe engine;
-    co_await engine.identify(prober, replica.models);
-    replica.build = engine.identity().build;
+    co_await engine.identify(prober, *models);
+    const pool::ReplicaListing replica{.models = models, .build = engine.identity().build};
     trouble.set_value(runtime::isolation_trouble(*settings, pool, replica));
   } else {
     trouble.set_value(fmt::format("GET /v1/models failed ({}), so it is unknown whether it can isolate tenants",

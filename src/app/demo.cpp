@@ -10,10 +10,10 @@
 #include "app/gateway.hpp"
 #include "app/stop_signal.hpp"
 #include "base/json.hpp"
-#include "emulator/fleet.hpp"
+#include "lab/emulator/fleet.hpp"
+#include "lab/sim/generators.hpp"
+#include "lab/traffic/sender.hpp"
 #include "net/tcp.hpp"
-#include "sim/generators.hpp"
-#include "traffic/sender.hpp"
 
 namespace warmroute::app {
 namespace {

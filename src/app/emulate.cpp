@@ -5,7 +5,7 @@
 
 #include "app/commands.hpp"
 #include "app/stop_signal.hpp"
-#include "emulator/fleet.hpp"
+#include "lab/emulator/fleet.hpp"
 
 namespace warmroute::app {
 namespace {

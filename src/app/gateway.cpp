@@ -52,7 +52,7 @@ void await_sources(watch::Discovery& discovery) {
 
 void await_probes(runtime::Roster& roster) {
   await_first_look(first_look_time, [&](const auto& first_look) { roster.watch_newcomers(first_look); });
-  roster.let_go();
+  roster.remove_dropped();
 }
 
 runtime::Roster::StartWatches watches_on(net::Loop& loop, runtime::Runtime& runtime) {
@@ -100,7 +100,7 @@ struct Gateway::Parts {
   std::optional<watch::Link> link;
   net::Loop control{"control"};
   std::optional<watch::Discovery> discovery;
-  std::optional<proxy::Front> front;
+  std::optional<http::Port> front;
 };
 
 Result<Gateway> Gateway::start(config::Settings settings) {
@@ -133,6 +133,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   await_probes(roster);
   follow_shared_state(parts->link, runtime);
   parts->control.spawn(watch::keep_warm(runtime));
+  parts->control.spawn(runtime.watch_lag("control"));
   parts->control.spawn(watch::keep_up(runtime));
   parts->control.spawn(watch::refresh_lists(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
@@ -182,7 +183,7 @@ Result<> Gateway::apply(config::Settings settings) {
   return {};
 }
 
-void Gateway::save_beliefs() const { save_state(*parts_->runtime); }
+void Gateway::save_index() const { save_state(*parts_->runtime); }
 
 void Gateway::begin_stopping(bool replaced) {
   parts_->front->end_keep_alive();
@@ -198,7 +199,7 @@ Gateway::~Gateway() = default;
 const HostPort& Gateway::listen_address() const { return parts_->listen_address; }
 const HostPort& Gateway::admin_address() const { return parts_->admin_address; }
 std::shared_ptr<const config::Settings> Gateway::settings() const { return parts_->runtime->snapshot()->settings; }
-proxy::Front& Gateway::front() { return *parts_->front; }
+http::Port& Gateway::front() { return *parts_->front; }
 runtime::Runtime& Gateway::runtime() { return *parts_->runtime; }
 
 }  // namespace warmroute::app

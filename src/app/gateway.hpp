@@ -6,7 +6,7 @@
 #include "base/address.hpp"
 #include "base/result.hpp"
 #include "config/settings.hpp"
-#include "proxy/front.hpp"
+#include "fronts/http/port.hpp"
 
 namespace warmroute::app {
 
@@ -30,11 +30,11 @@ class Gateway {
   void reload(Result<config::Settings> loaded);
 
   // To `state_file`, if it is set.
-  void save_beliefs() const;
+  void save_index() const;
 
   // Clients are asked to leave. Unless another process has `replaced` this one, it also becomes unready.
   void begin_stopping(bool replaced);
-  proxy::Front& front();
+  http::Port& front();
   runtime::Runtime& runtime();
 
  private:

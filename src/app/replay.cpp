@@ -11,8 +11,8 @@
 #include "app/descriptor_limit.hpp"
 #include "app/stop_signal.hpp"
 #include "app/workload_options.hpp"
-#include "sim/report.hpp"
-#include "traffic/sender.hpp"
+#include "lab/sim/report.hpp"
+#include "lab/traffic/sender.hpp"
 
 namespace warmroute::app {
 namespace {

@@ -13,12 +13,12 @@ namespace warmroute::app {
 namespace {
 
 // Null without a port, which the settings of a build without gRPC cannot have.
-Result<std::unique_ptr<extproc::Picker>> start_picker([[maybe_unused]] runtime::Runtime& runtime,
-                                                      [[maybe_unused]] std::optional<net::Listener> port) {
+Result<std::unique_ptr<envoy::Picker>> start_picker([[maybe_unused]] runtime::Runtime& runtime,
+                                                    [[maybe_unused]] std::optional<net::Listener> port) {
 #ifdef WARMROUTE_GRPC
-  if (port) return extproc::Picker::start(runtime, std::move(*port), [&runtime] { return admin::is_ready(runtime); });
+  if (port) return envoy::Picker::start(runtime, std::move(*port), [&runtime] { return admin::is_ready(runtime); });
 #endif
-  return std::unique_ptr<extproc::Picker>();
+  return std::unique_ptr<envoy::Picker>();
 }
 
 int serve(const config::Sources& sources) {

@@ -9,9 +9,9 @@
 
 #include "app/commands.hpp"
 #include "app/workload_options.hpp"
-#include "sim/events.hpp"
-#include "sim/html_report.hpp"
-#include "sim/study.hpp"
+#include "lab/sim/events.hpp"
+#include "lab/sim/html_report.hpp"
+#include "lab/sim/study.hpp"
 
 namespace warmroute::app {
 namespace {
@@ -22,7 +22,7 @@ struct SimulateArguments {
   WorkloadArguments input;
   sim::Study study{.threads = std::max(1U, std::thread::hardware_concurrency())};
   std::vector<std::string> events;
-  double queue_timeout_seconds = to_seconds(study.scenario.limits.queue.timeout);
+  double queue_timeout_seconds = to_seconds(study.scenario.queue_timeout);
   double silence_timeout_seconds = to_seconds(study.scenario.silence_timeout);
   double sharing_delay_seconds = to_seconds(study.scenario.gateways.delay);
   bool no_sharing = false;
@@ -56,7 +56,7 @@ Result<sim::Study> study_of(const SimulateArguments& arguments) {
   if (!changes) return changes.error();
   sim::Scenario& scenario = study.scenario;
   scenario.changes = std::move(*changes);
-  scenario.limits.queue.timeout = from_seconds(arguments.queue_timeout_seconds);
+  scenario.queue_timeout = from_seconds(arguments.queue_timeout_seconds);
   scenario.silence_timeout = from_seconds(arguments.silence_timeout_seconds);
   scenario.gateways.delay = from_seconds(arguments.sharing_delay_seconds);
   scenario.gateways.sharing = !arguments.no_sharing;
@@ -107,8 +107,8 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
           number_option("--slow-replicas", "How many of them run at half speed", fleet.slow_replicas, 0, 1000),
           number_option("--cache-tokens", "Each replica's KV cache", engine.cache_tokens, 16, 100'000'000),
           number_option("--page-tokens", "The unit in which it is reused", engine.page_tokens, 1, 65'536),
-          switch_option("--evict-whole-blocks", "Free all of a trace's block or a message at once, as SGLang does",
-                        engine.evicts_whole_chunks),
+          switch_option("--evict-whole-runs", "Evict all the tokens back to a fork at once, as SGLang does",
+                        engine.evicts_whole_runs),
           number_option("--max-sequences", "Requests that an engine runs at once", engine.sequences_max, 1, 65'536),
           number_option("--max-step-tokens", "Tokens that it computes in a step", engine.step_tokens_max, 1, 1'000'000),
           number_option("--step-seconds", "A step's fixed time", engine.step_seconds, 0, 10),

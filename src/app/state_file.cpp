@@ -27,7 +27,7 @@ bool is_other_than_a_file(const std::string& path) {
   return fs::exists(path, ignored) && !fs::is_regular_file(path, ignored);
 }
 
-Result<std::vector<core::Beliefs>> read_state(const std::string& path) {
+Result<std::vector<core::SavedIndex>> read_state(const std::string& path) {
   const std::ifstream file(path, std::ios::binary);
   if (!file) return file_error();
   std::ostringstream bytes;
@@ -87,18 +87,20 @@ void restore_state(const runtime::Runtime& runtime) {
     return;
   }
   for (const auto& pool : snapshot->directory.pools()) {
-    for (const auto& beliefs : *saved) pool->import_beliefs(beliefs);
+    pool->scheduler.change([&](pool::Routing& routing, Time now) {
+      for (const auto& estimates : *saved) routing.router.import_index(estimates, now);
+    });
   }
-  telemetry::log(Level::info, "read the beliefs in {}", path);
+  telemetry::log(Level::info, "read the estimates in {}", path);
 }
 
 void save_state(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   const std::string& path = snapshot->settings->state_file;
   if (path.empty()) return;
-  std::vector<core::Beliefs> beliefs;
-  for (const auto& pool : snapshot->directory.pools()) beliefs.push_back(pool->export_beliefs());
-  if (const auto written = replace_file(path, encode_state(beliefs)); !written) {
+  std::vector<core::SavedIndex> estimates;
+  for (const auto& pool : snapshot->directory.pools()) estimates.push_back(pool::export_index(*pool));
+  if (const auto written = replace_file(path, encode_state(estimates)); !written) {
     telemetry::log(Level::warning, "state_file: cannot write {}: {}; name a file in a folder that can be written", path,
                    written.error().message);
   }

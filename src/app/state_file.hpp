@@ -4,7 +4,7 @@
 
 #include "runtime/runtime.hpp"
 
-// Beliefs on disk. Trouble is logged and never stops the gateway, which can always learn them again.
+// The index on disk. Trouble is logged and never stops the gateway, which can always learn them again.
 namespace warmroute::app {
 
 // Before any request or probe.

@@ -9,7 +9,7 @@
 namespace warmroute::app {
 namespace {
 
-using core::Beliefs;
+using core::SavedIndex;
 using Word = std::uint64_t;
 
 constexpr std::string_view format_name = "warmroute state ";
@@ -93,7 +93,7 @@ struct Reader {
 
 }  // namespace
 
-std::string encode_state(const std::vector<Beliefs>& pools) {
+std::string encode_state(const std::vector<SavedIndex>& pools) {
   Writer content;
   walk(content, pools);
   Writer file{std::string(first_line)};
@@ -101,13 +101,13 @@ std::string encode_state(const std::vector<Beliefs>& pools) {
   return file.bytes + content.bytes;
 }
 
-Result<std::vector<Beliefs>> decode_state(std::string_view bytes) {
+Result<std::vector<SavedIndex>> decode_state(std::string_view bytes) {
   if (!bytes.starts_with(format_name)) return Error{"it is not a state file"};
   if (!bytes.starts_with(first_line)) return Error{"it is of a version that this warmroute does not read"};
   Reader reader{bytes.substr(first_line.size())};
   const Word checksum = reader.take();
   if (checksum != hash_bytes(reader.rest)) return Error{"it is damaged, by its checksum"};
-  std::vector<Beliefs> pools;
+  std::vector<SavedIndex> pools;
   walk(reader, pools);
   if (!reader.sound || !reader.rest.empty()) return Error{"it is damaged"};
   return pools;

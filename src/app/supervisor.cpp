@@ -25,7 +25,7 @@ bool is_stop_pending() {
 
 }  // namespace
 
-Supervisor::Supervisor(Gateway& gateway, extproc::Picker* picker, const config::Sources& sources,
+Supervisor::Supervisor(Gateway& gateway, envoy::Picker* picker, const config::Sources& sources,
                        const StopSignal& signals, SettingsWatch watch, Takeover takeover)
     : gateway_(gateway),
       picker_(picker),
@@ -46,7 +46,7 @@ void Supervisor::run() {
   takeover_.close_client_ports();
   drain();
   cut_off();
-  if (!replaced_) gateway_.save_beliefs();
+  if (!replaced_) gateway_.save_index();
 }
 
 // To release the old process and then stop would leave nobody serving.
@@ -60,7 +60,7 @@ bool Supervisor::calls_off_takeover() {
 void Supervisor::serve() {
   for (Time next_save = Clock::now(); !notice_successor();) {
     if (Clock::now() >= next_save) {
-      gateway_.save_beliefs();
+      gateway_.save_index();
       next_save = Clock::now() + save_interval;
     }
     const int signal = next_signal(serving_tick);
@@ -115,7 +115,7 @@ int Supervisor::next_signal(Duration patience) {
 }
 
 bool Supervisor::notice_successor() {
-  if (!takeover_.has_successor([this] { gateway_.save_beliefs(); })) return false;
+  if (!takeover_.has_successor([this] { gateway_.save_index(); })) return false;
   telemetry::log_line(Level::info, "a new gateway has taken over the ports");
   step_aside();
   return true;

@@ -5,7 +5,7 @@
 #include "app/stop_signal.hpp"
 #include "app/takeover.hpp"
 #include "config/load.hpp"
-#include "extproc/picker.hpp"
+#include "fronts/envoy/picker.hpp"
 
 namespace warmroute::app {
 
@@ -13,7 +13,7 @@ namespace warmroute::app {
 class Supervisor {
  public:
   // `picker` may be null.
-  Supervisor(Gateway& gateway, extproc::Picker* picker, const config::Sources& sources, const StopSignal& signals,
+  Supervisor(Gateway& gateway, envoy::Picker* picker, const config::Sources& sources, const StopSignal& signals,
              SettingsWatch watch, Takeover takeover);
 
   // Returns when the gateway has stopped and drained.
@@ -33,7 +33,7 @@ class Supervisor {
   void step_aside();
 
   Gateway& gateway_;
-  extproc::Picker* picker_;
+  envoy::Picker* picker_;
   const config::Sources& sources_;
   const StopSignal& signals_;
   SettingsWatch watch_;

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "config/spelling.hpp"
-#include "sim/builtins.hpp"
-#include "sim/trace.hpp"
+#include "lab/sim/builtins.hpp"
+#include "lab/sim/trace.hpp"
 
 namespace warmroute::app {
 namespace {

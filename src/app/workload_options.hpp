@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "app/command.hpp"
-#include "sim/slo.hpp"
-#include "sim/traffic.hpp"
+#include "lab/sim/slo.hpp"
+#include "lab/sim/traffic.hpp"
 
 namespace warmroute::app {
 

@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace warmroute::config {
 namespace {
@@ -21,7 +24,19 @@ const Backend* find_in(const std::vector<Pool>& pools, const Key& key, Key Backe
   return nullptr;
 }
 
-bool lists(const Pool& pool, const Backend& backend) { return find_in(pool, backend.url, &Backend::url) != nullptr; }
+using NamesByUrl = std::unordered_map<std::string, std::string>;
+
+NamesByUrl names_in(std::span<const Pool> pools) {
+  NamesByUrl names;
+  for (const Pool& pool : pools) {
+    for (const Backend& backend : pool.backends) names.emplace(to_string(backend.url), backend.name);
+  }
+  return names;
+}
+
+NamesByUrl names_in(const Pool& pool) { return names_in(std::span(&pool, 1)); }
+
+bool lists(const NamesByUrl& names, const Backend& backend) { return names.contains(to_string(backend.url)); }
 
 const Pool& named(const std::vector<Pool>& pools, const std::string& name) {
   static const Pool none;
@@ -29,11 +44,12 @@ const Pool& named(const std::vector<Pool>& pools, const std::string& name) {
   return found == pools.end() ? none : *found;
 }
 
-void keep_changes_by_hand(const Pool& declared, const Pool& running, Pool& pool, const std::vector<Pool>& loaded) {
+void keep_changes_by_hand(const NamesByUrl& declared, const Pool& running, Pool& pool, const NamesByUrl& loaded) {
+  const NamesByUrl kept = names_in(running);
   auto backends = pool.backends;
-  std::erase_if(backends, [&](const Backend& each) { return lists(declared, each) && !lists(running, each); });
+  std::erase_if(backends, [&](const Backend& each) { return lists(declared, each) && !lists(kept, each); });
   for (Backend backend : running.backends) {
-    if (lists(declared, backend) || find_backend(loaded, backend.url) != nullptr) continue;
+    if (lists(declared, backend) || lists(loaded, backend)) continue;
     backend.name.clear();
     backend.name_is_generated = true;  // so it keeps its name, unless the file gives that to another
     backends.push_back(std::move(backend));
@@ -41,11 +57,30 @@ void keep_changes_by_hand(const Pool& declared, const Pool& running, Pool& pool,
   if (!backends.empty() || pool.discovers()) pool.backends = std::move(backends);
 }
 
-template <class Visit>
-void for_each_unnamed(std::vector<Pool>& pools, Visit visit) {
+// A generated name stays with its URL, unless the file gives it to another. A new one is none that was in use.
+void renew_generated_names(std::vector<Pool>& pools, const std::vector<Pool>& running) {
+  std::unordered_set<std::string> taken;
+  for (const Pool& pool : pools) {
+    for (const Backend& backend : pool.backends) {
+      if (!backend.name_is_generated) taken.insert(backend.name);
+    }
+  }
   for (Pool& pool : pools) {
+    const NamesByUrl earlier = names_in(named(running, pool.name));
     for (Backend& backend : pool.backends) {
-      if (backend.name_is_generated) visit(pool, backend);
+      if (!backend.name_is_generated) continue;
+      const auto before = earlier.find(to_string(backend.url));
+      backend.name = before != earlier.end() && taken.insert(before->second).second ? before->second : "";
+    }
+  }
+  for (const auto& [url, name] : names_in(running)) taken.insert(name);
+  for (Pool& pool : pools) {
+    std::size_t number = 0;
+    for (Backend& backend : pool.backends) {
+      while (backend.name.empty()) {
+        const auto name = fmt::format("{}-{}", pool.name, ++number);
+        if (taken.insert(name).second) backend.name = name;
+      }
     }
   }
 }
@@ -54,16 +89,10 @@ void for_each_unnamed(std::vector<Pool>& pools, Visit visit) {
 
 std::vector<Pool> carry_over(const std::vector<Pool>& declared, const std::vector<Pool>& running,
                              std::vector<Pool> loaded) {
-  for (Pool& pool : loaded) keep_changes_by_hand(named(declared, pool.name), named(running, pool.name), pool, loaded);
-
-  for_each_unnamed(loaded, [](const Pool&, Backend& backend) { backend.name.clear(); });
-  for_each_unnamed(loaded, [&](const Pool& pool, Backend& backend) {
-    const auto* before = find_in(named(running, pool.name), backend.url, &Backend::url);
-    if (before != nullptr && find_backend(loaded, before->name) == nullptr) backend.name = before->name;
-  });
-  for_each_unnamed(loaded, [&](const Pool& pool, Backend& backend) {
-    if (backend.name.empty()) backend.name = unused_name(pool.name, loaded, running);
-  });
+  const NamesByUrl in_file = names_in(loaded);
+  for (Pool& pool : loaded)
+    keep_changes_by_hand(names_in(named(declared, pool.name)), named(running, pool.name), pool, in_file);
+  renew_generated_names(loaded, running);
   return loaded;
 }
 

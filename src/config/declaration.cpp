@@ -309,7 +309,7 @@ Type<Settings> settings() {
               .with_flag(),
           O("drain_timeout", &Settings::drain_timeout, duration(0s, 24h), "How long open requests then have to end")
               .with_flag(),
-          O("state_file", &Settings::state_file, path(), "Where beliefs about the caches are kept across restarts")
+          O("state_file", &Settings::state_file, path(), "Where estimates of the caches are kept across restarts")
               .with_flag(),
           O("takeover_socket", &Settings::takeover_socket, path(),
             "A Unix socket through which a new process takes over the ports")

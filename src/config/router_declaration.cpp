@@ -93,18 +93,19 @@ void check_task(const Task& task, const Node& node, const std::vector<Price>& pr
 
 }  // namespace
 
-Type<Router> router() {
-  using O = Option<Router>;
-  return block<Router>(
-      "a router", {
-                      O("name", &Router::name, name(), "Requests call it as the model router:NAME").required(),
-                      O("tasks", &Router::tasks, list(task()), "The kinds of request that it tells apart").required(),
-                      O("fallback_models", &Router::fallback_models, list(routed_model()),
-                        "Tried in order when no task matches, or its models are full or fail")
-                          .required(),
-                      O("embeddings_model", &Router::embeddings_model, routed_model(),
-                        "Match by meaning with this model, which a pool serves; by words unless given"),
-                  });
+Type<RouterSettings> router() {
+  using O = Option<RouterSettings>;
+  return block<RouterSettings>(
+      "a router",
+      {
+          O("name", &RouterSettings::name, name(), "Requests call it as the model router:NAME").required(),
+          O("tasks", &RouterSettings::tasks, list(task()), "The kinds of request that it tells apart").required(),
+          O("fallback_models", &RouterSettings::fallback_models, list(routed_model()),
+            "Tried in order when no task matches, or its models are full or fail")
+              .required(),
+          O("embeddings_model", &RouterSettings::embeddings_model, routed_model(),
+            "Match by meaning with this model, which a pool serves; by words unless given"),
+      });
 }
 
 Type<Price> price() {
@@ -123,18 +124,20 @@ Type<Price> price() {
 
 void report_router_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {
   check_distinct(settings.prices, &Price::model, root, "prices", mistakes, [](const Price&, const Node&) {});
-  check_distinct(settings.routers, &Router::name, root, "routers", mistakes, [&](const Router& each, const Node& node) {
-    check_length(node, "tasks", router_texts_max, mistakes);
-    check_length(node, "fallback_models", listed_models_max, mistakes);
-    std::size_t texts = 0;
-    check_distinct(each.tasks, &Task::name, node, "tasks", mistakes, [&](const Task& own, const Node& task_node) {
-      check_task(own, task_node, settings.prices, mistakes);
-      texts += 1 + own.examples.size();
-    });
-    if (texts > router_texts_max) {
-      mistakes.add(node.place, fmt::format("a router may have {} descriptions and examples", router_texts_max));
-    }
-  });
+  check_distinct(
+      settings.routers, &RouterSettings::name, root, "routers", mistakes,
+      [&](const RouterSettings& each, const Node& node) {
+        check_length(node, "tasks", router_texts_max, mistakes);
+        check_length(node, "fallback_models", listed_models_max, mistakes);
+        std::size_t texts = 0;
+        check_distinct(each.tasks, &Task::name, node, "tasks", mistakes, [&](const Task& own, const Node& task_node) {
+          check_task(own, task_node, settings.prices, mistakes);
+          texts += 1 + own.examples.size();
+        });
+        if (texts > router_texts_max) {
+          mistakes.add(node.place, fmt::format("a router may have {} descriptions and examples", router_texts_max));
+        }
+      });
 }
 
 }  // namespace warmroute::config

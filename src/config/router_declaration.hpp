@@ -5,7 +5,7 @@
 
 namespace warmroute::config {
 
-Type<Router> router();
+Type<RouterSettings> router();
 Type<Price> price();
 
 void report_router_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes);

@@ -26,13 +26,13 @@ struct Task {
   bool operator==(const Task&) const = default;
 };
 
-struct Router {
+struct RouterSettings {
   std::string name;
   std::vector<Task> tasks;
   std::vector<std::string> fallback_models;
   std::string embeddings_model;  // empty to match by words alone
 
-  bool operator==(const Router&) const = default;
+  bool operator==(const RouterSettings&) const = default;
 };
 
 // For a million tokens.

@@ -138,7 +138,7 @@ struct Settings {
   SharedState shared_state;
   EndpointPicker endpoint_picker;
   std::vector<Cascade> cascades;
-  std::vector<Router> routers;
+  std::vector<RouterSettings> routers;
   std::vector<Price> prices;
   std::vector<Pool> pools;
 

@@ -46,7 +46,7 @@ void Router::first_token(Ticket ticket, Time now) {
   replica.health.progressed(now);
   replica.health.record.wrote(found->second.charge.sent_at);
   hints_.note(found->second.prompt.hint, replica.id);
-  units_.first_token(found->second.tab, now);
+  units_.first_token(found->second.unit_charge, now);
   sharing_.first_token(ticket, now);
   admit_waiting(now);
 }
@@ -72,7 +72,7 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   std::span<const Reach> reach = match.reach;
   if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
   for (Candidate& candidate : candidates_) candidate.reach = reach[candidate.id];
-  if (any_in_doubt_) Outliers::pass_over_doubtful(candidates_, prompt, ticket, !placement.tried.empty(), now);
+  if (any_suspect_) Outliers::pass_over_suspects(candidates_, prompt, ticket, !placement.tried.empty(), now);
   Outliers::prefer_witnesses(candidates_, placement.history, prompt);
   const Situation situation{.prompt = prompt,
                             .stretches = match.stretches,
@@ -125,7 +125,7 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
                           .may_skip_cache = prompt.may_skip_cache || must_load};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
   placement.charge = replica.load.add(prompt.size_bytes, decision.chosen.reach.held_bytes, prompt.stream, now);
-  placement.tab = units_.placed(prompt, decision.chosen, now);
+  placement.unit_charge = units_.placed(prompt, decision.chosen, now);
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 }
 
@@ -151,7 +151,7 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& reporte
   index_.release(placement.pin, kept, replica.learner.output_bytes(usage), now);
   sharing_.ended(placement.ticket, outcome, kept, usage, now);
   replica.load.remove(placement.charge, now);
-  units_.ended(placement.tab, replica, index_.cache(replica.id).slots(), outcome, usage, now);
+  units_.ended(placement.unit_charge, replica, index_.cache(replica.id).slots(), outcome, usage, now);
 }
 
 void Router::learn(const Placement& placement, const Usage& usage, Time now) {
@@ -176,7 +176,7 @@ void Router::note_outcome(Placement& placement, Outcome outcome, bool silent, Ti
   outliers_.note_failure(placement.history, place, outcome, placement.prompt, now);
   if (outcome != Outcome::unreachable) return;
   replica.health.could_not_connect();
-  replica.learner.doubt(index_.cache(replica.id));
+  replica.learner.mark_stale(index_.cache(replica.id));
 }
 
 }  // namespace warmroute::core

@@ -10,7 +10,6 @@
 #include "base/usage.hpp"
 #include "core/admission/retry_budget.hpp"
 #include "core/admission/wait_queue.hpp"
-#include "core/beliefs.hpp"
 #include "core/events/kv_feeds.hpp"
 #include "core/failover/outliers.hpp"
 #include "core/fleet/fleet.hpp"
@@ -19,6 +18,7 @@
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
 #include "core/policy/policy.hpp"
+#include "core/saved_index.hpp"
 #include "core/sharing/sharing.hpp"
 #include "core/units/tenant_turns.hpp"
 
@@ -40,7 +40,7 @@ struct RouterLimits {
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
 //
 // router.cpp has a request's way. The queue, retries and what is observed of replicas have a router_*.cpp each.
-class Router final : private Usher {
+class Router final : private Dispatcher {
  public:
   explicit Router(std::unique_ptr<Policy> policy, const RouterLimits& limits = {});
 
@@ -71,7 +71,7 @@ class Router final : private Usher {
 
   Sharing& sharing() { return sharing_; }
   [[nodiscard]] const Sharing& sharing() const { return sharing_; }
-  void hear(const News& news, Time now);
+  void hear(const PeerUpdate& update, Time now);
 
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
@@ -85,8 +85,6 @@ class Router final : private Usher {
   // For a ticket that still waits, `busy` says that it has waited too long.
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
   void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
-  // Lets time pass for the queue.
-  void tick(Time now);
   // Places waiting tickets where there is room. The caller needs it after changing limits or membership, and
   // often in a pool with tenants, where time alone makes room.
   void admit_waiting(Time now);
@@ -94,14 +92,14 @@ class Router final : private Usher {
   // What has become of waiting tickets since the last call.
   std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
 
-  // Adds one of Beliefs::parts.
-  void export_beliefs(std::size_t part, Beliefs& beliefs) const;
+  // Adds one of SavedIndex::parts.
+  void export_index(std::size_t part, SavedIndex& estimates) const;
   // Before any request or report. Replicas are matched by their identity.
-  void import_beliefs(const Beliefs& beliefs, Time now);
+  void import_index(const SavedIndex& estimates, Time now);
 
-  // Who holds how much of a prompt. It changes no belief, and index().footprint() then refers to this prompt.
+  // Who holds how much of a prompt. It changes no estimate, and index().footprint() then refers to this prompt.
   const Match& look_up(std::span<const Block> blocks) { return index_.match(blocks); }
-  // It changes no belief either.
+  // It changes no estimate either.
   Forecast forecast(const Fingerprint& prompt, Time now);
 
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
@@ -116,7 +114,7 @@ class Router final : private Usher {
     PrefixIndex::Pin pin;
     Load::Charge charge;
     Prediction prediction;
-    ModelUnits::Tab tab;
+    ModelUnits::UnitCharge unit_charge;
     bool hint_was_new = false;
     std::uint32_t retries = 0;
     std::vector<ReplicaId> tried;
@@ -164,7 +162,7 @@ class Router final : private Usher {
   std::unordered_map<Ticket, Placement> requeued_;  // what waiting tickets have been through
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
-  bool any_in_doubt_ = false;          // among them
+  bool any_suspect_ = false;           // among them
   Ticket last_ticket_ = 0;
   Pace arrivals_;
   Time last_arrival_;

@@ -23,24 +23,24 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
   const bool any_proven = any_usable && std::ranges::any_of(serving, proven);
 
   candidates_.clear();
-  any_in_doubt_ = false;
+  any_suspect_ = false;
   bool any_full = false;
   bool any_sound_full = false;
   for (const ReplicaId id : serving) {
     const Replica& replica = fleet_[id];
     if ((any_usable && !replica.health.usable(now)) || !is_eligible(id)) continue;
     if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
-    const bool in_doubt = replica.health.record.in_doubt(now);
+    const bool is_suspect = replica.health.record.is_suspect(now);
     if (is_full(id, /*for_retry=*/!tried.empty())) {
       any_full = true;
-      any_sound_full = any_sound_full || !in_doubt;
+      any_sound_full = any_sound_full || !is_suspect;
       continue;
     }
-    any_in_doubt_ = any_in_doubt_ || in_doubt;
+    any_suspect_ = any_suspect_ || is_suspect;
     candidates_.push_back({.id = id, .replica = &replica, .cache = &index_.cache(id)});
   }
   // One that keeps failing always has room, and would swallow the queue.
-  if (any_in_doubt_ && any_sound_full) {
+  if (any_suspect_ && any_sound_full) {
     std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
   }
   if (candidates_.empty()) return any_full ? Availability::full : Availability::nobody;

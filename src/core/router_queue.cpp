@@ -4,22 +4,12 @@
 
 namespace warmroute::core {
 
-void Router::tick(Time now) {
-  admit_waiting(now);
-  while (waiting() > 0 && queue_.entries().begin()->second.deadline <= now) {
-    const Ticket ticket = queue_.entries().begin()->first;
-    const bool kept_a_place = requeued_.contains(ticket);
-    refuse_waiting(ticket, Refusal::queue_timeout, now);
-    if (kept_a_place) admit_waiting(now);
-  }
-}
-
 void Router::admit_waiting(Time now) {
   if (waiting() > 0) order_->admit_waiting(*this, now);
 }
 
 bool Router::enqueue(Ticket ticket, const Fingerprint& prompt, Time now) {
-  if (!queue_.push(ticket, prompt, limits_.queue, now)) return false;
+  if (!queue_.push(ticket, prompt, limits_.queue)) return false;
   units_.queued(ticket, prompt, look_up(prompt.blocks).reach, fleet_, now);
   return true;
 }

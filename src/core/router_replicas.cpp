@@ -39,7 +39,7 @@ void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
 
 void Router::observe_sleep(ReplicaId replica, bool asleep, Time now) {
   fleet_[replica].health.set_asleep(asleep);
-  if (asleep) fleet_[replica].learner.doubt(index_.cache(replica));  // sleep empties the cache, and a pause may
+  if (asleep) fleet_[replica].learner.mark_stale(index_.cache(replica));  // sleep empties the cache, and a pause may
   admit_waiting(now);
 }
 
@@ -49,12 +49,12 @@ void Router::observe_models(ReplicaId replica, std::vector<std::string> models, 
 
 void Router::heed_kv_feed(ReplicaId replica) {
   const auto upset = kv_feeds_.find(replica)->take_upset();
-  if (upset == KvFeed::Upset::doubt) fleet_[replica].learner.doubt(index_.cache(replica));
+  if (upset == KvFeed::Upset::stale) fleet_[replica].learner.mark_stale(index_.cache(replica));
   if (upset == KvFeed::Upset::forget) fleet_[replica].learner.forget(index_.cache(replica));
 }
 
-void Router::hear(const News& news, Time now) {
-  sharing_.hear(news, observer_, now);
+void Router::hear(const PeerUpdate& update, Time now) {
+  sharing_.hear(update, observer_, now);
   admit_waiting(now);
 }
 

@@ -35,7 +35,7 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   if (!may_move(placement, outcome, now)) return false;
   // A bad request should not hold a place, so a replica that works is believed until it refuses one after another.
   const Health& health = fleet_[placement.pin.replica].health;
-  const Attempt attempt = outliers_.describe(placement.pin.replica, outcome, placement.prompt, now);
+  const PastAttempt attempt = outliers_.describe(placement.pin.replica, outcome, placement.prompt, now);
   const bool believed = attempt.replica_was_working && health.record.fruitless() == 0 && !attempt.may_be_too_long;
   if (outcome == Outcome::rejected && believed) return false;
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
@@ -47,10 +47,10 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
 }
 
 bool Router::may_move(const Placement& placement, Outcome outcome, Time now) const {
-  std::vector<Attempt> attempts = placement.history.attempts;
+  std::vector<PastAttempt> attempts = placement.history.attempts;
   attempts.push_back(outliers_.describe(placement.pin.replica, outcome, placement.prompt, now));
   return deserves_another_attempt(attempts) &&
-         std::ranges::count(attempts, Outcome::unreachable, &Attempt::outcome) < unreachable_replicas_max;
+         std::ranges::count(attempts, Outcome::unreachable, &PastAttempt::outcome) < unreachable_replicas_max;
 }
 
 bool Router::spend_retry(Placement& placement, Outcome outcome, Time now) {

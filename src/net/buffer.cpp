@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
+#include <new>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -14,12 +17,24 @@ constexpr std::size_t capacity_min = std::size_t{16} << 10U;
 constexpr std::size_t size_classes = 9;  // powers of two up to 4 MiB; larger storage is not kept
 constexpr std::size_t pooled_bytes_max = std::size_t{16} << 20U;
 
+// Large storage grows by remapping its pages, which takes no time. A copy would hold up the loop.
+void reallocate(Buffer::Storage& storage, std::size_t capacity) {
+  void* bytes = std::realloc(storage.get(), capacity + Buffer::padding_bytes);  // NOLINT(cppcoreguidelines-no-malloc)
+  if (bytes == nullptr) throw std::bad_alloc();
+  std::ignore = storage.release();
+  storage.reset(static_cast<char*>(bytes));
+}
+
 class Pool {
  public:
   Buffer::Storage take(std::size_t capacity) {
     auto* shelf = shelf_for(capacity);
-    if (shelf == nullptr || shelf->empty()) return Buffer::Storage(new char[capacity + Buffer::padding_bytes]);
-    auto storage = std::move(shelf->back());
+    Buffer::Storage storage;
+    if (shelf == nullptr || shelf->empty()) {
+      reallocate(storage, capacity);
+      return storage;
+    }
+    storage = std::move(shelf->back());
     shelf->pop_back();
     pooled_bytes_ -= capacity;
     return storage;
@@ -46,13 +61,19 @@ thread_local Pool pool;
 
 }  // namespace
 
+void Buffer::Free::operator()(char* bytes) const { std::free(bytes); }  // NOLINT(cppcoreguidelines-no-malloc)
+
 std::string_view Buffer::view() const {
   static constexpr std::array<char, padding_bytes> padding_alone{};
   return {storage_ ? storage_.get() + begin_ : padding_alone.data(), size()};
 }
 
 std::span<char> Buffer::prepare(std::size_t bytes) {
-  if (capacity_ - end_ < bytes) {
+  if (capacity_ - end_ < bytes && begin_ == 0 && capacity_ >= (capacity_min << (size_classes - 1))) {
+    const std::size_t capacity = std::bit_ceil(end_ + bytes);
+    reallocate(storage_, capacity);
+    capacity_ = capacity;
+  } else if (capacity_ - end_ < bytes) {
     Buffer larger;
     larger.capacity_ = std::bit_ceil(std::max(capacity_min, size() + bytes));
     larger.storage_ = pool.take(larger.capacity_);

@@ -45,7 +45,10 @@ class Buffer {
     if (storage_) give_back();
   }
 
-  using Storage = std::unique_ptr<char[]>;  // NOLINT(modernize-avoid-c-arrays): left uninitialised on purpose
+  struct Free {
+    void operator()(char* bytes) const;
+  };
+  using Storage = std::unique_ptr<char, Free>;
 
  private:
   void give_back();

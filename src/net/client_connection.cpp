@@ -10,14 +10,16 @@ constexpr Duration unchecked_idle_max = 5ms;
 
 }  // namespace
 
-Task<Status> ClientConnection::exchange(std::string_view head, std::string_view body, Time deadline) {
-  const auto expect = head.starts_with("HEAD ") ? Parser::Expect::reply_without_body : Parser::Expect::reply;
+Task<Status> ClientConnection::exchange(std::span<const std::string_view> body, Time deadline) {
+  const auto expect = head_.starts_with("HEAD ") ? Parser::Expect::reply_without_body : Parser::Expect::reply;
   // Until the server says something, a connection that has lain idle may turn out to have been given up.
   bool in_doubt = std::exchange(answered_, false);
   sent_whole_ = false;
-  for (Pieces unsent{head, body};; in_doubt = false) {
+  unsent_.assign(1, head_);
+  unsent_.insert(unsent_.end(), body.begin(), body.end());
+  for (;; in_doubt = false) {
     if (!sent_whole_ && !reader_.has_unread_input()) {
-      const auto sent = co_await send(unsent, deadline);
+      const auto sent = co_await send(deadline);
       // A server may refuse a request and close before it has read the body. Its answer is still there to read.
       if (!sent && sent.error() != Fault::closed) co_return sent;
     }
@@ -30,10 +32,10 @@ Task<Status> ClientConnection::exchange(std::string_view head, std::string_view 
   }
 }
 
-// Stops early if the server speaks first, and leaves the rest in `pieces`.
-Task<Status> ClientConnection::send(Pieces& pieces, Time deadline) {
+// Stops early if the server speaks first.
+Task<Status> ClientConnection::send(Time deadline) {
   for (;;) {
-    const auto all = stream_.write_now(pieces);
+    const auto all = stream_.write_now(unsent_);
     if (!all) co_return all.error();
     sent_whole_ = *all;
     if (sent_whole_) co_return Status{};
@@ -99,7 +101,7 @@ void Origin::close_expired(Time now) {
   while (!idle_.empty() && now - idle_.front()->idle_since_ >= limits_.idle_timeout) idle_.pop_front();
 }
 
-Task<Result<Origin::Connection, Fault>> Origin::open(const Call& call) {
+Task<Result<Origin::Connection, Fault>> Origin::open(const Fetch& call) {
   std::string head;
   begin_head(head, call.method, call.target);
   head.append(call.fields);
@@ -112,14 +114,15 @@ Task<Result<Origin::Connection, Fault>> Origin::open(const Call& call) {
       if (!fresh) co_return fresh;
       connection = std::move(*fresh);
     }
-    const auto answered = co_await connection->exchange(head, call.body, call.deadline);
+    connection->next_head() = head;
+    const auto answered = co_await connection->exchange(std::span(&call.body, 1), call.deadline);
     if (answered) co_return connection;
     if (!connection->proved_stale()) co_return answered.error();
     ++lost_connections_;
   }
 }
 
-Task<Result<Origin::Reply, Fault>> Origin::fetch(const Call& call, std::size_t body_bytes_max) {
+Task<Result<Origin::Reply, Fault>> Origin::fetch(const Fetch& call, std::size_t body_bytes_max) {
   auto connection = co_await open(call);
   if (!connection) co_return connection.error();
   MessageReader& reader = (*connection)->reply();

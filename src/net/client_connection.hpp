@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "net/message_reader.hpp"
 #include "net/tcp.hpp"
@@ -21,8 +22,10 @@ class ClientConnection {
     if (witness_) witness_->retire();
   }
 
-  // Sends a request, whose `head` includes the empty line, and reads the head of the final reply.
-  Task<Status> exchange(std::string_view head, std::string_view body, Time deadline);
+  // Where the next request's head is to be written, with its empty line.
+  std::string& next_head() { return head_; }
+  // Sends it, and reads the head of the final reply.
+  Task<Status> exchange(std::span<const std::string_view> body, Time deadline);
 
   // The reply's head and body.
   MessageReader& reply() { return reader_; }
@@ -37,11 +40,13 @@ class ClientConnection {
  private:
   friend class Origin;
 
-  Task<Status> send(Pieces& pieces, Time deadline);
+  Task<Status> send(Time deadline);
   [[nodiscard]] bool reusable();
 
   Stream stream_;
   MessageReader reader_{stream_};
+  std::string head_;
+  std::vector<std::string_view> unsent_;
   bool answered_ = false;  // the last exchange got its final status
   bool stale_ = false;
   bool sent_whole_ = false;
@@ -78,7 +83,7 @@ class Origin {
   // Kept-alive connections that the server turned out to have closed.
   [[nodiscard]] std::uint64_t lost_connections() const { return lost_connections_; }
 
-  struct Call {
+  struct Fetch {
     std::string_view method = "GET";
     std::string_view target;
     std::string_view fields;  // lines from append_field
@@ -91,9 +96,9 @@ class Origin {
   };
 
   // Makes a call and returns its connection with the reply's head read.
-  Task<Result<Connection, Fault>> open(const Call& call);
+  Task<Result<Connection, Fault>> open(const Fetch& call);
   // Makes a call and reads the whole reply.
-  Task<Result<Reply, Fault>> fetch(const Call& call, std::size_t body_bytes_max = std::size_t{8} << 20U);
+  Task<Result<Reply, Fault>> fetch(const Fetch& call, std::size_t body_bytes_max = std::size_t{8} << 20U);
 
  private:
   std::string base_path_;

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <string>
 #include <thread>
 
+#include "base/task.hpp"
 #include "base/time.hpp"
-#include "net/task.hpp"
 
 namespace boost::asio {
 class io_context;
@@ -28,11 +29,20 @@ class Loop {
   void post(std::function<void()> work);
   void stop();  // returns once the thread has ended
 
+  // On the loop: has a helper thread do `work`, and then resumes `task` here. See net/aside.hpp.
+  void run_aside(std::function<void()> work, std::coroutine_handle<> task);
+
   static Loop& current();
   boost::asio::io_context& context() { return *context_; }
 
  private:
+  using Spawned = std::list<Task<>>;
+
+  Task<> run_spawned(Task<> task, Spawned::iterator place);
+
   std::unique_ptr<boost::asio::io_context> context_;
+  Spawned spawned_;
+  std::unique_ptr<Loop> helper_;  // started on demand
   std::thread thread_;
 };
 

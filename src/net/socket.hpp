@@ -4,10 +4,10 @@
 #include <functional>
 #include <memory>
 
+#include "base/task.hpp"
 #include "base/time.hpp"
 #include "net/descriptor.hpp"
 #include "net/fault.hpp"
-#include "net/task.hpp"
 
 namespace warmroute::net {
 
@@ -24,7 +24,10 @@ class Socket {
 
   [[nodiscard]] int descriptor() const;
 
+  // It may end though nothing is ready.
   Task<Status> wait(Ready ready, Time deadline);
+  // A read that has left neither data nor an end behind spares the next wait a system call.
+  void note_read(bool has_emptied);
 
   // Ends the wait in progress, and all later ones, with Fault::interrupted.
   void interrupt();

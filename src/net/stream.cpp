@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstring>
 
 #include "net/buffer.hpp"
 #include "net/loop.hpp"
@@ -13,13 +14,14 @@
 namespace warmroute::net {
 namespace {
 
+constexpr std::size_t pieces_per_write_max = 32;
 constexpr Duration linger_time = 2s;
 constexpr std::size_t discard_bytes = std::size_t{64} << 10U;
 
 bool must_wait() { return errno == EAGAIN || errno == EINTR; }
 
 // Tells whether that was all.
-bool remove_sent(Pieces& pieces, std::size_t sent) {
+bool remove_sent(std::span<std::string_view> pieces, std::size_t sent) {
   for (auto& piece : pieces) {
     const auto taken = std::min(sent, piece.size());
     piece.remove_prefix(taken);
@@ -40,6 +42,7 @@ Task<Status> take_turn(const Socket& socket) {
 Stream::Stream(Socket socket) : socket_(std::move(socket)) {
   const int on = 1;
   ::setsockopt(socket_.descriptor(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  ::setsockopt(socket_.descriptor(), IPPROTO_TCP, TCP_INQ, &on, sizeof on);
 }
 
 void Stream::accept_tls(const TlsContext& context) {
@@ -73,7 +76,15 @@ Result<std::size_t, Fault> Stream::read_tls(std::span<char> room) {
 
 Result<std::size_t, Fault> Stream::read_now(std::span<char> room) {
   if (tls_) return read_tls(room);
-  const auto count = ::recv(socket_.descriptor(), room.data(), room.size(), 0);
+  // TCP_INQ tells what is left, and counts the peer's close as a byte.
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  iovec vector{room.data(), room.size()};
+  msghdr message{.msg_iov = &vector, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+  const auto count = ::recvmsg(socket_.descriptor(), &message, 0);
+  int left = -1;
+  if (const cmsghdr* note = count > 0 ? CMSG_FIRSTHDR(&message) : nullptr)
+    std::memcpy(&left, CMSG_DATA(note), sizeof left);
+  socket_.note_read(left == 0 || (count < 0 && errno == EAGAIN));
   may_have_input_ = std::cmp_equal(count, room.size());
   if (count > 0) return static_cast<std::size_t>(count);
   if (count < 0 && must_wait()) return std::size_t{0};
@@ -81,12 +92,13 @@ Result<std::size_t, Fault> Stream::read_now(std::span<char> room) {
   return Fault::closed;
 }
 
-Result<bool, Fault> Stream::write_now(Pieces& pieces) {
+Result<bool, Fault> Stream::write_now(std::span<std::string_view> pieces) {
   if (tls_) return write_tls(pieces);
-  std::array<iovec, std::tuple_size_v<Pieces>> vectors{};
+  std::array<iovec, pieces_per_write_max> vectors;
   msghdr message{.msg_iov = vectors.data()};
   for (const auto piece : pieces) {
-    if (!piece.empty()) vectors.at(message.msg_iovlen++) = {const_cast<char*>(piece.data()), piece.size()};
+    if (piece.empty() || message.msg_iovlen == vectors.size()) continue;
+    vectors.at(message.msg_iovlen++) = {const_cast<char*>(piece.data()), piece.size()};
   }
   if (message.msg_iovlen == 0) return true;
 
@@ -98,7 +110,7 @@ Result<bool, Fault> Stream::write_now(Pieces& pieces) {
 
 // Pieces are gathered into one record. After a wait the same bytes are gathered again, as OpenSSL requires.
 // Inlined, its buffer would enlarge the frame of plain writes too.
-[[gnu::noinline]] Result<bool, Fault> Stream::write_tls(Pieces& pieces) {
+[[gnu::noinline]] Result<bool, Fault> Stream::write_tls(std::span<std::string_view> pieces) {
   std::array<char, TlsSession::record_bytes_max> record;
   for (std::size_t sent = 0; !remove_sent(pieces, sent);) {
     std::size_t size = 0;

@@ -42,7 +42,7 @@ class Stream {
   [[nodiscard]] bool ended_cleanly() const { return ended_cleanly_; }
 
   // Never waits. Takes what was sent off the front of `pieces`, and tells whether that was all.
-  Result<bool, Fault> write_now(Pieces& pieces);
+  Result<bool, Fault> write_now(std::span<std::string_view> pieces);
   // After a write that did not send all.
   Task<Status> wait_to_write_or_read(Time deadline);
   // Fails once the peer has taken nothing for `patience`.
@@ -58,7 +58,7 @@ class Stream {
  private:
   Task<Status> wait_for_tls_input(Time deadline);
   Result<std::size_t, Fault> read_tls(std::span<char> room);
-  Result<bool, Fault> write_tls(Pieces& pieces);
+  Result<bool, Fault> write_tls(std::span<std::string_view> pieces);
   [[nodiscard]] Socket::Ready write_needs() const { return tls_ ? tls_->write_needs() : Socket::Ready::to_write; }
 
   Socket socket_;

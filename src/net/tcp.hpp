@@ -8,7 +8,7 @@
 
 namespace warmroute::net {
 
-// Closes a listener that is being served. Call it on the loop that serves it.
+// Closes a listener that is being served. Fetch it on the loop that serves it.
 struct Shutter {
   Socket* socket = nullptr;
 

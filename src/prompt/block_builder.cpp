@@ -18,6 +18,7 @@ constexpr std::uint64_t blocks_per_doubling = 2048;
 constexpr std::size_t short_blocks_max = 8192;
 
 std::uint64_t block_bytes_at(std::uint64_t offset_bytes) {
+  if (offset_bytes < BlockBuilder::block_bytes_min * blocks_per_doubling) return BlockBuilder::block_bytes_min;
   return std::max<std::uint64_t>(BlockBuilder::block_bytes_min, std::bit_floor(offset_bytes) / blocks_per_doubling);
 }
 
@@ -41,7 +42,7 @@ void BlockBuilder::reset() {
   blocks_ = std::move(blocks);
 }
 
-void BlockBuilder::add_text(std::string_view text) {
+[[gnu::flatten]] void BlockBuilder::add_text(std::string_view text) {
   while (!text.empty()) {
     const std::string_view piece = text.substr(0, room_bytes_);
     text.remove_prefix(piece.size());

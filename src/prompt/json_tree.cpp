@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/word_scan.hpp"
 #include "prompt/escapes.hpp"
 #include "prompt/string_scan.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 constexpr std::size_t kept_bytes_max = std::size_t{8} << 20U;
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
-constexpr bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
+constexpr bool is_space(char c) { return c <= ' ' && (c == ' ' || c == '\n' || c == '\r' || c == '\t'); }
 constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool is_in_atom(char c) {
   return is_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '.' || c == '-' || c == '+';
@@ -123,6 +124,10 @@ class JsonTree::Parser {
 
   std::optional<std::string_view> take_string(bool plainly) {
     if (!take('"')) return std::nullopt;
+    // Most are keys, roles and the like.
+    std::size_t size = first_quote_or_backslash(at_);
+    if (size == word_bytes) size += first_quote_or_backslash(at_ + word_bytes);
+    if (at_[size] == '"' && at_ + size < end_) return std::string_view(std::exchange(at_, at_ + size + 1), size);
     const StringEnd found = find_string_end(at_, end_);
     if (found.quote == end_) return std::nullopt;
     const std::string_view json(at_, found.quote);

@@ -16,7 +16,7 @@ constexpr auto other_keys = keys("model", "stream", "prompt_cache_key");
 constexpr Format other_format{other_keys, [](const JsonTree&, const TemplateOrder&, BlockBuilder&) { return false; },
                               [](const JsonTree&, Head&) {}};
 
-const Format& format_of(Api api) {
+const Format& format_of(Api api, const Format* own) {
   switch (api) {
     case Api::chat: return chat_format;
     case Api::completions: return completions_format;
@@ -30,10 +30,11 @@ const Format& format_of(Api api) {
     case Api::llama_completion: return llama_completion_format;
     case Api::ollama_chat: return ollama_chat_format;
     case Api::ollama_generate: return ollama_generate_format;
+    case Api::own:
     case Api::bytes:
     case Api::other: break;
   }
-  return other_format;
+  return own == nullptr ? other_format : *own;
 }
 
 // Embeddings have an `input` too, and none of these.
@@ -113,9 +114,10 @@ Reader::Reader(Reader&&) noexcept = default;
 Reader& Reader::operator=(Reader&&) noexcept = default;
 Reader::~Reader() = default;
 
-Fingerprint Reader::read(Api api, std::string_view body, std::string_view session, const Models& models) {
+Fingerprint Reader::read(Api api, std::string_view body, std::string_view session, const Models& models,
+                         const Format* own) {
   auto& [tree, builder] = *state_;
-  const Format& format = format_of(api);
+  const Format& format = format_of(api, own);
   const bool parsed = tree.parse(body, format.keys);
 
   Fingerprint fingerprint;
@@ -154,9 +156,9 @@ Api Reader::guess_api(std::string_view body) {
   return api;
 }
 
-Hash Reader::head_hash(Api api, std::string_view body, std::uint32_t characters) {
+Hash Reader::head_hash(Api api, std::string_view body, std::uint32_t characters, const Format* own) {
   JsonTree& tree = state_->tree;
-  const Format& format = format_of(api);
+  const Format& format = format_of(api, own);
   Head head(characters);
   if (api != Api::other && tree.parse(body, format.keys)) format.read_head(tree, head);
   tree.trim();

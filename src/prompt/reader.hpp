@@ -13,6 +13,8 @@ namespace warmroute::prompt {
 // Longer than any name that a replica may list, so a name that was cut matches none.
 inline constexpr std::size_t model_bytes_max = 4096;
 
+struct Format;
+
 enum class Api : std::uint8_t {
   chat,
   completions,
@@ -26,6 +28,7 @@ enum class Api : std::uint8_t {
   llama_completion,
   ollama_chat,
   ollama_generate,
+  own,    // read by a Format that its API brings
   bytes,  // hashed as it is
   other,  // not read
 };
@@ -43,14 +46,15 @@ class Reader {
 
   // With Api::other, or a prompt that cannot be read, there are no blocks and the size is the body's.
   // The hint comes from the body's `prompt_cache_key`, else from `session`.
-  Fingerprint read(Api api, std::string_view body, std::string_view session = {}, const Models& models = {});
+  Fingerprint read(Api api, std::string_view body, std::string_view session = {}, const Models& models = {},
+                   const Format* own = nullptr);
 
   // The API that a body seems to be written for, or Api::bytes.
   Api guess_api(std::string_view body);
 
   // The key of the prefix-hash policy: the first Unicode characters of the messages' or the prompt's text, or the first
   // token ids. A body without a readable prompt is keyed by its leading bytes.
-  Hash head_hash(Api api, std::string_view body, std::uint32_t characters);
+  Hash head_hash(Api api, std::string_view body, std::uint32_t characters, const Format* own = nullptr);
 
  private:
   struct State;

@@ -20,10 +20,13 @@ const char* find_byte(const char* at, const char* end, char byte) {
 #ifdef __x86_64__
 // NOLINTBEGIN(portability-simd-intrinsics): each caller has a portable loop too
 
-// A bit for each of the 32 bytes from `at` that equals `byte`.
-[[gnu::target("avx2")]] std::uint32_t places_of(char byte, const char* at) {
-  const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at));
-  return static_cast<std::uint32_t>(_mm256_movemask_epi8(_mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(byte))));
+// All ones in each of the 32 bytes from `at` that equals `byte`.
+[[gnu::target("avx2")]] __m256i matches_of(char byte, const char* at) {
+  return _mm256_cmpeq_epi8(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(at)), _mm256_set1_epi8(byte));
+}
+
+[[gnu::target("avx2")]] std::uint32_t bits_of(__m256i matches) {
+  return static_cast<std::uint32_t>(_mm256_movemask_epi8(matches));
 }
 
 // NOLINTEND(portability-simd-intrinsics)
@@ -31,15 +34,16 @@ const char* find_byte(const char* at, const char* end, char byte) {
 constexpr int window_bytes = 32;
 
 [[gnu::target("avx2")]] StringEnd find_string_end_avx2(const char* start, const char* end) {
-  std::uint32_t needless = 0;
+  __m256i needless{};
   for (const char* at = start; at < end; at += window_bytes) {
-    const std::uint32_t after_backslash = places_of('\\', at - 1);
-    needless |= after_backslash & (places_of('u', at) | places_of('/', at));
+    const __m256i after_backslash = matches_of('\\', at - 1);
+    needless |= after_backslash & (matches_of('u', at) | matches_of('/', at));
     // A quote after just one backslash is text. After more, they have to be counted.
-    std::uint32_t quotes = places_of('"', at) & (~after_backslash | places_of('\\', at - 2));
+    std::uint32_t quotes = bits_of(matches_of('"', at) & ~(after_backslash & ~matches_of('\\', at - 2)));
     for (; quotes != 0; quotes &= quotes - 1) {
       const char* const quote = at + std::countr_zero(quotes);
-      if (quote >= end || !is_escaped(quote, start)) return {.quote = std::min(quote, end), .plain = needless == 0};
+      if (quote >= end || !is_escaped(quote, start))
+        return {.quote = std::min(quote, end), .plain = bits_of(needless) == 0};
     }
   }
   return {.quote = end};
@@ -47,7 +51,7 @@ constexpr int window_bytes = 32;
 
 [[gnu::target("avx2")]] const char* find_needless_escape_avx2(const char* at, const char* end) {
   for (; at < end; at += window_bytes) {
-    const std::uint32_t found = places_of('\\', at) & (places_of('u', at + 1) | places_of('/', at + 1));
+    const std::uint32_t found = bits_of(matches_of('\\', at) & (matches_of('u', at + 1) | matches_of('/', at + 1)));
     if (found != 0) return std::min(at + std::countr_zero(found), end);
   }
   return end;

@@ -1,2 +1,1 @@
-warmroute_library(PUBLIC warmroute_config warmroute_core warmroute_engines warmroute_insight warmroute_net warmroute_telemetry warmroute_warming
-  warmroute_tasks warmroute_wire)
+warmroute_library(PUBLIC warmroute_pool warmroute_tasks)

@@ -48,7 +48,7 @@ std::string CrashSuspects::Suspect::story() const {
       fmt::join(names, " and "), wire::json_string(request_id), memory / 1min);
 }
 
-CrashSuspects::Signs* CrashSuspects::signs_of(const Backend& backend) {
+CrashSuspects::Signs* CrashSuspects::signs_of(const pool::Backend& backend) {
   const auto found = signs_.find(to_string(backend.url));
   return found == signs_.end() ? nullptr : &found->second;
 }
@@ -59,7 +59,7 @@ bool CrashSuspects::still_counts(const Delivery& failure, Time now) {
   return now - failure.ended_at < dying_time && signs != nullptr && signs->served < failure.ended_at;
 }
 
-CrashSuspects::Ruling CrashSuspects::rule_on(Hash request, const Backend& next, Time now) {
+CrashSuspects::Ruling CrashSuspects::rule_on(Hash request, const pool::Backend& next, Time now) {
   const std::scoped_lock lock(mutex_);
   const auto found = by_request_.find(request);
   if (found == by_request_.end()) return {};
@@ -119,12 +119,12 @@ void CrashSuspects::note_served(Hash request, const Delivery& delivery) {
   if (failures.empty()) erase(found->second);
 }
 
-void CrashSuspects::note_alive(const Backend& backend, Time asked_at) {
+void CrashSuspects::note_alive(const pool::Backend& backend, Time asked_at) {
   const std::scoped_lock lock(mutex_);
   if (Signs* signs = signs_of(backend)) signs->outlived = std::max(signs->outlived, asked_at - dying_shows_after);
 }
 
-void CrashSuspects::note_death(const Backend& backend, Time now) {
+void CrashSuspects::note_death(const pool::Backend& backend, Time now) {
   if (!any()) return;
   const std::scoped_lock lock(mutex_);
   if (signs_of(backend) == nullptr) return;

@@ -10,7 +10,7 @@
 
 #include "base/hash.hpp"
 #include "base/time.hpp"
-#include "runtime/backend.hpp"
+#include "pool/backend.hpp"
 
 namespace warmroute::runtime {
 
@@ -22,7 +22,7 @@ class CrashSuspects {
 
   // One attempt of a request.
   struct Delivery {
-    std::shared_ptr<const Backend> backend;
+    std::shared_ptr<const pool::Backend> backend;
     Hash model = 0;
     Time sent_at;
     Time ended_at;
@@ -32,21 +32,21 @@ class CrashSuspects {
 
   struct Ruling {
     bool barred = false;
-    bool must_wait = false;                     // two replicas may be dying of it
-    std::shared_ptr<const Backend> to_probe{};  // one of those, which nobody else is asking
+    bool must_wait = false;                           // two replicas may be dying of it
+    std::shared_ptr<const pool::Backend> to_probe{};  // one of those, which nobody else is asking
   };
 
   // Takes no lock, for the usual case that there are none.
   [[nodiscard]] bool any() const { return any_.load(std::memory_order_relaxed); }
   // Whether the request may go to `next`.
-  Ruling rule_on(Hash request, const Backend& next, Time now);
+  Ruling rule_on(Hash request, const pool::Backend& next, Time now);
 
   void note_failure(Hash request, std::string_view request_id, Delivery failure);
   // Clears the request for that model, and the replica of what it failed before.
   void note_served(Hash request, const Delivery& delivery);
-  void note_alive(const Backend& backend, Time asked_at);
+  void note_alive(const pool::Backend& backend, Time asked_at);
   // The replica has stopped, which counts against the requests that it has just failed.
-  void note_death(const Backend& backend, Time now);
+  void note_death(const pool::Backend& backend, Time now);
   void expire(Time now);
 
   // Empty if no request is barred.
@@ -74,7 +74,7 @@ class CrashSuspects {
     Time served = Time::min();    // it has served a request that was sent then
   };
 
-  Signs* signs_of(const Backend& backend);
+  Signs* signs_of(const pool::Backend& backend);
   bool still_counts(const Delivery& failure, Time now);
   void erase(Suspects::iterator suspect);
   static void convict_if_due(Suspect& suspect, Time now);

@@ -24,7 +24,7 @@ bool must_isolate(const config::Settings& settings, const config::Pool& pool, co
     return replica.names.empty() ? model == pool.name : replica.lists(model);
   };
   // Any tenant may ask a router, which has its text embedded.
-  const bool open_to_all = std::ranges::any_of(settings.routers, is_served, &config::Router::embeddings_model);
+  const bool open_to_all = std::ranges::any_of(settings.routers, is_served, &config::RouterSettings::embeddings_model);
   const config::Tenant* first = nullptr;
   for (const config::Tenant& tenant : settings.tenants) {
     if (!open_to_all && !tenant.models.empty() && std::ranges::none_of(tenant.models, is_served)) continue;
@@ -45,7 +45,7 @@ Salting salting_of(const config::Pool& pool, const engines::Build& build) {
 }
 
 std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,
-                              const ReplicaListing& listing) {
+                              const pool::ReplicaListing& listing) {
   const ListedReplica replica(listing);
   const Salting salting = salting_of(pool, replica.build);
   if (salting == Salting::known_routes || !must_isolate(settings, pool, replica)) return {};

@@ -33,6 +33,6 @@ Salting salting_of(const config::Pool& pool, const engines::Build& build);
 
 // What isolation costs on a replica of this pool that lists these models. Empty for nothing.
 std::string isolation_trouble(const config::Settings& settings, const config::Pool& pool,
-                              const ReplicaListing& listing);
+                              const pool::ReplicaListing& listing);
 
 }  // namespace warmroute::runtime

@@ -1,8 +1,8 @@
 #include "runtime/model_names.hpp"
 
-#include <map>
-#include <set>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace warmroute::runtime {
 namespace {
@@ -23,7 +23,7 @@ class NameGroups {
       }
     }
     for (const auto& list : lists) find_contradictions(list);
-    find_strangers(lists);
+    find_unrelated(lists);
   }
 
   // The least of the group's names that a list has first.
@@ -52,7 +52,7 @@ class NameGroups {
 
   // A replica that has two of a group's names for two models.
   void find_contradictions(const std::vector<wire::ModelEntry>& list) {
-    std::set<std::string_view> seen;
+    std::unordered_set<std::string_view> seen;
     for (const wire::ModelEntry& model : list) {
       const std::string_view leader = leader_of(model.id);
       if (model.same_as.empty() && !seen.insert(leader).second) contradicted_.insert(leader);
@@ -60,11 +60,11 @@ class NameGroups {
   }
 
   // Two models may share a further name, such as "default". So some one list must have all of a group's first names.
-  void find_strangers(Lists lists) {
-    std::map<std::string_view, std::size_t> unvouched;  // first names, by leader
+  void find_unrelated(Lists lists) {
+    std::unordered_map<std::string_view, std::size_t> unvouched;  // first names, by leader
     for (const std::string_view name : first_names_) ++unvouched[leader_of(name)];
     for (const auto& list : lists) {
-      std::map<std::string_view, std::set<std::string_view>> listed;
+      std::unordered_map<std::string_view, std::unordered_set<std::string_view>> listed;
       for (const wire::ModelEntry& model : list) {
         auto& names = listed[leader_of(model.id)];
         if (first_names_.contains(model.id)) names.insert(model.id);
@@ -80,9 +80,9 @@ class NameGroups {
     for (const auto& group : unvouched) contradicted_.insert(group.first);
   }
 
-  std::set<std::string_view> first_names_;
-  std::map<std::string_view, std::string_view> leaders_;  // leaders have no entry
-  std::set<std::string_view> contradicted_;
+  std::unordered_set<std::string_view> first_names_;
+  std::unordered_map<std::string_view, std::string_view> leaders_;  // leaders have no entry
+  std::unordered_set<std::string_view> contradicted_;
 };
 
 // Unknown if replicas disagree.
@@ -105,8 +105,8 @@ class AgreedOrder {
 
 prompt::Models traits_of(Lists lists) {
   NameGroups groups(lists);
-  std::map<std::string_view, AgreedOrder> orders;  // by cache name
-  std::set<std::string_view> defaults;
+  std::unordered_map<std::string_view, AgreedOrder> orders;  // by cache name
+  std::unordered_set<std::string_view> defaults;
   for (const auto& list : lists) {
     for (const wire::ModelEntry& model : list) orders[groups.cache_name(model.id)].add(model.order);
     if (!list.empty()) defaults.insert(groups.cache_name(list.front().id));

@@ -11,7 +11,7 @@ constexpr Duration embedding_retry_interval = 2s;
 
 }  // namespace
 
-ModelRouter::ModelRouter(config::Router settings) : settings_(std::move(settings)), words_(settings_.tasks) {
+ModelRouter::ModelRouter(config::RouterSettings settings) : settings_(std::move(settings)), words_(settings_.tasks) {
   const auto add = [this](const std::string& model) {
     if (std::ranges::count(models_, model) == 0) models_.emplace_back(model);
   };
@@ -75,10 +75,10 @@ ModelRouter::Counts ModelRouter::counts() const {
   return counts_;
 }
 
-std::vector<std::shared_ptr<ModelRouter>> routers_for(const std::vector<config::Router>& settings,
+std::vector<std::shared_ptr<ModelRouter>> routers_for(const std::vector<config::RouterSettings>& settings,
                                                       const std::vector<std::shared_ptr<ModelRouter>>& known) {
   std::vector<std::shared_ptr<ModelRouter>> routers;
-  for (const config::Router& each : settings) {
+  for (const config::RouterSettings& each : settings) {
     const auto same = std::ranges::find(known, each, &ModelRouter::settings);
     routers.push_back(same == known.end() ? std::make_shared<ModelRouter>(each) : *same);
   }

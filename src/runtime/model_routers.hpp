@@ -22,9 +22,9 @@ class ModelRouter {
  public:
   using Counts = std::map<std::array<std::string_view, 3>, std::uint64_t>;  // by task, model and reason
 
-  explicit ModelRouter(config::Router settings);
+  explicit ModelRouter(config::RouterSettings settings);
 
-  [[nodiscard]] const config::Router& settings() const { return settings_; }
+  [[nodiscard]] const config::RouterSettings& settings() const { return settings_; }
   // Those of its tasks and its fallbacks, each once.
   [[nodiscard]] const std::vector<std::string_view>& models() const { return models_; }
   [[nodiscard]] const tasks::WordMatcher& words() const { return words_; }
@@ -50,7 +50,7 @@ class ModelRouter {
   Owners& sessions() { return sessions_; }
 
  private:
-  const config::Router settings_;
+  const config::RouterSettings settings_;
   const tasks::WordMatcher words_;
   std::vector<std::string_view> models_;
   Owners sessions_;
@@ -62,7 +62,7 @@ class ModelRouter {
 };
 
 // Keeps those of `known` whose settings are unchanged.
-std::vector<std::shared_ptr<ModelRouter>> routers_for(const std::vector<config::Router>& settings,
+std::vector<std::shared_ptr<ModelRouter>> routers_for(const std::vector<config::RouterSettings>& settings,
                                                       const std::vector<std::shared_ptr<ModelRouter>>& known);
 
 }  // namespace warmroute::runtime

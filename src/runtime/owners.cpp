@@ -28,9 +28,9 @@ Owners::~Owners() = default;
 void Owners::note(Hash id, Owner owner, std::size_t entries_max) {
   const std::scoped_lock lock(mutex_);
   const OwnerNote note{.id = id, .owner = owner};
-  if (!store(note, entries_max) || !sharing_ || news_.size() >= unsent_owners_max) return;
-  news_.push_back(note);
-  has_news_.notify_one();
+  if (!store(note, entries_max) || !sharing_ || update_.size() >= unsent_owners_max) return;
+  update_.push_back(note);
+  has_update_.notify_one();
 }
 
 std::optional<Owner> Owners::find(Hash id) const {
@@ -43,10 +43,10 @@ void Owners::set_sharing(bool sharing) {
   sharing_ = sharing;
 }
 
-std::vector<OwnerNote> Owners::take_news(Duration patience) {
+std::vector<OwnerNote> Owners::take_update(Duration patience) {
   std::unique_lock lock(mutex_);
-  has_news_.wait_for(lock, patience, [this] { return !news_.empty(); });
-  return std::exchange(news_, {});
+  has_update_.wait_for(lock, patience, [this] { return !update_.empty(); });
+  return std::exchange(update_, {});
 }
 
 void Owners::hear(const OwnerNote& note, std::size_t entries_max) {

@@ -40,7 +40,7 @@ class Owners {
   // From now on, what is noted is also kept for other gateways.
   void set_sharing(bool sharing);
   // Returns as soon as there is something, because the client's next request may reach another gateway at once.
-  std::vector<OwnerNote> take_news(Duration patience);
+  std::vector<OwnerNote> take_update(Duration patience);
   void hear(const OwnerNote& note, std::size_t entries_max);
 
  private:
@@ -51,8 +51,8 @@ class Owners {
   mutable std::mutex mutex_;
   std::unique_ptr<Generations> generations_;
   bool sharing_ = false;
-  std::vector<OwnerNote> news_;
-  std::condition_variable has_news_;
+  std::vector<OwnerNote> update_;
+  std::condition_variable has_update_;
 };
 
 }  // namespace warmroute::runtime

@@ -26,9 +26,9 @@ bool is_taken(const std::vector<config::Pool>& pools, const std::string& name) {
 
 // The discovered replica that `matches`, or null.
 template <class Matches>
-std::shared_ptr<const Backend> find_discovered(const Snapshot& snapshot, Matches matches) {
+std::shared_ptr<const pool::Backend> find_discovered(const Snapshot& snapshot, Matches matches) {
   for (const auto& pool : snapshot.directory.pools()) {
-    for (const auto& backend : pool->backends()) {
+    for (const auto& backend : pool->members.backends()) {
       if (backend->discovered && matches(*backend)) return backend;
     }
   }
@@ -43,7 +43,7 @@ Roster::Roster(Runtime& runtime, StartWatches start_watches)
 void Roster::watch_newcomers(const std::shared_ptr<void>& first_look) {
   const auto snapshot = runtime_.snapshot();
   for (const auto& pool : snapshot->directory.pools()) {
-    for (const auto& backend : pool->take_unwatched()) start_watches_(pool, backend, first_look);
+    for (const auto& backend : pool->members.take_unwatched()) start_watches_(pool, backend, first_look);
   }
 }
 
@@ -53,17 +53,17 @@ void Roster::reload(config::Settings settings, std::shared_ptr<telemetry::Access
   declared_ = std::exchange(settings.pools, std::move(pools));
   runtime_.configure(std::move(settings), std::move(access_log));
   settling_ = true;
-  seat_all_found();
+  apply_all_found();
 }
 
-void Roster::let_go() {
+void Roster::remove_dropped() {
   const std::scoped_lock lock(mutex_);
   settling_ = false;
-  runtime_.let_go();
+  runtime_.remove_dropped();
   watch_newcomers(nullptr);
 }
 
-Result<> Roster::set_found(const std::string& pool, std::vector<FoundBackend> found) {
+Result<> Roster::set_found(const std::string& pool, std::vector<pool::FoundBackend> found) {
   const std::scoped_lock lock(mutex_);
   const auto snapshot = runtime_.snapshot();
   const auto home = std::ranges::find(snapshot->settings->pools, pool, &config::Pool::name);
@@ -72,28 +72,28 @@ Result<> Roster::set_found(const std::string& pool, std::vector<FoundBackend> fo
     return Error{fmt::format("it has over {} replicas, too many for one pool; split it", found_replicas_max)};
   }
   found_[pool] = std::move(found);
-  seat_found(*home, *snapshot);
+  apply_found(*home, *snapshot);
   if (settling_) return {};
-  runtime_.let_go();
+  runtime_.remove_dropped();
   watch_newcomers(nullptr);
   return {};
 }
 
-void Roster::seat_found(const config::Pool& pool, const Snapshot& snapshot) {
+void Roster::apply_found(const config::Pool& pool, const Snapshot& snapshot) {
   std::set<std::string> taken;
   for (const auto& other : snapshot.directory.pools()) {
-    const auto found = found_.find(other->name());
-    if (other->name() == pool.name || found == found_.end() || found->second.empty()) continue;
-    for (const auto& backend : other->backends()) {
+    const auto found = found_.find(other->name);
+    if (other->name == pool.name || found == found_.end() || found->second.empty()) continue;
+    for (const auto& backend : other->members.backends()) {
       taken.insert(backend->rank ? backend->name.substr(0, backend->name.rfind('-')) : backend->name);
     }
   }
   const auto fitted = fit_in(found_[pool.name], pool, *snapshot.settings, std::move(taken));
-  snapshot.directory.pool_named(pool.name)->set_found(pool, fitted);
+  snapshot.directory.pool_named(pool.name)->members.set_found(pool, fitted);
 }
 
 // What was found takes on the pools' new settings. It stays if its source has changed, until the new one answers.
-void Roster::seat_all_found() {
+void Roster::apply_all_found() {
   const auto snapshot = runtime_.snapshot();
   const auto& pools = snapshot->settings->pools;
   std::erase_if(found_,
@@ -101,7 +101,7 @@ void Roster::seat_all_found() {
   for (const config::Pool& pool : pools) {
     if (!found_.contains(pool.name)) continue;
     if (!pool.discovers()) found_[pool.name].clear();
-    seat_found(pool, *snapshot);
+    apply_found(pool, *snapshot);
   }
 }
 
@@ -116,7 +116,7 @@ Result<std::string> Roster::add(const std::string& pool, config::Backend backend
   if (const auto* same = config::find_backend(pools, url)) {
     return Error{fmt::format("Replica {} has that URL already.", same->name)};
   }
-  const auto is_twin = [&](const Backend& other) { return other.url == url || other.name == backend.name; };
+  const auto is_twin = [&](const pool::Backend& other) { return other.url == url || other.name == backend.name; };
   if (const auto twin = find_discovered(*runtime_.snapshot(), is_twin)) {
     return Error{fmt::format("The discovered replica {} has that URL or name already.", twin->name)};
   }
@@ -137,7 +137,7 @@ Result<std::string> Roster::add(const std::string& pool, config::Backend backend
 
 Result<> Roster::remove(const std::string& name) {
   const std::scoped_lock lock(mutex_);
-  if (find_discovered(*runtime_.snapshot(), [&](const Backend& backend) { return backend.name == name; })) {
+  if (find_discovered(*runtime_.snapshot(), [&](const pool::Backend& backend) { return backend.name == name; })) {
     return Error{"That replica was discovered; drain it, or take it out of its Service or DNS name."};
   }
   auto pools = runtime_.snapshot()->settings->pools;
@@ -148,7 +148,7 @@ Result<> Roster::remove(const std::string& name) {
     }
   }
   change_pools(std::move(pools));
-  runtime_.let_go();
+  runtime_.remove_dropped();
   return {};
 }
 
@@ -157,7 +157,7 @@ void Roster::change_pools(std::vector<config::Pool> pools) {
   config::Settings settings = *snapshot->settings;
   settings.pools = std::move(pools);
   runtime_.configure(std::move(settings), snapshot->access_log);
-  seat_all_found();
+  apply_all_found();
   watch_newcomers(nullptr);
 }
 

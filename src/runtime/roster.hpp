@@ -16,19 +16,21 @@ namespace warmroute::runtime {
 class Roster {
  public:
   // The watches hold `first_look` until they have looked once.
-  using StartWatches = std::function<void(const std::shared_ptr<Pool>&, const std::shared_ptr<const Backend>&,
-                                          const std::shared_ptr<void>& first_look)>;
+  using StartWatches =
+      std::function<void(const std::shared_ptr<pool::Pool>&, const std::shared_ptr<const pool::Backend>&,
+                         const std::shared_ptr<void>& first_look)>;
 
   Roster(Runtime& runtime, StartWatches start_watches);
 
   void watch_newcomers(const std::shared_ptr<void>& first_look);
-  // Replicas that the settings have dropped serve on until let_go(), so that their successors can be probed first.
+  // Replicas that the settings have dropped serve on until remove_dropped(), so that their successors can be probed
+  // first.
   void reload(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
   // Ends a start or a reload. Until then, what is found joins its pool, but is neither watched nor let go.
-  void let_go();
+  void remove_dropped();
 
   // All that the pool's source lists now.
-  Result<> set_found(const std::string& pool, std::vector<FoundBackend> found);
+  Result<> set_found(const std::string& pool, std::vector<pool::FoundBackend> found);
 
   // An empty `pool` is the only one, and an empty name is generated. Returns the name, or that of the first rank.
   Result<std::string> add(const std::string& pool, config::Backend backend);
@@ -37,15 +39,15 @@ class Roster {
 
  private:
   void change_pools(std::vector<config::Pool> pools);
-  void seat_found(const config::Pool& pool, const Snapshot& snapshot);
-  void seat_all_found();
+  void apply_found(const config::Pool& pool, const Snapshot& snapshot);
+  void apply_all_found();
 
   Runtime& runtime_;
   StartWatches start_watches_;
   std::mutex mutex_;
   std::vector<config::Pool> declared_;
-  std::map<std::string, std::vector<FoundBackend>> found_;  // by pool
-  bool settling_ = true;                                    // until let_go()
+  std::map<std::string, std::vector<pool::FoundBackend>> found_;  // by pool
+  bool settling_ = true;                                          // until remove_dropped()
 };
 
 }  // namespace warmroute::runtime

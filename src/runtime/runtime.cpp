@@ -2,9 +2,15 @@
 
 #include <algorithm>
 
+#include "net/aside.hpp"
 #include "runtime/model_routers.hpp"
 
 namespace warmroute::runtime {
+
+const config::Pool* Snapshot::settings_of(const pool::Pool& pool) const {
+  const auto found = std::ranges::find(settings->pools, pool.name, &config::Pool::name);
+  return found == settings->pools.end() ? nullptr : &*found;
+}
 
 Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log,
                  std::unique_ptr<telemetry::Recorder> recorder)
@@ -15,29 +21,29 @@ Runtime::Runtime(config::Settings settings, std::shared_ptr<telemetry::AccessLog
 void Runtime::configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log) {
   tenant_caps_->configure(settings.tenants);
   auto others = snapshot()->directory.pools();
-  std::vector<std::shared_ptr<Pool>> pools;
+  std::vector<std::shared_ptr<pool::Pool>> pools;
   for (const auto& pool : settings.pools) {
-    const auto known = std::ranges::find(others, pool.name, &Pool::name);
+    const auto known = std::ranges::find(others, pool.name, &pool::Pool::name);
     if (known == others.end()) {
-      pools.push_back(std::make_shared<Pool>(pool, tenant_caps_));
+      pools.push_back(std::make_shared<pool::Pool>(pool, tenant_caps_));
     } else {
       pools.emplace_back(*known)->configure(pool);
       others.erase(known);
     }
   }
   pools.insert(pools.end(), others.begin(), others.end());
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(publishing_);
   publish(
       {.settings = std::make_shared<const config::Settings>(std::move(settings)), .access_log = std::move(access_log)},
       pools);
 }
 
 // The pools of the settings come first in the directory.
-void Runtime::let_go() {
-  const std::scoped_lock lock(mutex_);
+void Runtime::remove_dropped() {
+  const std::scoped_lock lock(publishing_);
   auto pools = snapshot_->directory.pools();
-  for (; pools.size() > snapshot_->settings->pools.size(); pools.pop_back()) pools.back()->close();
-  for (const auto& pool : pools) pool->let_go();
+  for (; pools.size() > snapshot_->settings->pools.size(); pools.pop_back()) pools.back()->members.close();
+  for (const auto& pool : pools) pool->members.remove_dropped();
   publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, pools);
 }
 
@@ -78,21 +84,41 @@ std::shared_ptr<const Snapshot> Runtime::snapshot() const {
   return snapshot_;
 }
 
-void Runtime::set_models(Pool& pool, const Backend& backend, const std::vector<wire::ModelEntry>& models) {
-  if (!pool.observe_models(backend, models)) return;
-  const std::scoped_lock lock(mutex_);
-  publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, snapshot_->directory.pools());
+void Runtime::set_models(pool::Pool& pool, const pool::Backend& backend, const pool::ModelList& models) {
+  if (pool.models.observe(backend, models)) ++lists_set_;
 }
 
-void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools) {
+// A directory takes as long to make as all lists are long, so the loop does not make it, and a pause follows.
+Task<> Runtime::publish_models() {
+  const auto republish = [this] {
+    const std::scoped_lock lock(publishing_);
+    const Time began = Clock::now();
+    publish({.settings = snapshot_->settings, .access_log = snapshot_->access_log}, snapshot_->directory.pools());
+    return Clock::now() - began;
+  };
+  for (const std::uint64_t wanted = lists_set_; lists_published_ < wanted;) {
+    if (Clock::now() < next_lists_at_) {
+      const Duration poll =
+          2ms + (50us * static_cast<int>(lists_set_ - lists_published_));  // all of them may wait here
+      co_await net::sleep_until(std::min(next_lists_at_, Clock::now() + poll));
+      continue;
+    }
+    next_lists_at_ = Clock::now() + 1min;  // should it throw
+    const Duration took = co_await net::Aside(republish);
+    next_lists_at_ = Clock::now() + std::min<Duration>(4 * took, 250ms);
+  }
+}
+
+void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<pool::Pool>>& pools) {
+  const std::uint64_t lists = lists_set_;
   body_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max);
   for (const auto& pool : pools) {
     pool->set_limits(*next.settings);
-    const auto own = std::ranges::find(next.settings->pools, pool->name(), &config::Pool::name);
-    next.directory.add(pool, pool->listing(), own != next.settings->pools.end() && own->discovers());
+    const auto own = std::ranges::find(next.settings->pools, pool->name, &config::Pool::name);
+    next.directory.add(pool, pool->models.of_all(), own != next.settings->pools.end() && own->discovers());
   }
   next.directory.unite_names();
-  for (const auto& pool : pools) pool->warming().set_models(next.directory.traits());
+  for (const auto& pool : pools) pool->warming.set_models(next.directory.traits());
   next.directory.remember(snapshot_->directory);
   for (const auto& router : next.settings->routers) {
     next.directory.add_own(std::string(config::router_prefix) + router.name);
@@ -101,7 +127,10 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& p
     next.directory.add_own(std::string(config::cascade_prefix) + cascade.name);
   }
   next.routers = routers_for(next.settings->routers, snapshot_->routers);
-  snapshot_ = std::make_shared<const Snapshot>(std::move(next));
+  auto other = std::make_shared<const Snapshot>(std::move(next));
+  const std::scoped_lock lock(mutex_);
+  snapshot_.swap(other);
+  lists_published_ = lists;
   version_.fetch_add(1, std::memory_order_release);
 }
 
@@ -118,6 +147,16 @@ void Runtime::count_own_error(const std::string& code) {
 void Runtime::count_cascade(const std::string& name, std::string_view verdict) {
   const std::scoped_lock lock(mutex_);
   ++counts_.cascades[{name, verdict}];
+}
+
+Task<> Runtime::watch_lag(std::string_view kind) {
+  for (;;) {
+    const Time due = Clock::now() + 100ms;
+    co_await net::sleep_until(due);
+    const Duration lag = Clock::now() - due;
+    const std::scoped_lock lock(mutex_);
+    counts_.loop_lags.try_emplace(kind, observe::Histogram{observe::lag_bounds}).first->second.add(lag);
+  }
 }
 
 GatewayCounts Runtime::counts() const {

@@ -7,13 +7,15 @@
 #include <string>
 #include <vector>
 
+#include "base/task.hpp"
 #include "config/settings.hpp"
 #include "net/byte_budget.hpp"
+#include "pool/pool.hpp"
+#include "pool/status.hpp"
 #include "runtime/crash_suspects.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/list_rounds.hpp"
 #include "runtime/owners.hpp"
-#include "runtime/pool.hpp"
 #include "runtime/tenant_caps.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/recorder.hpp"
@@ -24,6 +26,9 @@ class ModelRouter;
 
 // What a request goes by from its start to its end.
 struct Snapshot {
+  // Null for a pool that a reload has dropped.
+  [[nodiscard]] const config::Pool* settings_of(const pool::Pool& pool) const;
+
   std::shared_ptr<const config::Settings> settings;
   std::shared_ptr<telemetry::AccessLog> access_log;  // may be null
   Directory directory;
@@ -35,6 +40,20 @@ struct GatewayCounts {
   std::uint64_t unreadable = 0;
   std::map<std::string, std::uint64_t> own_errors;                             // by our own code, so bounded
   std::map<std::pair<std::string, std::string_view>, std::uint64_t> cascades;  // by name and verdict, a literal
+  std::map<std::string_view, observe::Histogram> loop_lags;                    // by the kind of loop, a literal
+};
+
+struct SharingStatus {
+  bool connected = false;
+  bool caught_up = false;
+  bool warms = false;
+  std::uint32_t gateways = 1;
+  Duration lag{};  // of the last batch that was heard
+  std::uint64_t sent_bytes = 0;
+  std::uint64_t received_bytes = 0;
+  std::uint64_t lost_events = 0;
+  std::uint64_t unreadable_batches = 0;
+  std::map<std::string, std::string> warnings;
 };
 
 // What reloads have come to.
@@ -57,12 +76,15 @@ class Runtime {
   // Changes whenever the snapshot does, so that workers can keep theirs without taking the lock.
   [[nodiscard]] std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
-  void set_models(Pool& pool, const Backend& backend, const std::vector<wire::ModelEntry>& models);
+  // On the control loop. It ends once the snapshot has the lists set so far, which in a burst are published together.
+  Task<> publish_models();
+  void set_models(pool::Pool& pool, const pool::Backend& backend, const pool::ModelList& models);
   ListRounds& list_rounds() { return list_rounds_; }
 
-  // For the Roster, one call at a time. Pools and replicas that the settings have dropped serve on until let_go().
+  // For the Roster, one call at a time. Pools and replicas that the settings have dropped serve on until
+  // remove_dropped().
   void configure(config::Settings settings, std::shared_ptr<telemetry::AccessLog> access_log);
-  void let_go();
+  void remove_dropped();
 
   void set_reloads(Reloads reloads);
   [[nodiscard]] Reloads reloads() const;
@@ -85,13 +107,19 @@ class Runtime {
   void count_unreadable();
   void count_own_error(const std::string& code);
   void count_cascade(const std::string& name, std::string_view verdict);
+  // On a loop, for ever: counts how late it is to wake.
+  Task<> watch_lag(std::string_view kind);
   [[nodiscard]] GatewayCounts counts() const;
 
  private:
-  void publish(Snapshot next, const std::vector<std::shared_ptr<Pool>>& pools);
+  void publish(Snapshot next, const std::vector<std::shared_ptr<pool::Pool>>& pools);
 
   std::unique_ptr<telemetry::Recorder> recorder_;
+  std::mutex publishing_;  // taken before the next, and for longer
   mutable std::mutex mutex_;
+  std::atomic<std::uint64_t> lists_set_ = 0;
+  std::atomic<std::uint64_t> lists_published_ = 0;
+  Time next_lists_at_;  // only for the control loop
   std::shared_ptr<const Snapshot> snapshot_;
   std::atomic<std::uint64_t> version_ = 0;
   std::atomic<Stage> stage_ = Stage::serving;

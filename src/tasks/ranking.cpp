@@ -9,7 +9,7 @@ namespace {
 
 constexpr double usual_cached_share = 0.1;  // of the price of input
 // A model whose speed is unknown is taken to be faster than the others, or it would never be measured.
-constexpr double benefit_of_doubt = 2;
+constexpr double ghost_allowance = 2;
 
 double cost_of(const Offer& offer, std::span<const config::Price> prices, double output_tokens) {
   static const config::Price unpriced{.input = 1};
@@ -38,7 +38,7 @@ void rank(std::span<Offer> offers, config::Preference preference, std::span<cons
   const auto burden = [&](const Offer& offer) {
     if (preference == config::Preference::cheapest) return cost_of(offer, prices, output_tokens);
     const double measured = offer.forecast.tokens_per_second;
-    const double rate = measured > 0 ? measured : best_rate * benefit_of_doubt;
+    const double rate = measured > 0 ? measured : best_rate * ghost_allowance;
     return offer.forecast.first_token_seconds + (rate > 0 ? output_tokens / rate : 0);
   };
   sort_offers(offers, burden);

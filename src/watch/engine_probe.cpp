@@ -6,7 +6,7 @@
 
 namespace warmroute::watch {
 
-net::Task<> EngineProbe::identify(Prober& prober, std::span<const wire::ModelEntry> models) {
+Task<> EngineProbe::identify(Prober& prober, std::span<const wire::ModelEntry> models) {
   const std::string owner = models.empty() ? std::string() : models.front().owner;
   const engines::Kind& named = engines::kind_owning(owner);
   if (owner != owner_) *this = {};
@@ -29,7 +29,7 @@ net::Task<> EngineProbe::identify(Prober& prober, std::span<const wire::ModelEnt
 }
 
 // False if it should be asked again.
-net::Task<bool> EngineProbe::ask_as(const engines::Kind& kind, Prober& prober) {
+Task<bool> EngineProbe::ask_as(const engines::Kind& kind, Prober& prober) {
   for (const std::string_view path : kind.release_paths) {
     const std::string target = std::string(path) + "?probe";  // tells it from a client's call in the engine's log
     const auto answer = co_await prober.get(target);

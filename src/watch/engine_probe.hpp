@@ -12,12 +12,12 @@ namespace warmroute::watch {
 class EngineProbe {
  public:
   // With the models that it has just listed. Each process is asked until it has answered once.
-  net::Task<> identify(Prober& prober, std::span<const wire::ModelEntry> models);
+  Task<> identify(Prober& prober, std::span<const wire::ModelEntry> models);
 
   [[nodiscard]] const engines::Identity& identity() const { return identity_; }
 
  private:
-  net::Task<bool> ask_as(const engines::Kind& kind, Prober& prober);
+  Task<bool> ask_as(const engines::Kind& kind, Prober& prober);
 
   engines::Identity identity_;
   std::string owner_;

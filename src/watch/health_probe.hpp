@@ -13,7 +13,7 @@ inline bool lacks_route(const Prober::Answer& answer) {
 class HealthProbe {
  public:
   // `stalled` says that it has requests and shows no progress.
-  net::Task<Prober::Answer> ask(Prober& prober, const engines::Kind& kind, bool stalled);
+  Task<Prober::Answer> ask(Prober& prober, const engines::Kind& kind, bool stalled);
 
   // That the last answer is to.
   [[nodiscard]] std::string_view path() const { return path_; }

@@ -28,12 +28,13 @@ Probe judge(const Prober::Answer& health, const Prober::Answer& listing) {
 
 class HealthWatch {
  public:
-  HealthWatch(runtime::Runtime& runtime, runtime::Pool& pool, const runtime::Backend& backend)
+  HealthWatch(runtime::Runtime& runtime, pool::Pool& pool, const pool::Backend& backend)
       : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend), templates_(backend, [this] {
-          publish_models();
+          set_models();
+          net::spawn(runtime_.publish_models());
         }) {}
 
-  net::Task<> look() {
+  Task<> look() {
     const std::uint64_t lost_before = prober_.lost_connections();
     // Models first, so that a replica is never usable before we know what for.
     const auto listing = co_await prober_.get("/v1/models");
@@ -49,12 +50,15 @@ class HealthWatch {
     const bool lost = prober_.lost_connections() != lost_before;
     // A list is its process's. The next one at this address may have another model and keep it to itself.
     list_is_stale_ = probe == Probe::unreachable || (list_is_stale_ && !listing_trouble.empty());
-    if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) runtime_.set_models(pool_, backend_, {});
+    if (up && list_is_stale_ && !std::exchange(models_, {}).empty()) {
+      runtime_.set_models(pool_, backend_, {});
+      co_await runtime_.publish_models();
+    }
     backend_.witness.set(up && (listing_trouble.empty() || models_.empty()) ? witness : nullptr);
     if (probe == Probe::unreachable) backend_.guard_is_known.set(false);
     if (up && (backend_.is_container || (listing && listing->status < 500))) backend_.guard_is_known.set(true);
     age_private_list(up, lost);
-    pool_.observe(backend_, probe);
+    pool_.health.observe(backend_, probe);
     note_signs_of_an_end(up, lost, health);
     renew_warnings(up, health, listing, listing_trouble);
     if (up && !was_up_) announce();
@@ -64,10 +68,10 @@ class HealthWatch {
   }
 
  private:
-  net::Task<Prober::Answer> ask_for_health(const Prober::Answer& listing) {
+  Task<Prober::Answer> ask_for_health(const Prober::Answer& listing) {
     const engines::Kind* kind = engine_.identity().build.kind;
     if (kind == &engines::unknown && is_denied(listing)) kind = &engines::locked;
-    auto health = co_await health_.ask(prober_, *kind, pool_.is_stalled(backend_));
+    auto health = co_await health_.ask(prober_, *kind, pool_.health.is_stalled(backend_));
     if (lacks_route(health) && !is_ok(listing) && !is_denied(listing)) {
       health = co_await prober_.get("/ping");
       if (is_ok(health)) backend_.is_container.set(true);
@@ -80,7 +84,7 @@ class HealthWatch {
   // All that a restart between two probes may show is a closed connection. Some servers close one every time.
   void note_signs_of_an_end(bool up, bool lost_connection, const Prober::Answer& health) {
     const bool may_have_restarted = !std::exchange(lost_last_time_, lost_connection) && lost_connection;
-    if (may_have_restarted) pool_.warming().suspect_restart(backend_.id);
+    if (may_have_restarted) pool_.warming.suspect_restart(backend_.id);
     const bool merely_slow = !health && health.error() == net::Fault::timed_out;
     if (may_have_restarted || (!up && !merely_slow)) runtime_.crash_suspects().note_death(backend_, Clock::now());
   }
@@ -89,16 +93,16 @@ class HealthWatch {
                       const std::string& listing_trouble) {
     const bool container = static_cast<bool>(backend_.is_container);
     const bool denied = is_denied(listing) || is_denied(health);
-    pool_.set_warning(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : health_.path(), health));
-    pool_.set_warning(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
-    pool_.set_warning(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
-    const bool left_out = up && models_.empty() && pool_.lists_models();
-    pool_.set_warning(backend_, "models_unknown", left_out ? left_out_advice : "");
-    if (up) pool_.set_warning(backend_, "no_tenant_isolation", isolation_advice());
+    pool_.warnings.set(backend_, "probe_failed", up ? "" : probe_advice(container ? "/ping" : health_.path(), health));
+    pool_.warnings.set(backend_, "key_refused", denied ? key_advice(is_denied(listing) ? listing : health) : "");
+    pool_.warnings.set(backend_, "no_model_list", up && !denied && !container ? listing_trouble : "");
+    const bool left_out = up && models_.empty() && pool_.models.are_listed();
+    pool_.warnings.set(backend_, "models_unknown", left_out ? left_out_advice : "");
+    if (up) pool_.warnings.set(backend_, "no_tenant_isolation", isolation_advice());
   }
 
   // SGLang refuses any path without its key, and vLLM only some.
-  net::Task<> note_guard(bool wants_key) {
+  Task<> note_guard(bool wants_key) {
     backend_.wants_key.set(wants_key);
     bool has_gaps = wants_key && backend_.api_key.empty();
     if (has_gaps) {
@@ -106,14 +110,14 @@ class HealthWatch {
       has_gaps = !is_denied(outside_v1);
     }
     backend_.guards_only_some_paths.set(has_gaps);
-    if (wants_key && backend_.api_key.empty()) pool_.has_hidden_lists().set(true);
-    if (has_gaps) pool_.has_had_unguarded_paths().set(true);
+    if (wants_key && backend_.api_key.empty()) pool_.has_hidden_lists.set(true);
+    if (has_gaps) pool_.has_had_unguarded_paths.set(true);
   }
 
   void age_private_list(bool up, bool lost_connection) const {
     const auto known = backend_.private_list.get();
     if (!known || (up == was_up_ && !lost_connection)) return;
-    auto aged = std::make_shared<runtime::PrivateList>(*known);
+    auto aged = std::make_shared<pool::PrivateList>(*known);
     aged->good_until = Time();
     aged->is_down = !up;
     backend_.private_list.set(std::move(aged));
@@ -121,13 +125,13 @@ class HealthWatch {
 
   [[nodiscard]] std::string isolation_advice() const {
     const auto settings = runtime_.snapshot()->settings;
-    const auto pool = std::ranges::find(settings->pools, pool_.name(), &config::Pool::name);
+    const auto pool = std::ranges::find(settings->pools, pool_.name, &config::Pool::name);
     if (pool == settings->pools.end() || !runtime::separates_caches(*settings)) return {};
-    return runtime::isolation_trouble(*settings, *pool, {.models = models_, .build = backend_.build()});
+    return runtime::isolation_trouble(*settings, *pool, pool_.models.of(backend_));
   }
 
   // Returns what is wrong with the listing, if anything. The last good one stays in force.
-  net::Task<std::string> read_listing(const Prober::Answer& listing) {
+  Task<std::string> read_listing(const Prober::Answer& listing) {
     if (!is_ok(listing)) co_return "GET /v1/models failed: " + describe(listing);
     auto models = wire::parse_model_list(listing->body);
     if (!models) co_return "GET /v1/models: " + models.error().message;
@@ -136,25 +140,26 @@ class HealthWatch {
     backend_.engine.set(std::make_shared<const engines::Identity>(engine_.identity()));
     models_ = std::move(*models);
     engines::add_implied_names(*engine_.identity().build.kind, models_);
-    publish_models();
+    set_models();
+    co_await runtime_.publish_models();
     co_await read_loaded(listing);
     co_return "";
   }
 
-  void publish_models() {
+  void set_models() {
     templates_.complete(models_);
     runtime_.set_models(pool_, backend_, models_);
   }
 
-  net::Task<> read_loaded(const Prober::Answer& listing) {
+  Task<> read_loaded(const Prober::Answer& listing) {
     const auto& question = engine_.identity().build.kind->loaded_models;
     loaded_.reset();
-    if (question.path.empty()) co_return pool_.observe_loaded(backend_, std::nullopt);
+    if (question.path.empty()) co_return pool_.models.observe_loaded(backend_, std::nullopt);
     auto answer = listing;
     if (question.path != "/v1/models") answer = co_await prober_.get(question.path);
     if (!is_ok(answer)) co_return;
     loaded_ = question.read(answer->body);
-    pool_.observe_loaded(backend_, loaded_);
+    pool_.models.observe_loaded(backend_, loaded_);
   }
 
   [[nodiscard]] std::string probe_advice(std::string_view path, const Prober::Answer& answer) const {
@@ -177,8 +182,8 @@ class HealthWatch {
   }
 
   runtime::Runtime& runtime_;
-  runtime::Pool& pool_;
-  const runtime::Backend& backend_;
+  pool::Pool& pool_;
+  const pool::Backend& backend_;
   Prober prober_;
   EngineProbe engine_;
   HealthProbe health_;
@@ -192,10 +197,10 @@ class HealthWatch {
 
 }  // namespace
 
-net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
-                         std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
+Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
+                    std::shared_ptr<const pool::Backend> backend, FirstLook first_look) {
   HealthWatch watch(runtime, *pool, *backend);
-  while (pool->has(*backend)) {
+  while (pool->members.has(*backend)) {
     const Time next = Clock::now() + runtime.snapshot()->settings->probe_interval;
     co_await watch.look();
     first_look.reset();

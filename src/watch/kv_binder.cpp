@@ -44,13 +44,13 @@ bool is_not_served(const Prober::Answer& answer) {
 
 class Binder {
  public:
-  Binder(runtime::Pool& pool, const runtime::Backend& backend) : pool_(pool), backend_(backend), prober_(backend) {}
+  Binder(pool::Pool& pool, const pool::Backend& backend) : pool_(pool), backend_(backend), prober_(backend) {}
 
   // False if there was nothing to do. A reply goes first, since its next turn may be about to come.
-  net::Task<bool> bind_next() {
+  Task<bool> bind_next() {
     auto reply = take_reply();
     if (reply) co_await bind_reply(*reply);
-    auto request = pool_.take_unbound(backend_);
+    auto request = pool_.kv_events.take_unbound(backend_);
     if (request) co_await bind_request(*request);
     co_return reply || request;
   }
@@ -59,11 +59,11 @@ class Binder {
   std::optional<core::HeardReply> take_reply() {
     std::optional<core::HeardReply> reply;
     if (Clock::now() < detokenizes_at_) return reply;
-    pool_.update_kv_feed(backend_, [&reply](core::KvFeed& feed, Time now) { reply = feed.take_reply(now); });
+    pool_.kv_events.update_feed(backend_, [&reply](core::KvFeed& feed, Time now) { reply = feed.take_reply(now); });
     return reply;
   }
 
-  net::Task<> bind_reply(const core::HeardReply& reply) {
+  Task<> bind_reply(const core::HeardReply& reply) {
     const std::string ids = wire::detokenize_request(reply.tokens);
     const auto text = co_await prober_.post("/detokenize", ids);
     const std::string request = is_ok(text) ? wire::retokenize_request(text->body) : "";
@@ -73,10 +73,10 @@ class Binder {
     }
     const auto answer = co_await prober_.post("/tokenize", request);
     const Tokens again = tokens_in(answer);
-    pool_.update_kv_feed(backend_, [&](core::KvFeed& feed, Time) { feed.bind_reply(reply, again); });
+    pool_.kv_events.update_feed(backend_, [&](core::KvFeed& feed, Time) { feed.bind_reply(reply, again); });
   }
 
-  net::Task<> bind_request(runtime::UnboundPrompt& request) {
+  Task<> bind_request(pool::UnboundPrompt& request) {
     core::TokenizedPrompt& prompt = request.prompt;
     wire::PromptScope scope = wire::read_prompt_scope(request.body);
     prompt.salt_key = salt_key(scope.salt);
@@ -86,14 +86,14 @@ class Binder {
       prompt.tokens = co_await ask(request.body, request.form);
     if (prompt.tokens.size() > scope.tokens_max) prompt.tokens.clear();
     if (!prompt.tokens.empty()) prompt.opening = co_await measure_opening(request);
-    pool_.update_kv_feed(backend_, [&](core::KvFeed& feed, Time now) {
+    pool_.kv_events.update_feed(backend_, [&](core::KvFeed& feed, Time now) {
       if (prompt.tokens.empty()) return feed.note_unbound(1);
       feed.offer(std::move(prompt), now);
     });
   }
 
   // Tokens come without their places in the text. A second call finds the one place that matters most.
-  net::Task<core::Opening> measure_opening(const runtime::UnboundPrompt& request) {
+  Task<core::Opening> measure_opening(const pool::UnboundPrompt& request) {
     std::string body = wire::opening_request(request.body, request.form);
     if (body.empty()) co_return core::Opening();
     const std::size_t size = body.size();
@@ -114,7 +114,7 @@ class Binder {
   }
 
   // /render applies the whole request, where /tokenize has to be told what its route would do.
-  net::Task<Tokens> ask(std::string_view body, PromptForm form) {
+  Task<Tokens> ask(std::string_view body, PromptForm form) {
     const std::string_view path = form_routes.at(static_cast<std::size_t>(form)).render_path;
     Time& renders_at = renders_at_.at(static_cast<std::size_t>(form));
     if (!path.empty() && Clock::now() >= renders_at) {
@@ -135,7 +135,7 @@ class Binder {
   }
 
   Tokens succeed(Tokens tokens) {
-    if (std::exchange(failures_, 0) > 0) pool_.set_warning(backend_, "kv_events_no_tokens", "");
+    if (std::exchange(failures_, 0) > 0) pool_.warnings.set(backend_, "kv_events_no_tokens", "");
     return tokens;
   }
 
@@ -144,14 +144,14 @@ class Binder {
     paused_until_ = Clock::now() + tokenize_retry_pause;
     renders_at_ = {};
     const std::string cause = is_ok(answer) ? "gave no tokens" : "failed: " + describe(answer);
-    pool_.set_warning(backend_, "kv_events_no_tokens",
-                      "POST /tokenize " + cause +
-                          ", so text prompts cannot be matched with KV events and are routed by estimates; let the "
-                          "gateway reach that path");
+    pool_.warnings.set(backend_, "kv_events_no_tokens",
+                       "POST /tokenize " + cause +
+                           ", so text prompts cannot be matched with KV events and are routed by estimates; let the "
+                           "gateway reach that path");
   }
 
-  runtime::Pool& pool_;
-  const runtime::Backend& backend_;
+  pool::Pool& pool_;
+  const pool::Backend& backend_;
   Prober prober_;
   prompt::Reader reader_;
   std::array<Time, form_routes.size()> renders_at_{};  // a route that was missing is not tried before then
@@ -162,9 +162,9 @@ class Binder {
 
 }  // namespace
 
-net::Task<> bind_prompts(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend) {
+Task<> bind_prompts(std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend) {
   Binder binder(*pool, *backend);
-  for (Time busy_until; pool->has(*backend);) {
+  for (Time busy_until; pool->members.has(*backend);) {
     const bool bound = co_await binder.bind_next();
     if (bound) {
       busy_until = Clock::now() + busy_time;

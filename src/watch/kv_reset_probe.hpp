@@ -12,7 +12,7 @@ namespace warmroute::watch {
 // Has an idle engine take one step after each reset of its cache, if only that brings the event out.
 class KvResetProbe {
  public:
-  net::Task<> look(Prober& prober, const EngineReport& report, const engines::EventHabits& habits) {
+  Task<> look(Prober& prober, const EngineReport& report, const engines::EventHabits& habits) {
     if (habits.step_path.empty() || !report.running) co_return;
     const std::uint64_t resets = report.resets_total.value_or(0);
     const bool is_new = std::exchange(resets_, resets) != resets && resets > 0;

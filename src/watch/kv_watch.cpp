@@ -16,7 +16,7 @@ constexpr Duration connect_time = 2s;
 
 class PoolSink final : public KvEventSink {
  public:
-  PoolSink(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend)
+  PoolSink(std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend)
       : pool_(std::move(pool)), backend_(std::move(backend)) {}
 
   void connected(bool is_connected) override {
@@ -38,15 +38,15 @@ class PoolSink final : public KvEventSink {
   }
 
  private:
-  void update(const std::function<void(KvFeed&, Time)>& change) { pool_->update_kv_feed(*backend_, change); }
+  void update(const std::function<void(KvFeed&, Time)>& change) { pool_->kv_events.update_feed(*backend_, change); }
 
-  std::shared_ptr<runtime::Pool> pool_;
-  std::shared_ptr<const runtime::Backend> backend_;
+  std::shared_ptr<pool::Pool> pool_;
+  std::shared_ptr<const pool::Backend> backend_;
 };
 
-void warn_of_feed(runtime::Pool& pool, const runtime::Backend& backend, const core::FeedStatus& status) {
+void warn_of_feed(pool::Pool& pool, const pool::Backend& backend, const core::FeedStatus& status) {
   const auto warn = [&](const char* code, bool applies, const std::string& message) {
-    pool.set_warning(backend, code, applies ? message : "");
+    pool.warnings.set(backend, code, applies ? message : "");
   };
   warn("kv_events_disconnected", status.state == FeedState::disconnected,
        "nothing answers at " + backend.kv_events +
@@ -64,14 +64,14 @@ void warn_of_feed(runtime::Pool& pool, const runtime::Backend& backend, const co
 
 }  // namespace
 
-net::Task<> watch_kv_events(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend) {
-  pool->start_kv_feed(*backend);
+Task<> watch_kv_events(std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend) {
+  pool->kv_events.start_feed(*backend);
   const KvSubscription subscription(backend->kv_events, backend->kv_events_replay,
                                     std::make_shared<PoolSink>(pool, backend));
   net::spawn(bind_prompts(pool, backend));
-  for (const Time started = Clock::now(); pool->has(*backend);) {
+  for (const Time started = Clock::now(); pool->members.has(*backend);) {
     core::FeedStatus status;
-    pool->update_kv_feed(*backend, [&status](KvFeed& feed, Time now) {
+    pool->kv_events.update_feed(*backend, [&status](KvFeed& feed, Time now) {
       feed.review(now);
       status = feed.status();
     });

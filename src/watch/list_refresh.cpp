@@ -22,7 +22,7 @@ class Errands {
  public:
   [[nodiscard]] std::shared_ptr<void> token() const { return token_; }
 
-  net::Task<> wait(Duration patience) {
+  Task<> wait(Duration patience) {
     token_ = nullptr;
     co_await done_->wait(Clock::now() + patience);
   }
@@ -40,9 +40,8 @@ void keep_template_orders(std::span<const wire::ModelEntry> earlier, std::span<w
 
 // With an `adapter`, only after the engine has found it. Whether it has is for the list to say, since an engine may
 // accept any name.
-net::Task<> relist(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
-                   std::shared_ptr<const runtime::Backend> backend, std::string adapter,
-                   [[maybe_unused]] std::shared_ptr<void> errand) {
+Task<> relist(runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend,
+              std::string adapter, [[maybe_unused]] std::shared_ptr<void> errand) {
   Prober prober(*backend);
   const engines::Kind& kind = *backend->build().kind;
   if (!adapter.empty()) {
@@ -57,16 +56,17 @@ net::Task<> relist(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> poo
   // Another kind of engine at this address is for the probes to identify.
   if (engines::kind_owning(models->front().owner).owner != kind.owner) co_return;
   engines::add_implied_names(kind, *models);
-  keep_template_orders(pool->models_of(*backend), *models);
+  keep_template_orders(*pool->models.of(*backend).models, *models);
   runtime.set_models(*pool, *backend, *models);
+  co_await runtime.publish_models();
 }
 
-net::Task<> resolve(runtime::Runtime& runtime, std::string adapter) {
+Task<> resolve(runtime::Runtime& runtime, std::string adapter) {
   const auto snapshot = runtime.snapshot();
   Errands errands;
   if (!snapshot->directory.lists(adapter)) {
     for (const auto& pool : snapshot->directory.pools()) {
-      for (const auto& backend : pool->resolvers_of(adapter)) {
+      for (const auto& backend : pool->models.resolvers_of(adapter)) {
         net::spawn(relist(runtime, pool, backend, adapter, errands.token()));
       }
     }
@@ -76,12 +76,12 @@ net::Task<> resolve(runtime::Runtime& runtime, std::string adapter) {
 }
 
 // Returns how many replicas were asked.
-net::Task<std::size_t> relist_all(runtime::Runtime& runtime) {
+Task<std::size_t> relist_all(runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   Errands errands;
   std::size_t asked = 0;
   for (const auto& pool : snapshot->directory.pools()) {
-    for (const auto& backend : pool->usable_backends()) {
+    for (const auto& backend : pool->health.usable_backends()) {
       if (backend->is_container || backend->wants_key) continue;
       net::spawn(relist(runtime, pool, backend, "", errands.token()));
       ++asked;
@@ -91,15 +91,15 @@ net::Task<std::size_t> relist_all(runtime::Runtime& runtime) {
   co_return asked;
 }
 
-net::Task<> spread_adapters(runtime::Runtime& runtime) {
+Task<> spread_adapters(runtime::Runtime& runtime) {
   for (;;) {
     const auto snapshot = runtime.snapshot();
     Errands errands;
     for (const auto& pool : snapshot->directory.pools()) {
-      auto adapters = pool->scarce_adapters();
+      auto adapters = pool->models.scarce_adapters();
       adapters.resize(std::min(adapters.size(), spread_adapters_max));
       for (const std::string& adapter : adapters) {
-        for (const auto& backend : pool->resolvers_of(adapter)) {
+        for (const auto& backend : pool->models.resolvers_of(adapter)) {
           net::spawn(relist(runtime, pool, backend, adapter, errands.token()));
         }
       }
@@ -111,7 +111,7 @@ net::Task<> spread_adapters(runtime::Runtime& runtime) {
 
 }  // namespace
 
-net::Task<> refresh_lists(runtime::Runtime& runtime) {
+Task<> refresh_lists(runtime::Runtime& runtime) {
   net::spawn(spread_adapters(runtime));
   for (;;) {
     std::size_t asked = 0;

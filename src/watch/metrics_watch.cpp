@@ -22,12 +22,11 @@ bool concerns_metrics_alone(net::Fault fault) {
 
 class MetricsWatch {
  public:
-  MetricsWatch(runtime::Pool& pool, const runtime::Backend& backend)
-      : pool_(pool), backend_(backend), prober_(backend) {}
+  MetricsWatch(pool::Pool& pool, const pool::Backend& backend) : pool_(pool), backend_(backend), prober_(backend) {}
 
   [[nodiscard]] bool is_due() const { return Clock::now() >= rests_until_ || backend_.build() != build_; }
 
-  net::Task<> look() {
+  Task<> look() {
     const auto identity = backend_.engine.get();
     build_ = identity ? identity->build : engines::Build();
     const auto metrics = co_await prober_.get("/metrics");
@@ -43,19 +42,19 @@ class MetricsWatch {
     const bool explained = down && (metrics || !concerns_metrics_alone(metrics.error()));
     const std::string trouble = explained ? std::string() : trouble_with(metrics, report, kind);
     if (identity) add_settings(identity->settings, report);
-    if (!down) pool_.observe(backend_, report);
+    if (!down) pool_.health.observe(backend_, report);
     std::string why_asleep;
     if (!down) why_asleep = co_await sleep_probe_.look(prober_, report, kind);
-    pool_.observe_sleep(backend_, why_asleep);
+    pool_.health.observe_sleep(backend_, why_asleep);
     if (why_asleep.empty() && !backend_.kv_events.empty()) co_await reset_probe_.look(prober_, report, kind.events);
-    pool_.set_warning(backend_, "no_engine_metrics", trouble);
+    pool_.warnings.set(backend_, "no_engine_metrics", trouble);
     once_had_load_ = once_had_load_ || report.running.has_value();
     rests_until_ = down || ever_reported_ ? Time() : Clock::now() + silent_engine_interval;
   }
 
  private:
   // One of unknown kind is asked in every kind's way.
-  net::Task<> ask_about_cache(const engines::Kind& kind, EngineReport& report) {
+  Task<> ask_about_cache(const engines::Kind& kind, EngineReport& report) {
     for (const engines::Kind* each : engines::kinds()) {
       const auto& question = each->cache_question;
       if (question.path.empty() || (each != &kind && &kind != &engines::unknown)) continue;
@@ -89,8 +88,8 @@ class MetricsWatch {
            (is_known ? "; " + std::string(kind.metrics_advice) : "");
   }
 
-  runtime::Pool& pool_;
-  const runtime::Backend& backend_;
+  pool::Pool& pool_;
+  const pool::Backend& backend_;
   Prober prober_;
   SleepProbe sleep_probe_;
   KvResetProbe reset_probe_;
@@ -102,14 +101,14 @@ class MetricsWatch {
 
 }  // namespace
 
-net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
-                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look) {
+Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
+                     std::shared_ptr<const pool::Backend> backend, FirstLook first_look) {
   // Its kind is about to be known, and says what to ask and what to warn of.
   for (const Time end = Clock::now() + identity_wait_max; !backend->engine.get() && Clock::now() < end;) {
     co_await net::sleep_for(identity_poll);
   }
   MetricsWatch watch(*pool, *backend);
-  while (pool->has(*backend)) {
+  while (pool->members.has(*backend)) {
     if (watch.is_due()) co_await watch.look();
     first_look.reset();
     const Duration interval = runtime.snapshot()->settings->probe_interval;

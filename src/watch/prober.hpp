@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "net/client_connection.hpp"
-#include "runtime/backend.hpp"
+#include "pool/backend.hpp"
 
 namespace warmroute::watch {
 
@@ -13,20 +13,20 @@ class Prober {
  public:
   using Answer = Result<net::Origin::Reply, net::Fault>;
 
-  explicit Prober(const runtime::Backend& backend) : origin_(backend.url, {}, backend.tls) {
+  explicit Prober(const pool::Backend& backend) : origin_(backend.url, {}, backend.tls) {
     if (!backend.api_key.empty()) net::append_field(fields_, "Authorization", "Bearer " + backend.api_key);
     if (backend.rank) net::append_field(fields_, "X-data-parallel-rank", std::to_string(*backend.rank));
   }
 
-  net::Task<Answer> get(std::string_view path, Duration patience = timeout) {
-    const net::Origin::Call call{.target = path, .fields = fields_, .deadline = Clock::now() + patience};
+  Task<Answer> get(std::string_view path, Duration patience = timeout) {
+    const net::Origin::Fetch call{.target = path, .fields = fields_, .deadline = Clock::now() + patience};
     co_return co_await origin_.fetch(call);
   }
 
-  net::Task<Answer> post(std::string_view path, std::string_view json, Duration patience = timeout) {
+  Task<Answer> post(std::string_view path, std::string_view json, Duration patience = timeout) {
     std::string fields = fields_;
     net::append_field(fields, "Content-Type", "application/json");
-    const net::Origin::Call call{
+    const net::Origin::Fetch call{
         .method = "POST", .target = path, .fields = fields, .body = json, .deadline = Clock::now() + patience};
     co_return co_await origin_.fetch(call);
   }

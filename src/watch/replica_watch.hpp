@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "net/task.hpp"
+#include "base/task.hpp"
 #include "runtime/runtime.hpp"
 
 namespace warmroute::watch {
@@ -12,14 +12,14 @@ using FirstLook = std::shared_ptr<void>;
 
 // Probes a replica's health and lists its models, again and again, also while it is down. Both watches end
 // once the pool no longer has the backend.
-net::Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
-                         std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
+Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
+                    std::shared_ptr<const pool::Backend> backend, FirstLook first_look);
 
 // Reads what the engine says of its cache and load. It runs apart, so that slow metrics never delay a probe.
-net::Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<runtime::Pool> pool,
-                          std::shared_ptr<const runtime::Backend> backend, FirstLook first_look);
+Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
+                     std::shared_ptr<const pool::Backend> backend, FirstLook first_look);
 
 // Follows the engine's KV events, binds the prompts that it is sent to them, and warns when they are not believed.
-net::Task<> watch_kv_events(std::shared_ptr<runtime::Pool> pool, std::shared_ptr<const runtime::Backend> backend);
+Task<> watch_kv_events(std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend);
 
 }  // namespace warmroute::watch

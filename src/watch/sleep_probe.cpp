@@ -16,7 +16,7 @@ std::string sleep_advice(std::string_view source, const engines::SleepQuestion& 
 
 }  // namespace
 
-net::Task<std::string> SleepProbe::look(Prober& prober, const EngineReport& report, const engines::Kind& kind) {
+Task<std::string> SleepProbe::look(Prober& prober, const EngineReport& report, const engines::Kind& kind) {
   if (kind.sleep_questions.empty()) co_return "";
   if (report.asleep.value_or(false)) co_return sleep_advice(kind.sleep_metric, kind.sleep_questions.back());
   if (std::exchange(lost_connections_, prober.lost_connections()) != prober.lost_connections()) missing_paths_.clear();

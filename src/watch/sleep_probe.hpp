@@ -12,7 +12,7 @@ namespace warmroute::watch {
 class SleepProbe {
  public:
   // Why it gets no requests, or nothing if it is awake.
-  net::Task<std::string> look(Prober& prober, const EngineReport& report, const engines::Kind& kind);
+  Task<std::string> look(Prober& prober, const EngineReport& report, const engines::Kind& kind);
 
  private:
   // Most engines lack these routes, and are asked again only when they may have restarted.

@@ -16,11 +16,11 @@ constexpr std::size_t templates_max = 256;
 constexpr Duration first_template_pause = 5s;
 constexpr Duration template_pause_max = 1h;
 // Some servers close every connection, which looks like a restart.
-constexpr Duration template_doubt_pause = 1min;
+constexpr Duration template_recheck_pause = 1min;
 
 // Nothing unless the first is rendered, or if the engine fails on the way.
-net::Task<std::optional<engines::Renderings>> render_trials(Prober& prober, std::string_view target,
-                                                            std::string_view model) {
+Task<std::optional<engines::Renderings>> render_trials(Prober& prober, std::string_view target,
+                                                       std::string_view model) {
   engines::Renderings renderings;
   for (std::size_t index = 0; index < renderings.size(); ++index) {
     const std::string request = engines::trial_request(static_cast<engines::Trial>(index), model);
@@ -33,7 +33,7 @@ net::Task<std::optional<engines::Renderings>> render_trials(Prober& prober, std:
 
 }  // namespace
 
-net::Task<TemplateOrder> ask_for_template_order(Prober& prober, const engines::Kind& kind, std::string model) {
+Task<TemplateOrder> ask_for_template_order(Prober& prober, const engines::Kind& kind, std::string model) {
   const engines::TemplateQuestion& question = kind.template_question;
   for (const std::string_view target : question.targets) {
     if (question.read_source == nullptr) {
@@ -56,13 +56,13 @@ struct TemplateProbe::State {
     Duration pause = first_template_pause;  // after the next failure
   };
 
-  State(const runtime::Backend& backend, std::function<void()> its_on_news)
-      : replica(backend.name), prober(backend), on_news(std::move(its_on_news)) {}
+  State(const pool::Backend& backend, std::function<void()> its_on_update)
+      : replica(backend.name), prober(backend), on_message(std::move(its_on_update)) {}
 
-  static net::Task<> ask(std::shared_ptr<State> state, const engines::Kind* kind, std::vector<std::string> names) {
+  static Task<> ask(std::shared_ptr<State> state, const engines::Kind* kind, std::vector<std::string> names) {
     for (const std::string& name : names) {
       const TemplateOrder order = co_await ask_for_template_order(state->prober, *kind, name);
-      if (!state->on_news) break;
+      if (!state->on_message) break;
       state->note(name, order);
     }
     state->asking = false;
@@ -80,22 +80,22 @@ struct TemplateProbe::State {
     }
     model.due_at = never;
     if (std::exchange(model.order, order) == order) return;
-    on_news();
+    on_message();
     telemetry::log(telemetry::Level::info, "{}: the chat template of {} prints {}", replica, name,
                    to_string(order.tools));
   }
 
   std::string replica;
   Prober prober;
-  std::function<void()> on_news;
+  std::function<void()> on_message;
   std::map<std::string, Known> known;
   bool asking = false;
 };
 
-TemplateProbe::TemplateProbe(const runtime::Backend& backend, std::function<void()> on_news)
-    : state_(std::make_shared<State>(backend, std::move(on_news))) {}
+TemplateProbe::TemplateProbe(const pool::Backend& backend, std::function<void()> on_message)
+    : state_(std::make_shared<State>(backend, std::move(on_message))) {}
 
-TemplateProbe::~TemplateProbe() { state_->on_news = nullptr; }
+TemplateProbe::~TemplateProbe() { state_->on_message = nullptr; }
 
 void TemplateProbe::look(const engines::Kind& kind, std::span<const wire::ModelEntry> models,
                          const std::optional<std::vector<std::string>>& loaded) {
@@ -127,7 +127,7 @@ void TemplateProbe::suspect_restart(bool surely) {
   for (auto& [name, known] : state_->known) {
     if (surely) known.pause = first_template_pause;
     known.due_at =
-        surely ? Time() : std::min(known.due_at, known.asked_at + std::max(template_doubt_pause, known.pause));
+        surely ? Time() : std::min(known.due_at, known.asked_at + std::max(template_recheck_pause, known.pause));
   }
 }
 

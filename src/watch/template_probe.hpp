@@ -14,13 +14,13 @@
 namespace warmroute::watch {
 
 // Unknown if the engine does not tell. It computes nothing for this.
-net::Task<TemplateOrder> ask_for_template_order(Prober& prober, const engines::Kind& kind, std::string model);
+Task<TemplateOrder> ask_for_template_order(Prober& prober, const engines::Kind& kind, std::string model);
 
 // Finds the order of each of a replica's chat templates, beside its health probes and without delaying them.
 class TemplateProbe {
  public:
-  // `on_news` is called on this loop when an order has changed, and never after the destructor.
-  TemplateProbe(const runtime::Backend& backend, std::function<void()> on_news);
+  // `on_message` is called on this loop when an order has changed, and never after the destructor.
+  TemplateProbe(const pool::Backend& backend, std::function<void()> on_message);
   TemplateProbe(const TemplateProbe&) = delete;
   TemplateProbe& operator=(const TemplateProbe&) = delete;
   ~TemplateProbe();

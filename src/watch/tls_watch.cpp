@@ -22,11 +22,11 @@ void refresh_client_port(net::TlsContext& context, const TlsSettings& settings) 
   if (context.current() != old) telemetry::log(telemetry::Level::info, "tls: now serving {}", settings.cert_file);
 }
 
-void refresh_pool(runtime::Pool& pool, const TlsSettings& settings) {
-  for (const auto& backend : pool.backends()) {
+void refresh_pool(pool::Pool& pool, const TlsSettings& settings) {
+  for (const auto& backend : pool.members.backends()) {
     if (!backend->tls) continue;
     const auto refreshed = backend->tls->refresh(settings);
-    pool.set_warning(*backend, "tls_files", refreshed ? "" : refreshed.error().message + consequence);
+    pool.warnings.set(*backend, "tls_files", refreshed ? "" : refreshed.error().message + consequence);
   }
 }
 
@@ -35,14 +35,14 @@ void refresh_all(runtime::Runtime& runtime) {
   refresh_client_port(runtime.client_port_tls(), snapshot->settings->tls);
   const auto& declared = snapshot->settings->pools;
   for (const auto& pool : snapshot->directory.pools()) {
-    const auto settings = std::ranges::find(declared, pool->name(), &config::Pool::name);
+    const auto settings = std::ranges::find(declared, pool->name, &config::Pool::name);
     if (settings != declared.end()) refresh_pool(*pool, settings->tls);
   }
 }
 
 }  // namespace
 
-net::Task<> watch_tls_files(runtime::Runtime& runtime) {
+Task<> watch_tls_files(runtime::Runtime& runtime) {
   for (;;) {
     co_await net::sleep_for(look_interval);
     refresh_all(runtime);

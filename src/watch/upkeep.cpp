@@ -8,18 +8,21 @@ namespace {
 constexpr Duration queue_look_interval = 50ms;
 constexpr Duration tenants_look_interval = 1s;
 
-Duration look_at_queues(const runtime::Snapshot& snapshot) {
+Duration look_at_pools(const runtime::Snapshot& snapshot) {
+  for (const auto& pool : snapshot.directory.pools()) pool->accounts.catch_up();
   if (snapshot.settings->tenants.empty()) return tenants_look_interval;
-  for (const auto& pool : snapshot.directory.pools()) pool->admit_waiting();
+  for (const auto& pool : snapshot.directory.pools()) {
+    pool->scheduler.change([](pool::Routing& routing, Time now) { routing.router.admit_waiting(now); });
+  }
   return queue_look_interval;
 }
 
 }  // namespace
 
-net::Task<> keep_up(runtime::Runtime& runtime) {
+Task<> keep_up(runtime::Runtime& runtime) {
   for (;;) {
     runtime.crash_suspects().expire(Clock::now());
-    const Duration pause = look_at_queues(*runtime.snapshot());
+    const Duration pause = look_at_pools(*runtime.snapshot());
     co_await net::sleep_for(pause);
   }
 }

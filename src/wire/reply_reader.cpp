@@ -1,6 +1,7 @@
 #include "wire/reply_reader.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -52,10 +53,10 @@ constexpr auto count_paths = std::to_array<std::pair<Path, ReplyCount>>({
 Path unwrapped(const Path& path) { return path[0] == Key::envelope ? Path{path[1], path[2], path[3]} : path; }
 
 std::optional<ReplyCount> count_of(const Value& value) {
-  if (value.kind != Kind::atom) return std::nullopt;
+  if (value.kind != Kind::atom || value.path[0] == Key::choices) return std::nullopt;
   const Path path = unwrapped(value.path);
   for (const auto& [known, count] : count_paths) {
-    if (known == path) return count;
+    if (std::bit_cast<std::uint32_t>(known) == std::bit_cast<std::uint32_t>(path)) return count;
   }
   return std::nullopt;
 }
@@ -131,7 +132,7 @@ ReplyReader& ReplyReader::operator=(ReplyReader&&) noexcept = default;
 ReplyReader::~ReplyReader() = default;
 
 // False for nearly every event after the first token, `"usage":null` or not.
-bool ReplyReader::may_hold_news(std::string_view events) const {
+bool ReplyReader::may_tell_more(std::string_view events) const {
   return std::ranges::any_of(std::array<std::string_view, 4>{"_tokens\"", "\"timings\"", "error", end_->word},
                              [events](std::string_view word) { return contains(events, word); });
 }
@@ -149,14 +150,14 @@ void ReplyReader::read_finish_reasons(std::string_view events) {
 
 void ReplyReader::read_events(std::string_view complete_events) {
   read_finish_reasons(complete_events);
-  if (is_flowing() && !may_hold_news(complete_events)) {
+  if (is_flowing() && !may_tell_more(complete_events)) {
     output_events_ += count_data_lines(complete_events);
     return;
   }
   // Older llama.cpp sends a failure in a field of its own, in place of "data".
   if (complete_events.starts_with("error:") || contains(complete_events, "\nerror:")) saw_error_ = true;
   for (EventData events(complete_events); const auto data = events.next();) {
-    if (!is_flowing() || may_hold_news(*data)) {
+    if (!is_flowing() || may_tell_more(*data)) {
       read_event(*data);
     } else {
       ++output_events_;
@@ -169,7 +170,7 @@ void ReplyReader::read_lines(std::string_view complete_lines) {
     const std::string_view line = complete_lines.substr(0, complete_lines.find('\n'));
     complete_lines.remove_prefix(std::min(line.size() + 1, complete_lines.size()));
     if (line.find('{') == std::string_view::npos) continue;
-    if (!is_flowing() || may_hold_news(line)) {
+    if (!is_flowing() || may_tell_more(line)) {
       read_event(line);
     } else {
       ++output_events_;

@@ -76,7 +76,7 @@ class ReplyReader {
   static constexpr std::size_t count_kinds = 10;
 
   [[nodiscard]] bool is_flowing() const { return saw_content_ && saw_token(); }
-  [[nodiscard]] bool may_hold_news(std::string_view events) const;
+  [[nodiscard]] bool may_tell_more(std::string_view events) const;
   void read_event(std::string_view data);
   struct Shape;
   void read_value(const ReplyValue& value, Shape& shape);
@@ -89,7 +89,7 @@ class ReplyReader {
   Hash id_ = 0;
   std::unique_ptr<ReplyScanner> body_scanner_;  // a stream needs none between events
   std::array<std::uint32_t, count_kinds> counts_{};
-  std::uint32_t output_events_ = 0;  // after the first, any event without news is taken for one
+  std::uint32_t output_events_ = 0;  // after the first, any event that tells nothing new is taken for one
   std::uint16_t known_counts_ = 0;   // a bit each
   std::uint16_t error_code_ = 0;
   std::uint8_t bare_events_ = 0;  // with a choice that has nothing that we know

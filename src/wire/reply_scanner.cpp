@@ -1,9 +1,10 @@
 #include "wire/reply_scanner.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <utility>
+
+#include "base/word_scan.hpp"
 
 namespace warmroute::wire {
 namespace {
@@ -94,93 +95,99 @@ bool escapes_next(std::string_view text, bool first_is_escaped) {
   return (text.size() - 1 - last_plain) % 2 == 1;
 }
 
-constexpr std::size_t word_bytes = sizeof(std::uint64_t);
-
-// The lowest bit of the result lies in the word's first byte that equals `byte`. 0 if there is none.
-constexpr std::uint64_t first_place_of(unsigned char byte, std::uint64_t word) {
-  constexpr std::uint64_t ones = 0x0101010101010101;
-  const std::uint64_t zero_there = word ^ (ones * byte);
-  return (zero_there - ones) & ~zero_there & (ones << 7U);
-}
+// Whether each byte has a meaning of its own outside a string.
+constexpr auto is_mark = [] {
+  std::array<bool, 256> marks{};
+  for (const unsigned char mark : std::string_view("\":{}[],")) marks.at(mark) = true;
+  return marks;
+}();
 
 constexpr bool matters_off_path(char c) { return c == '"' || c == ':' || c == '{' || c == '}'; }
 
 }  // namespace
 
 [[gnu::flatten]] std::optional<ReplyScanner::Value> ReplyScanner::next(std::string_view& piece) {
-  while (!piece.empty()) {
-    if (in_string_) {
-      if (!read_short_string(piece)) read_string(piece);
-      continue;
+  const char* at = piece.data();
+  const char* const end = at + piece.size();
+  std::optional<Value> value;
+  if (in_string_) at = read_string(at, end);
+  while (at != end && !value) {
+    if (*at == '"') {
+      at = begin_string(at + 1, end);
+    } else if (!on_known_path() && !matters_off_path(*at)) {  // hurry through embeddings and the like
+      at = std::find_if(at, end, [](char c) { return matters_off_path(c); });
+    } else if (is_mark[static_cast<unsigned char>(*at)]) {
+      value = read_mark(*at++);
+    } else {
+      at = read_atom(at, end);
     }
-    if (!on_known_path()) {  // hurry through embeddings and the like
-      piece = {std::ranges::find_if(piece, [](char c) { return matters_off_path(c); }), piece.end()};
-      if (piece.empty()) break;
-    }
-    const char c = piece.front();
-    piece.remove_prefix(1);
-    if (auto value = read_byte(c)) return value;
   }
-  return std::nullopt;
+  piece = {at, end};
+  return value;
 }
 
-std::optional<ReplyScanner::Value> ReplyScanner::read_byte(char c) {
+std::optional<ReplyScanner::Value> ReplyScanner::read_mark(char mark) {
   std::optional<Value> value;
-  switch (c) {
-    case '"':
-      in_string_ = token_is_string_ = true;
-      token_bytes_ = 0;
-      break;
-    case ':': read_key(); break;
-    case '{':
-      value = take_value(Kind::object);
-      ++depth_;
-      break;
-    case '[': value = take_value(Kind::array); break;
-    case '}':
-    case ']':
-    case ',':
-      if (token_is_string_ || token_bytes_ > 0) value = take_value(token_is_string_ ? Kind::string : Kind::atom);
-      if (c == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
-      break;
-    default:
-      if (c > ' ' && token_bytes_ < token_.size()) token_.at(token_bytes_++) = c;
+  if (mark == ':') {
+    read_key({token_.data(), token_bytes_});
+  } else if (mark == '{' || mark == '[') {
+    value = take_value(mark == '{' ? Kind::object : Kind::array);
+    if (mark == '{') ++depth_;
+  } else {
+    if (token_is_string_ || token_bytes_ > 0) value = take_value(token_is_string_ ? Kind::string : Kind::atom);
+    if (mark == '}' && depth_ > 0) known_depth_ = std::min(known_depth_, --depth_);
   }
   return value;
 }
 
-// Most strings in a reply are keys. One that is short and plain is taken in a few steps, eight bytes at a time.
-bool ReplyScanner::read_short_string(std::string_view& piece) {
-  constexpr std::size_t bytes_max = 32;
-  if (std::endian::native != std::endian::little || token_bytes_ > 0 || escaped_) return false;
-  for (std::size_t at = 0; at < bytes_max && at + word_bytes <= piece.size(); at += word_bytes) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, piece.data() + at, word_bytes);
-    std::memcpy(token_.data() + at, &word, word_bytes);
-    const std::uint64_t found = first_place_of('"', word) | first_place_of('\\', word);
-    if (found == 0) continue;
-    const std::size_t size = at + static_cast<std::size_t>(std::countr_zero(found) / 8);
-    if (piece[size] != '"') return false;
-    token_bytes_ = static_cast<std::uint8_t>(size);
-    piece.remove_prefix(size + 1);
-    in_string_ = false;
-    return true;
+const char* ReplyScanner::read_atom(const char* at, const char* end) {
+  std::size_t size = token_bytes_;
+  for (; at != end && !is_mark[static_cast<unsigned char>(*at)]; ++at) {
+    if (*at > ' ' && size < token_.size()) token_[size++] = *at;
   }
-  return false;
+  token_bytes_ = static_cast<std::uint8_t>(size);
+  return at;
 }
 
-void ReplyScanner::read_string(std::string_view& piece) {
-  const std::string_view text = piece.substr(0, piece.find('"'));
-  token_bytes_ += static_cast<std::uint8_t>(text.copy(token_.data() + token_bytes_, token_.size() - token_bytes_));
-  escaped_ = escapes_next(text, escaped_);
-  piece.remove_prefix(text.size());
-  if (piece.empty()) return;
-  piece.remove_prefix(1);
-  in_string_ = std::exchange(escaped_, false);
+// Most strings in a reply are keys. One that is short and plain is taken in a few steps, with its colon.
+const char* ReplyScanner::begin_string(const char* at, const char* end) {
+  constexpr std::size_t short_bytes = 32;
+  if (static_cast<std::size_t>(end - at) > short_bytes + 1) {
+    std::size_t size = 0;
+    for (std::size_t plain = word_bytes; plain == word_bytes && size < short_bytes; size += plain) {
+      plain = first_quote_or_backslash(at + size);
+    }
+    if (at[size] == '"' && at[size + 1] == ':') {
+      read_key({at, size});
+      return at + size + 2;
+    }
+    if (at[size] == '"') {
+      std::memcpy(token_.data(), at, short_bytes);
+      token_bytes_ = static_cast<std::uint8_t>(size);
+      token_is_string_ = true;
+      return at + size + 1;
+    }
+  }
+  in_string_ = token_is_string_ = true;
+  token_bytes_ = 0;
+  return read_string(at, end);
 }
 
-void ReplyScanner::read_key() {
-  const std::string_view name(token_.data(), std::exchange(token_bytes_, 0));
+const char* ReplyScanner::read_string(const char* at, const char* end) {
+  while (in_string_ && at != end) {
+    const std::string_view rest(at, end);
+    const std::string_view text = rest.substr(0, rest.find('"'));
+    token_bytes_ += static_cast<std::uint8_t>(text.copy(token_.data() + token_bytes_, token_.size() - token_bytes_));
+    escaped_ = escapes_next(text, escaped_);
+    if (text.size() == rest.size()) return end;
+    at += text.size() + 1;
+    in_string_ = std::exchange(escaped_, false);
+  }
+  return at;
+}
+
+void ReplyScanner::read_key(std::string_view name) {
+  token_bytes_ = 0;
   token_is_string_ = false;
   if (depth_ == 0 || depth_ > path_.size() || known_depth_ + 1 < depth_) return;
   const Key key = key_named(name);
@@ -192,9 +199,8 @@ std::optional<ReplyScanner::Value> ReplyScanner::take_value(Kind kind) {
   const std::string_view text(token_.data(), std::exchange(token_bytes_, 0));
   token_is_string_ = false;
   if (!on_known_path()) return std::nullopt;
-  Value value{{}, kind, text};
-  for (std::size_t level = 0; level < path_.size(); ++level)
-    value.path[level] = level < depth_ ? path_[level] : Key::none;
+  Value value{path_, kind, text};
+  for (std::size_t level = depth_; level < path_.size(); ++level) value.path[level] = Key::none;
   return value;
 }
 

@@ -66,10 +66,11 @@ class ReplyScanner {
   std::optional<Value> next(std::string_view& piece);
 
  private:
-  std::optional<Value> read_byte(char c);
-  bool read_short_string(std::string_view& piece);
-  void read_string(std::string_view& piece);
-  void read_key();
+  std::optional<Value> read_mark(char mark);
+  const char* begin_string(const char* at, const char* end);
+  const char* read_string(const char* at, const char* end);
+  const char* read_atom(const char* at, const char* end);
+  void read_key(std::string_view name);
   std::optional<Value> take_value(Kind kind);
   [[nodiscard]] bool on_known_path() const { return depth_ > 0 && known_depth_ == depth_; }
 

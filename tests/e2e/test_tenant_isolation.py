@@ -233,3 +233,21 @@ def test_an_old_sglang_is_asked_for_its_release_where_it_has_it(engines, start):
     )
 
     assert send(start(fleet.urls), chat_body()).status == 403
+
+
+@pytest.mark.parametrize("text_bytes", [10, 3_000_000])
+def test_each_pool_gets_its_own_edits_of_a_body_of_any_size(engines, start_gateway, text_bytes):
+    failing, sound = engines("llamacpp", handler=lambda exchange: exchange.reply(status=503)), engines("vllm")
+    pools = [
+        {"name": "first", "backends": failing.urls, "send_cache_salt": False},
+        {"name": "second", "backends": sound.urls, "ask_for_usage": True},
+    ]
+    gateway = start_gateway(config=json.dumps({"tenants": [ANN, BOB], "pools": pools}), env=ENV)
+    body = {"model": "mock", "messages": [{"role": "user", "content": "x" * text_bytes}], "stream": True}
+
+    assert send(gateway, body).status == 200
+
+    [first], [second] = bodies(failing.engines[0]), bodies(sound.engines[0])
+    assert first == {**body, "cache_prompt": False}
+    assert second.pop("cache_salt")
+    assert second == {**body, "stream_options": {"include_usage": True}}

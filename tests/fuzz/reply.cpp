@@ -1,4 +1,4 @@
-#include "proxy/event_gate.hpp"
+#include "pipeline/event_gate.hpp"
 #include "target.hpp"
 #include "wire/reply_reader.hpp"
 #include "wire/usage_filter.hpp"
@@ -12,9 +12,9 @@ void fuzz(std::string_view input) {
   wire::ReplyReader cut_body;
   wire::ReplyReader stream;
   wire::UsageFilter filter;
-  proxy::EventGate gate;
+  pipeline::EventGate gate;
   wire::ReplyReader lines(wire::done_line);
-  proxy::EventGate line_gate(/*in_lines=*/true);
+  pipeline::EventGate line_gate(/*in_lines=*/true);
   std::string passed;
   const std::size_t piece_bytes = 1 + (input.size() % 29);
   for (std::size_t at = 0; at < input.size(); at += piece_bytes) {

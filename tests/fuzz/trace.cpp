@@ -1,4 +1,4 @@
-#include "sim/trace.hpp"
+#include "lab/sim/trace.hpp"
 
 #include "target.hpp"
 

@@ -7,7 +7,11 @@ import pytest
 
 SRC = Path(__file__).resolve().parents[2] / "src"
 
-RUNTIME = {"runtime", "net", "telemetry", "core", "insight", "config", "warming", "tasks", "engines"}
+POOL = {"pool", "net", "telemetry", "core", "observe", "config", "warming", "engines", "prompt", "wire"}
+RUNTIME = POOL | {"runtime", "tasks"}
+PIPELINE = RUNTIME | {"apis", "request", "features", "pipeline"}
+# These only hold other folders.
+GROUPS = {"fronts", "lab"}
 
 # What each folder may include, besides itself and base.
 ARROWS = {
@@ -16,18 +20,23 @@ ARROWS = {
     "wire": {"prompt"},
     "engines": {"prompt", "wire"},
     "core": set(),
-    "insight": {"core"},
+    "observe": {"core"},
     "warming": {"core", "prompt"},
     "tasks": {"config", "core", "prompt"},
     "config": set(),
     "net": set(),
     "telemetry": {"wire"},
-    "runtime": RUNTIME | {"prompt", "wire"},
+    "pool": POOL,
+    "runtime": RUNTIME,
     "analyze": {"prompt"},
-    "proxy": RUNTIME | {"analyze", "prompt", "wire"},
-    "extproc": RUNTIME | {"prompt", "proxy", "wire"},
-    "watch": RUNTIME | {"prompt", "wire"},
-    "admin": RUNTIME | {"wire"},
+    "apis": RUNTIME,
+    "request": RUNTIME | {"apis"},
+    "features": RUNTIME | {"analyze", "apis", "request"},
+    "pipeline": PIPELINE,
+    "http": PIPELINE,
+    "envoy": PIPELINE,
+    "watch": RUNTIME,
+    "admin": RUNTIME,
     "sim": {"core", "prompt", "warming", "wire"},
     # Not prompt or core: an emulator that shared the router's view of prompts would agree with its mistakes.
     "emulator": {"sim", "net", "wire"},
@@ -47,7 +56,8 @@ IMPURE = {
 }
 
 STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
-INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^/">]+)/')
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])(?:(?:fronts|lab)/)?([^/">]+)/')
+FEATURE_INCLUDE = re.compile(r'\s*#\s*include\s*"features/(\w+)/(\w+)\.hpp')
 
 
 def without_comments(code):
@@ -59,21 +69,23 @@ def line_violations(folder, line):
         bracket, target = include.groups()
         if (bracket == '"' or target in ARROWS) and target not in ARROWS[folder] | {folder, "base"}:
             yield f"{folder} may not include {target}"
-        if target in ("grpc", "grpcpp") and folder != "extproc":
+        if target in ("grpc", "grpcpp") and folder != "envoy":
             yield f"{folder} may not use gRPC"
-    if folder in ("core", "insight", "warming", "tasks", "engines"):
+    if folder in ("core", "observe", "warming", "tasks", "engines"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
 
 def violations(src):
     for path in sorted(src.rglob("*.[ch]pp")):
         name = path.relative_to(src)
-        folder = name.parts[0]
+        folder = name.parts[1] if name.parts[0] in GROUPS else name.parts[0]
         if folder not in ARROWS:
             yield f"{name}: {folder} is not in ARROWS; say what it may include"
             continue
         for number, line in enumerate(without_comments(path.read_text()).splitlines(), 1):
             yield from (f"{name}:{number}: {message}" for message in line_violations(folder, line))
+            if (include := FEATURE_INCLUDE.match(line)) and include[1] not in (include[2], name.parent.name):
+                yield f"{name}:{number}: {folder} may not enter {include[1]} but through {include[1]}.hpp"
 
 
 def violations_of(tmp_path, folder, code):
@@ -94,7 +106,9 @@ def test_the_source_follows_the_rules():
         ("base", "#  include <config/load.hpp>", "include config"),
         ("emulator", '#include "prompt/reader.hpp"', "include prompt"),
         ("net", '#include "../core/router.hpp"', "include .."),
-        ("proxy", "#include <grpcpp/server.h>", "use gRPC"),
+        ("pipeline", "#include <grpcpp/server.h>", "use gRPC"),
+        ("pipeline", '#include "fronts/http/port.hpp"', "include http"),
+        ("pipeline", '#include "features/tenants/screen.hpp"', "enter tenants but through tenants.hpp"),
         ("core", "auto start = Clock::now();", "use a clock"),
         ("core", "#include <sys/socket.h>", "use a socket"),
         ("core", "std::jthread worker;", "use a thread"),

@@ -19,6 +19,6 @@ endforeach()
 # Traffic needs a server to go to.
 target_link_libraries(traffic_test PRIVATE warmroute_emulator)
 # Estimates are checked against the simulator's caches.
-target_link_libraries(insight_test PRIVATE warmroute_sim)
+target_link_libraries(observe_test PRIVATE warmroute_sim)
 # Subscriptions need a publisher.
 target_link_libraries(watch_test PRIVATE warmroute_wire warmroute_zeromq)

@@ -11,9 +11,9 @@ namespace warmroute::core {
 enum class Availability : std::uint8_t { room, full, nobody };
 
 // What an order of the queue may ask of its Router.
-class Usher {
+class Dispatcher {
  public:
-  virtual ~Usher() = default;
+  virtual ~Dispatcher() = default;
 
   // Leaves the replicas that could take a waiting request in candidates().
   virtual Availability gather_for(Ticket waiting, Time now) = 0;
@@ -33,13 +33,13 @@ class QueueOrder {
   virtual ~QueueOrder() = default;
 
   // Ends the wait of every request that there is room for.
-  virtual void admit_waiting(Usher& usher, Time now);
+  virtual void admit_waiting(Dispatcher& dispatcher, Time now);
   // Takes out the candidates that a first attempt may not have. False if it has to wait.
   virtual bool narrow(const Fingerprint& /*prompt*/, std::vector<Candidate>& /*candidates*/, Time /*now*/) {
     return true;
   }
   // May refuse waiting requests, so that a new one fits in the queue.
-  virtual void make_room_for(const Fingerprint& /*prompt*/, const QueueLimits& /*limits*/, Usher& /*usher*/,
+  virtual void make_room_for(const Fingerprint& /*prompt*/, const QueueLimits& /*limits*/, Dispatcher& /*dispatcher*/,
                              Time /*now*/) {}
 
  protected:

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "base/fingerprint.hpp"
-#include "base/time.hpp"
 #include "core/types.hpp"
 
 namespace warmroute::core {
@@ -13,7 +12,6 @@ namespace warmroute::core {
 struct QueueLimits {
   std::uint32_t requests_max = 1024;
   std::uint64_t bytes_max = std::uint64_t{256} << 20U;
-  Duration timeout = 30s;
 };
 
 // Requests that no replica has room for yet, oldest first.
@@ -21,7 +19,6 @@ class WaitQueue {
  public:
   struct Entry {
     Fingerprint prompt;
-    Time deadline;
   };
 
   [[nodiscard]] bool has_room(const Fingerprint& prompt, const QueueLimits& limits) const {
@@ -29,10 +26,10 @@ class WaitQueue {
   }
 
   // False when the queue is full.
-  bool push(Ticket ticket, const Fingerprint& prompt, const QueueLimits& limits, Time now) {
+  bool push(Ticket ticket, const Fingerprint& prompt, const QueueLimits& limits) {
     if (!has_room(prompt, limits)) return false;
     bytes_ += prompt.body_bytes;
-    entries_.emplace(ticket, Entry{.prompt = prompt, .deadline = now + limits.timeout});
+    entries_.emplace(ticket, Entry{.prompt = prompt});
     return true;
   }
 

@@ -228,7 +228,7 @@ void KvFeed::restarted() {
 
 void KvFeed::lost() {
   ++state_->counts.gaps;
-  state_->drop_blocks(Upset::doubt);
+  state_->drop_blocks(Upset::stale);
 }
 
 void KvFeed::skipped(std::uint64_t malformed, std::uint64_t of_unknown_type) {

@@ -82,7 +82,7 @@ struct Sighting {
 class KvFeed {
  public:
   // What the estimates of this replica's cache should undergo, in order of severity.
-  enum class Upset : std::uint8_t { none, doubt, forget };
+  enum class Upset : std::uint8_t { none, stale, forget };
 
   // What would be believed without events.
   struct Estimate {

@@ -12,8 +12,8 @@ Outcome outcome_named_by(unsigned status) {
   return status >= 300 && status != 304 ? Outcome::rejected : Outcome::served;
 }
 
-bool last_repeats_earlier(std::span<const Attempt> attempts) {
-  return std::ranges::count(attempts, attempts.back().outcome, &Attempt::outcome) > 1;
+bool last_repeats_earlier(std::span<const PastAttempt> attempts) {
+  return std::ranges::count(attempts, attempts.back().outcome, &PastAttempt::outcome) > 1;
 }
 
 }  // namespace
@@ -25,13 +25,13 @@ Outcome outcome_of(const Evidence& evidence) {
   return empty ? Outcome::errored : outcome_named_by(evidence.status);
 }
 
-Blame blame_for(std::size_t failed, std::span<const Attempt> attempts) {
-  const Attempt& own = attempts[failed];
+Blame blame_for(std::size_t failed, std::span<const PastAttempt> attempts) {
+  const PastAttempt& own = attempts[failed];
   const Outcome last = attempts.back().outcome;
   if (last == Outcome::served) return own.may_be_too_long ? Blame::too_long : Blame::replicas;
   if (own.outcome == last && last_repeats_earlier(attempts) && attempts.back().replica_was_working)
     return Blame::requests;
-  const auto had_its_say = [&](const Attempt& other) {
+  const auto had_its_say = [&](const PastAttempt& other) {
     return &other != &own && other.outcome != Outcome::unreachable;
   };
   // No request is an excuse for a reply that breaks off, unless a working sibling's did too.
@@ -39,8 +39,8 @@ Blame blame_for(std::size_t failed, std::span<const Attempt> attempts) {
                                                                                        : Blame::unknown;
 }
 
-bool deserves_another_attempt(std::span<const Attempt> attempts) {
-  const Attempt& last = attempts.back();
+bool deserves_another_attempt(std::span<const PastAttempt> attempts) {
+  const PastAttempt& last = attempts.back();
   if (last.outcome != Outcome::rejected) return did_no_work(last.outcome);
   // Two replicas that have just fallen sick in the same way agree too.
   return last.may_be_too_long || !last.replica_was_sound || !last_repeats_earlier(attempts);

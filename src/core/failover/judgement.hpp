@@ -23,7 +23,7 @@ Outcome outcome_of(const Evidence& evidence);
 constexpr bool did_no_work(Outcome outcome) { return outcome != Outcome::served && outcome != Outcome::cancelled; }
 
 // One of a request's attempts, with what was known of its replica at the time.
-struct Attempt {
+struct PastAttempt {
   Outcome outcome = Outcome::served;
   bool replica_was_working = false;  // on other requests, of late
   bool replica_was_sound = false;    // and had failed none since
@@ -39,9 +39,9 @@ enum class Blame : std::uint8_t {
 };
 
 // Why one attempt did no work, in the light of all that the request has had, oldest first.
-Blame blame_for(std::size_t failed, std::span<const Attempt> attempts);
+Blame blame_for(std::size_t failed, std::span<const PastAttempt> attempts);
 
 // Whether another replica might do better than the last of these.
-bool deserves_another_attempt(std::span<const Attempt> attempts);
+bool deserves_another_attempt(std::span<const PastAttempt> attempts);
 
 }  // namespace warmroute::core

@@ -5,7 +5,7 @@
 namespace warmroute::core {
 namespace {
 
-// A replica in doubt gets a request this often, and at most half of its even share.
+// A suspect replica gets a request this often, and at most half of its even share.
 constexpr Duration proving_interval = 1s;
 constexpr std::uint64_t proving_rounds = 2;
 // A sibling that has lost a request this shortly before is no proof that the requests are sound.
@@ -35,7 +35,7 @@ Hash prefix_at(std::span<const Block> blocks, std::uint32_t bytes) {
   return after == blocks.begin() ? 0 : std::prev(after)->hash;
 }
 
-Attempt Outliers::describe(ReplicaId replica, Outcome outcome, const Fingerprint& prompt, Time now) const {
+PastAttempt Outliers::describe(ReplicaId replica, Outcome outcome, const Fingerprint& prompt, Time now) const {
   const Health& health = fleet_[replica].health;
   const auto may_be_roomier = [&](ReplicaId id) {
     return id != replica && fleet_[id].health.context.may_exceed(health.context);
@@ -145,20 +145,22 @@ void Outliers::prefer_witnesses(std::vector<Candidate>& candidates, const Histor
 
 bool Outliers::must_rest(const Replica& replica, Time now) {
   const WorkRecord& record = replica.health.record;
-  return record.known_to_fail() && record.in_doubt(now) && now - record.last_sent() < proving_interval;
+  return record.known_to_fail() && record.is_suspect(now) && now - record.last_sent() < proving_interval;
 }
 
-void Outliers::pass_over_doubtful(std::vector<Candidate>& candidates, const Fingerprint& prompt, Ticket ticket,
+void Outliers::pass_over_suspects(std::vector<Candidate>& candidates, const Fingerprint& prompt, Ticket ticket,
                                   bool is_retry, Time now) {
-  const auto in_doubt = [now](const Candidate& candidate) { return candidate.replica->health.record.in_doubt(now); };
+  const auto is_suspect = [now](const Candidate& candidate) {
+    return candidate.replica->health.record.is_suspect(now);
+  };
   std::optional<std::uint32_t> held_by_others;
   for (const Candidate& candidate : candidates) {
-    if (!in_doubt(candidate)) held_by_others = std::max(held_by_others.value_or(0), candidate.reach.held_bytes);
+    if (!is_suspect(candidate)) held_by_others = std::max(held_by_others.value_or(0), candidate.reach.held_bytes);
   }
   if (!held_by_others) return;
   const std::uint64_t tickets_between = proving_rounds * candidates.size();
   std::erase_if(candidates, [&](const Candidate& candidate) {
-    if (!in_doubt(candidate)) return false;
+    if (!is_suspect(candidate)) return false;
     const WorkRecord& record = candidate.replica->health.record;
     const std::uint32_t held = candidate.reach.held_bytes;
     // Prompts like the one that it lost go to a sibling, which shows whether they fail there too.

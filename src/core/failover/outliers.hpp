@@ -20,7 +20,7 @@ struct History {
     Hash held_prefix = 0;  // the last block that the replica was believed to hold
   };
 
-  std::vector<Attempt> attempts;
+  std::vector<PastAttempt> attempts;
   std::vector<Place> places;  // by attempt
 };
 
@@ -29,7 +29,7 @@ class Outliers {
  public:
   explicit Outliers(Fleet& fleet) : fleet_(fleet) {}
 
-  [[nodiscard]] Attempt describe(ReplicaId replica, Outcome outcome, const Fingerprint& prompt, Time now) const;
+  [[nodiscard]] PastAttempt describe(ReplicaId replica, Outcome outcome, const Fingerprint& prompt, Time now) const;
 
   // An attempt has ended without doing work.
   void note_failure(History& history, History::Place place, Outcome outcome, const Fingerprint& prompt, Time now);
@@ -37,9 +37,9 @@ class Outliers {
   // Once, as the request ends.
   void judge(const History& history, const Fingerprint& prompt, Time now);
 
-  // Takes out the replicas in doubt, if others remain. Each keeps the prompts that it holds best, and gets a few others
+  // Takes out the suspect replicas, if others remain. Each keeps the prompts that it holds best, and gets a few others
   // with which to prove itself. Candidates must have their reach.
-  static void pass_over_doubtful(std::vector<Candidate>& candidates, const Fingerprint& prompt, Ticket ticket,
+  static void pass_over_suspects(std::vector<Candidate>& candidates, const Fingerprint& prompt, Ticket ticket,
                                  bool is_retry, Time now);
 
   // For a retry: keeps the replicas whose answer would settle most, if there are any. Those are sound, and after a

@@ -44,9 +44,9 @@ void CacheLearner::start(ShadowCache& cache) {
   apply(cache);
 }
 
-void CacheLearner::doubt(ShadowCache& cache) {
+void CacheLearner::mark_stale(ShadowCache& cache) {
   ++era_;
-  cache.doubt();
+  cache.mark_stale();
 }
 
 void CacheLearner::forget(ShadowCache& cache) {
@@ -94,7 +94,7 @@ Ledger::Expectation CacheLearner::expect(const Prediction& prediction) const {
   return expected;
 }
 
-Beliefs::Cache CacheLearner::save() const {
+SavedIndex::Cache CacheLearner::save() const {
   return {.learned_capacity_tokens = source_ == CapacitySource::learned ? capacity_tokens_ : 0,
           .bytes_per_token = bytes_per_token(),
           .engine_started_at = last_report_.started_at,
@@ -102,7 +102,7 @@ Beliefs::Cache CacheLearner::save() const {
 }
 
 // The engine's next report is compared with the saved one, so a restart in between is noticed.
-void CacheLearner::restore(const Beliefs::Cache& saved, ShadowCache& cache) {
+void CacheLearner::restore(const SavedIndex::Cache& saved, ShadowCache& cache) {
   seen_bytes_ = seen_tokens_ * std::clamp(saved.bytes_per_token, bytes_per_token_min, bytes_per_token_max);
   last_report_.started_at = saved.engine_started_at;
   if (saved.learned_capacity_tokens > 0) {
@@ -231,7 +231,7 @@ void CacheLearner::learn_from_miss(const Footprint& footprint, Finding finding, 
   const auto verdict =
       misses_.note_miss(footprint.parting, std::max(depth, missed_depth), sees_all_traffic_ ? reported_bytes() : 0);
   if (!verdict.telling) return;
-  if (finding.found_bytes <= finding.slack_bytes && depth < restart_depth * capacity) doubt(cache);
+  if (finding.found_bytes <= finding.slack_bytes && depth < restart_depth * capacity) mark_stale(cache);
   if (verdict.out_of_order) return;
   if (depth >= ordinary_depth * capacity) {
     learn_capacity((capacity + std::min(depth, capacity)) / 2);
@@ -254,7 +254,7 @@ void CacheLearner::learn_from_hit(const Footprint& footprint, Finding finding, S
   const auto* last_found = span_at(footprint, surely_found);
   if (last_found == nullptr) last_found = &footprint.spans.back();
   if (last_found->state == Footprint::State::pinned) return misses_.note_hit(footprint.parting, 0);
-  if (last_found->state == Footprint::State::doubted) cache.end_doubt();
+  if (last_found->state == Footprint::State::stale) cache.mark_fresh();
 
   const double depth = depth_at(*last_found, finding.found_bytes);
   misses_.note_hit(footprint.parting, depth);

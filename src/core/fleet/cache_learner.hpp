@@ -7,11 +7,11 @@
 #include "base/engine_report.hpp"
 #include "base/fingerprint.hpp"
 #include "base/usage.hpp"
-#include "core/beliefs.hpp"
 #include "core/fleet/ledger.hpp"
 #include "core/fleet/miss_record.hpp"
 #include "core/index/match.hpp"
 #include "core/index/shadow_cache.hpp"
+#include "core/saved_index.hpp"
 
 namespace warmroute::core {
 
@@ -41,15 +41,15 @@ class CacheLearner {
   // `shared` says that others send to this engine too.
   void read_report(const EngineReport& report, bool shared, ShadowCache& cache, Time now);
   void read_reply(const Prediction& prediction, const Usage& usage, ShadowCache& cache);
-  void doubt(ShadowCache& cache);
+  void mark_stale(ShadowCache& cache);
   void forget(ShadowCache& cache);
   // Whether it has forgotten anything since the last call.
   bool take_loss() { return std::exchange(lost_, false); }
 
-  [[nodiscard]] Beliefs::Cache save() const;
-  void restore(const Beliefs::Cache& saved, ShadowCache& cache);
+  [[nodiscard]] SavedIndex::Cache save() const;
+  void restore(const SavedIndex::Cache& saved, ShadowCache& cache);
 
-  // Replies to requests that were sent before the belief was last overturned say nothing new.
+  // Replies to requests that were sent before the estimate was last overturned say nothing new.
   [[nodiscard]] std::uint32_t era() const { return era_; }
   [[nodiscard]] double bytes_per_token() const { return seen_bytes_ / seen_tokens_; }
   // What a reply takes of the shadow cache.

@@ -1,47 +1,63 @@
 #include "core/fleet/fleet.hpp"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 namespace warmroute::core {
 
+namespace {
+
+constexpr std::size_t unserved_names_max = 16'384;
+
+void join(std::vector<ReplicaId>& sorted, ReplicaId id) { sorted.insert(std::ranges::lower_bound(sorted, id), id); }
+void leave(std::vector<ReplicaId>& sorted, ReplicaId id) { sorted.erase(std::ranges::lower_bound(sorted, id)); }
+
+}  // namespace
+
 ReplicaId Fleet::add(std::string_view identity) {
-  auto vacant = std::ranges::find_if(replicas_, [](const Replica& replica) {
-    return replica.membership == Replica::Membership::removed && replica.load.in_flight() == 0;
-  });
-  if (vacant == replicas_.end()) vacant = replicas_.emplace(vacant);
-  const auto id = static_cast<ReplicaId>(vacant - replicas_.begin());
-  *vacant = {.id = id, .key = hash_bytes(identity)};
-  by_key_[vacant->key] = id;
-  regroup();
+  const auto vacant =
+      std::ranges::find_if(removed_, [this](ReplicaId id) { return replicas_[id].load.in_flight() == 0; });
+  const auto id = vacant == removed_.end() ? static_cast<ReplicaId>(replicas_.size()) : *vacant;
+  if (id == replicas_.size()) {
+    replicas_.emplace_back();
+  } else {
+    ungroup(replicas_[id]);
+  }
+  replicas_[id] = {.id = id, .key = hash_bytes(identity)};
+  by_key_[replicas_[id].key] = id;
+  group(replicas_[id]);
   return id;
 }
 
 void Fleet::set_membership(ReplicaId id, Replica::Membership membership) {
+  ungroup(replicas_[id]);
   replicas_[id].membership = membership;
   if (membership == Replica::Membership::removed && find(replicas_[id].key) == id) by_key_.erase(replicas_[id].key);
-  regroup();
+  group(replicas_[id]);
 }
 
 void Fleet::set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases) {
+  ungroup(replicas_[id]);
   auto& names = replicas_[id].names;
   names = std::move(aliases);
   names.insert(names.end(), models.begin(), models.end());
   std::ranges::sort(names);
   names.erase(std::ranges::unique(names).begin(), names.end());
   replicas_[id].models = std::move(models);
-  regroup();
+  group(replicas_[id]);
 }
 
 void Fleet::set_speculative(ReplicaId id, bool speculative) {
-  if (std::exchange(replicas_[id].speculative, speculative) != speculative) regroup();
+  if (replicas_[id].speculative == speculative) return;
+  ungroup(replicas_[id]);
+  replicas_[id].speculative = speculative;
+  group(replicas_[id]);
 }
 
 std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
   if (const auto found = by_model_.find(model); found != by_model_.end()) return found->second;
-  if (model_count_ == 0) return active_;
-  return model_count_ == 1 || model.empty() ? listed_ : std::span<const ReplicaId>();
+  if (model_count() == 0) return active_;
+  return model_count() == 1 || model.empty() ? listed_ : std::span<const ReplicaId>();
 }
 
 std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
@@ -63,28 +79,40 @@ std::optional<ReplicaId> Fleet::find(Hash key) const {
   return found == by_key_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Fleet::regroup() {
-  active_.clear();
-  listed_.clear();
-  // A model whose replicas drain or have gone stays known, so that no other model answers in its place.
-  constexpr std::size_t names_kept_max = 16'384;
-  if (by_model_.size() > names_kept_max) by_model_.clear();
-  for (auto& entry : by_model_) entry.second.clear();
-  std::set<std::string_view> models;
-  for (ReplicaId id = 0; id < replicas_.size(); ++id) {
-    const Replica& replica = replicas_[id];
-    if (replica.membership == Replica::Membership::removed) continue;
-    const bool active = replica.membership == Replica::Membership::active;
-    if (active) active_.push_back(id);
-    if (active && !replica.models.empty()) listed_.push_back(id);
-    models.insert(replica.models.begin(), replica.models.end());
-    for (const auto& name : replica.names) {
-      auto& group = by_model_[name];
-      if (active) group.push_back(id);
-    }
+void Fleet::ungroup(const Replica& replica) {
+  if (replica.membership == Replica::Membership::removed) return leave(removed_, replica.id);
+  for (const std::string& model : replica.models) {
+    if (--listers_[model] == 0) listers_.erase(model);
   }
-  any_speculative_ = std::ranges::any_of(active_, [this](ReplicaId id) { return replicas_[id].speculative; });
-  model_count_ = models.size();
+  if (replica.membership != Replica::Membership::active) return;
+  leave(active_, replica.id);
+  if (!replica.models.empty()) leave(listed_, replica.id);
+  if (replica.speculative) --speculative_count_;
+  for (const std::string& name : replica.names) {
+    auto& serving = by_model_[name];
+    leave(serving, replica.id);
+    if (serving.empty()) ++unserved_names_;
+  }
+}
+
+// A model whose replicas drain or have gone stays known, so that no other model answers in its place.
+void Fleet::group(const Replica& replica) {
+  if (replica.membership == Replica::Membership::removed) return join(removed_, replica.id);
+  for (const std::string& model : replica.models) ++listers_[model];
+  const bool active = replica.membership == Replica::Membership::active;
+  for (const std::string& name : replica.names) {
+    const auto [entry, is_new] = by_model_.try_emplace(name);
+    if (is_new) ++unserved_names_;
+    if (active && entry->second.empty()) --unserved_names_;
+    if (active) join(entry->second, replica.id);
+  }
+  if (!active) return;
+  join(active_, replica.id);
+  if (!replica.models.empty()) join(listed_, replica.id);
+  if (replica.speculative) ++speculative_count_;
+  if (unserved_names_ <= unserved_names_max) return;
+  unserved_names_ -= std::erase_if(
+      by_model_, [this](const auto& entry) { return entry.second.empty() && !listers_.contains(entry.first); });
 }
 
 }  // namespace warmroute::core

@@ -60,12 +60,14 @@ class Fleet {
   // The same, unless the prompt is confined. A pinned one's replica serves it even while draining, since no other can.
   // The result lasts until the next call.
   [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const;
-  [[nodiscard]] bool any_speculative() const { return any_speculative_; }
+  [[nodiscard]] bool any_speculative() const { return speculative_count_ > 0; }
   // Aliases do not count.
-  [[nodiscard]] std::size_t model_count() const { return model_count_; }
+  [[nodiscard]] std::size_t model_count() const { return listers_.size(); }
 
  private:
-  void regroup();
+  // A change to a replica stands between these two, which take as long as its own list is.
+  void ungroup(const Replica& replica);
+  void group(const Replica& replica);
 
   std::vector<Replica> replicas_;
   std::vector<ReplicaId> active_;
@@ -73,8 +75,10 @@ class Fleet {
   mutable std::vector<ReplicaId> in_subset_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
   std::unordered_map<Hash, ReplicaId> by_key_;
-  std::size_t model_count_ = 0;
-  bool any_speculative_ = false;
+  std::unordered_map<std::string, std::uint32_t> listers_;  // how many replicas list each model
+  std::vector<ReplicaId> removed_;
+  std::size_t unserved_names_ = 0;
+  std::size_t speculative_count_ = 0;
 };
 
 }  // namespace warmroute::core

@@ -53,11 +53,11 @@ class WorkRecord {
   }
   void blame() { ++blamed_; }
   // A refusal is forgiven by the next reply. Other losses fade, so that failing half of the time shows too.
-  // Requests that were lost side by side may be one client's burst, and raise only doubt.
+  // Requests that were lost side by side may be one client's burst, and only make it suspect.
   void lose(bool refused, Hash held_prefix, Time sent_at, Time now) {
     if (losses_ < 1 && refusals_ == 0) losing_since_ = now;
     const bool in_turn = sent_at >= last_loss_;
-    const double most = in_turn ? failures_to_eject + 1.0 : std::max<double>(losses_, failures_to_doubt);
+    const double most = in_turn ? failures_to_eject + 1.0 : std::max<double>(losses_, failures_to_suspect);
     if (!refused) losses_ = std::min(losses_ + 1, most);
     if (refused && in_turn) ++refusals_;
     last_loss_ = now;
@@ -65,18 +65,18 @@ class WorkRecord {
   }
 
   // Until a request that came after its last failure has been served, or has lasted a while.
-  [[nodiscard]] bool in_doubt(Time now) const {
-    return (fruitless_ >= failures_to_doubt || known_to_fail()) && surviving_since_ > now - survival;
+  [[nodiscard]] bool is_suspect(Time now) const {
+    return (fruitless_ >= failures_to_suspect || known_to_fail()) && surviving_since_ > now - survival;
   }
   // Its siblings keep serving what it fails.
-  [[nodiscard]] bool is_outlier() const { return blamed_ >= failures_to_doubt; }
-  [[nodiscard]] bool known_to_fail() const { return is_outlier() || losses_ >= failures_to_doubt; }
+  [[nodiscard]] bool is_outlier() const { return blamed_ >= failures_to_suspect; }
+  [[nodiscard]] bool known_to_fail() const { return is_outlier() || losses_ >= failures_to_suspect; }
   [[nodiscard]] bool blamed_enough() const { return blamed_ >= failures_to_eject; }
   [[nodiscard]] bool lost_enough() const { return losses_ >= failures_to_eject || refusals_ >= failures_to_eject; }
 
   // It has written, and neither failed nor stayed silent since.
   [[nodiscard]] bool sound() const { return sound_; }
-  [[nodiscard]] bool silence_is_habit() const { return silences_ >= failures_to_doubt; }
+  [[nodiscard]] bool silence_is_habit() const { return silences_ >= failures_to_suspect; }
 
   [[nodiscard]] std::uint32_t fruitless() const { return fruitless_; }
   [[nodiscard]] Time last_sent() const { return last_sent_; }
@@ -86,7 +86,7 @@ class WorkRecord {
   [[nodiscard]] Hash failed_prefix() const { return failed_prefix_; }
 
  private:
-  static constexpr std::uint32_t failures_to_doubt = 3;
+  static constexpr std::uint32_t failures_to_suspect = 3;
   static constexpr std::uint32_t failures_to_eject = 5;
   static constexpr double loss_memory = 0.9;
   static constexpr Duration survival = 2s;

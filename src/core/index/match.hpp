@@ -33,7 +33,7 @@ enum class Parting : std::uint8_t { at_end, new_fork, old_fork };
 
 // Where a prompt's known parts lay in one replica's shadow cache when it was sent there. The reply is judged by it.
 struct Footprint {
-  enum class State : std::uint8_t { stored, pinned, doubted };
+  enum class State : std::uint8_t { stored, pinned, stale };
   struct Span {
     std::uint32_t start_bytes = 0;
     std::uint32_t end_bytes = 0;

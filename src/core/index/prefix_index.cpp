@@ -85,7 +85,7 @@ class PrefixIndex::State {
       if (!footprint.spans.empty() && top == next_top) {
         footprint.spans.back().end_bytes = step.end_bytes;
       } else {
-        const auto stored = cache.doubts(top) ? SpanState::doubted : SpanState::stored;
+        const auto stored = cache.is_stale(top) ? SpanState::stale : SpanState::stored;
         footprint.spans.push_back({.start_bytes = step.node->start_bytes,
                                    .end_bytes = step.end_bytes,
                                    .depth_bytes = pinned ? 0 : cache.depth_of(top),
@@ -166,10 +166,10 @@ class PrefixIndex::State {
            (holding_count_ * 2 * sizeof(Holding));
   }
 
-  void export_part(std::size_t part, std::vector<Beliefs::Run>& runs) const {
-    static_assert(Beliefs::parts == PrefixTree::table_count);
+  void export_part(std::size_t part, std::vector<SavedIndex::Run>& runs) const {
+    static_assert(SavedIndex::parts == PrefixTree::table_count);
     tree_.for_each_in_table(part, [&](const Node& node) {
-      std::vector<Beliefs::Copy> copies;
+      std::vector<SavedIndex::Copy> copies;
       for (const Holding& holding : node.holdings) {
         const bool pinned = holding.pins > 0;
         if (!pinned && caches[holding.replica].held_bytes(holding.top, node.size_bytes()) == 0) continue;
@@ -353,7 +353,7 @@ std::vector<Block> PrefixIndex::blocks_of(const Pin& pin) {
   return pin.last == nullptr ? std::vector<Block>() : PrefixTree::blocks_to(*pin.last);
 }
 
-void PrefixIndex::export_part(std::size_t part, std::vector<Beliefs::Run>& runs) const {
+void PrefixIndex::export_part(std::size_t part, std::vector<SavedIndex::Run>& runs) const {
   state_->export_part(part, runs);
 }
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/fingerprint.hpp"
-#include "core/beliefs.hpp"
 #include "core/index/match.hpp"
 #include "core/index/shadow_cache.hpp"
+#include "core/saved_index.hpp"
 #include "core/types.hpp"
 
 namespace warmroute::core {
@@ -50,8 +50,8 @@ class PrefixIndex {
   void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now);
   static std::vector<Block> blocks_of(const Pin& pin);
 
-  // Adds what replicas hold in one of Beliefs::parts.
-  void export_part(std::size_t part, std::vector<Beliefs::Run>& runs) const;
+  // Adds what replicas hold in one of SavedIndex::parts.
+  void export_part(std::size_t part, std::vector<SavedIndex::Run>& runs) const;
 
   void set_bytes_max(std::size_t bytes_max);
   [[nodiscard]] std::size_t size_bytes() const;

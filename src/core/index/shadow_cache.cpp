@@ -13,13 +13,13 @@ constexpr std::uint64_t hoped_extra_share = 4;  // a quarter more
 }  // namespace
 
 std::uint64_t ShadowCache::used_bytes() const {
-  const auto stored = doubted_up_to_ > stack_.bottom() ? stack_.depth_of(doubted_up_to_) : stack_.size_bytes();
+  const auto stored = stale_up_to_ > stack_.bottom() ? stack_.depth_of(stale_up_to_) : stack_.size_bytes();
   return std::min(capacity_bytes_, pinned_bytes_ + stored);
 }
 
 std::optional<Time> ShadowCache::last_use_at(std::uint64_t depth_bytes) const {
   const auto level = stack_.level_at(depth_bytes - std::min(depth_bytes, pinned_bytes_));
-  if (level.stamp <= std::max(stack_.bottom(), doubted_up_to_)) return std::nullopt;
+  if (level.stamp <= std::max(stack_.bottom(), stale_up_to_)) return std::nullopt;
   return level.pushed_at;
 }
 
@@ -27,7 +27,7 @@ void ShadowCache::settle() {
   stack_.trim(std::max(remembered_capacities * capacity_bytes_, remembered_bytes_min));
   const std::uint64_t room = capacity_bytes_ - std::min(capacity_bytes_, pinned_bytes_);
   const auto last_held = stack_.level_at(room);
-  held_above_ = std::max(last_held.stamp, doubted_up_to_);
+  held_above_ = std::max(last_held.stamp, stale_up_to_);
   hoped_above_ = exact_ ? last_held.stamp : stack_.level_at(room + (capacity_bytes_ / hoped_extra_share)).stamp;
   oldest_use_ = last_held.pushed_at;
   used_share_ = static_cast<double>(used_bytes()) / static_cast<double>(std::max<std::uint64_t>(capacity_bytes_, 1));
@@ -39,19 +39,19 @@ void ShadowCache::resize(std::uint64_t capacity_bytes, bool exact) {
   settle();
 }
 
-void ShadowCache::doubt() {
-  doubted_up_to_ = stack_.top();
+void ShadowCache::mark_stale() {
+  stale_up_to_ = stack_.top();
   settle();
 }
 
-void ShadowCache::end_doubt() {
-  doubted_up_to_ = 0;
+void ShadowCache::mark_fresh() {
+  stale_up_to_ = 0;
   settle();
 }
 
 void ShadowCache::forget() {
   stack_.clear();
-  end_doubt();
+  mark_fresh();
 }
 
 }  // namespace warmroute::core

@@ -8,7 +8,7 @@
 
 namespace warmroute::core {
 
-// What we believe of one replica's cache, apart from which prefixes are in it: an LRU of a given capacity, with the
+// Our estimate of one replica's cache, apart from which prefixes are in it: an LRU of a given capacity, with the
 // prompts of running requests pinned on top. Entries below the capacity stay for a while as ghosts.
 class ShadowCache {
  public:
@@ -16,13 +16,13 @@ class ShadowCache {
   [[nodiscard]] std::uint32_t held_bytes(Stamp top, std::uint32_t bytes) const {
     return above(held_above_, top, bytes);
   }
-  // Counts what is under doubt too, and the ghosts that a slightly larger cache would hold.
+  // Counts what is marked stale too, and the ghosts that a slightly larger cache would hold.
   [[nodiscard]] std::uint32_t hoped_bytes(Stamp top, std::uint32_t bytes) const {
     return above(hoped_above_, top, bytes);
   }
   [[nodiscard]] bool remembers(Stamp top) const { return top > stack_.bottom(); }
   [[nodiscard]] bool remembers_any() const { return stack_.size_bytes() > 0; }
-  [[nodiscard]] bool doubts(Stamp top) const { return top <= doubted_up_to_; }
+  [[nodiscard]] bool is_stale(Stamp top) const { return top <= stale_up_to_; }
   [[nodiscard]] std::uint64_t depth_of(Stamp top) const { return pinned_bytes_ + stack_.depth_of(top); }
 
   [[nodiscard]] std::uint64_t capacity_bytes() const { return capacity_bytes_; }
@@ -54,8 +54,8 @@ class ShadowCache {
   // With an `exact` capacity there is no hope for ghosts.
   void resize(std::uint64_t capacity_bytes, bool exact = false);
   // Stops counting on what is stored so far, in a way that can be undone.
-  void doubt();
-  void end_doubt();
+  void mark_stale();
+  void mark_fresh();
   void forget();
 
  private:
@@ -69,7 +69,7 @@ class ShadowCache {
   std::uint64_t peak_shared_bytes_ = 0;
   std::uint32_t slots_ = 0;
   bool exact_ = false;
-  Stamp doubted_up_to_ = 0;
+  Stamp stale_up_to_ = 0;
   Stamp held_above_ = 0;
   Stamp hoped_above_ = 0;
   Time oldest_use_;

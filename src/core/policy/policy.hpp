@@ -43,7 +43,7 @@ struct Choice {
   Reason reason = Reason::load;
 };
 
-// Picks a replica. Eligibility, accounting and beliefs are the Router's, and the same under every policy.
+// Picks a replica. Eligibility, accounting and estimates are the Router's, and the same under every policy.
 class Policy {
  public:
   Policy() = default;

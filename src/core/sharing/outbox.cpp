@@ -3,17 +3,17 @@
 namespace warmroute::core {
 namespace {
 
-constexpr std::size_t news_events_max = 64;
-constexpr std::size_t news_bytes_max = std::size_t{256} << 10U;
+constexpr std::size_t update_events_max = 64;
+constexpr std::size_t update_bytes_max = std::size_t{256} << 10U;
 
-std::size_t bytes_of(const News::Event& event) {
-  const auto* placed = std::get_if<News::Placed>(&event.what);
+std::size_t bytes_of(const PeerUpdate::Event& event) {
+  const auto* placed = std::get_if<PeerUpdate::Placed>(&event.what);
   return sizeof event + (placed == nullptr ? 0 : placed->prompt.blocks.size() * sizeof(Block));
 }
 
 }  // namespace
 
-void Outbox::add(News::Event event) {
+void Outbox::add(PeerUpdate::Event event) {
   bytes_ += bytes_of(event);
   events_.push_back(std::move(event));
   while (bytes_ > bytes_max) {
@@ -23,18 +23,18 @@ void Outbox::add(News::Event event) {
   }
 }
 
-News Outbox::take(GatewayId gateway) {
-  News news{.gateway = gateway, .sequence = ++sequence_};
+PeerUpdate Outbox::take(GatewayId gateway) {
+  PeerUpdate update{.gateway = gateway, .sequence = ++sequence_};
   const std::size_t bytes_before = bytes_;
-  while (!empty() && news.events.size() < news_events_max && bytes_before - bytes_ < news_bytes_max) {
-    news.events.push_back(pop());
+  while (!empty() && update.events.size() < update_events_max && bytes_before - bytes_ < update_bytes_max) {
+    update.events.push_back(pop());
   }
-  news.more = !empty();
-  return news;
+  update.more = !empty();
+  return update;
 }
 
-News::Event Outbox::pop() {
-  News::Event event = std::move(events_.front());
+PeerUpdate::Event Outbox::pop() {
+  PeerUpdate::Event event = std::move(events_.front());
   events_.pop_front();
   bytes_ -= bytes_of(event);
   return event;

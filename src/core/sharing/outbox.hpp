@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "core/sharing/news.hpp"
+#include "core/sharing/peer_update.hpp"
 
 namespace warmroute::core {
 
@@ -11,17 +11,17 @@ class Outbox {
  public:
   static constexpr std::size_t bytes_max = std::size_t{16} << 20U;
 
-  void add(News::Event event);
+  void add(PeerUpdate::Event event);
   // The oldest events, few enough to be applied under a pool's lock.
-  News take(GatewayId gateway);
+  PeerUpdate take(GatewayId gateway);
 
   [[nodiscard]] bool empty() const { return events_.empty(); }
   [[nodiscard]] std::uint64_t lost_events() const { return lost_events_; }
 
  private:
-  News::Event pop();
+  PeerUpdate::Event pop();
 
-  std::deque<News::Event> events_;
+  std::deque<PeerUpdate::Event> events_;
   std::size_t bytes_ = 0;
   std::uint64_t sequence_ = 0;
   std::uint64_t lost_events_ = 0;

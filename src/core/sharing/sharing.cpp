@@ -9,8 +9,8 @@
 namespace warmroute::core {
 namespace {
 
-// Older news still says what the caches hold, but the engines' counters and the tenants' shares have moved on.
-constexpr Duration recent_news_age = 10s;
+// An older update still says what the caches hold, but the engines' counters and the tenants' shares have moved on.
+constexpr Duration recent_update_age = 10s;
 // An end can be lost in many ways, so load counts only while its gateway keeps being heard.
 constexpr Duration vouching_interval = 1s;
 constexpr Duration silence_max = 10s;
@@ -44,14 +44,14 @@ void Sharing::set_gateways(std::span<const GatewayId> serving, std::span<const G
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     Replica& replica = fleet_[replicas[index]];
     replica.dealt_to_us = serving.empty() || serving[index % serving.size()] == self_;
-    if (replica.learner.take_loss() && self_) outbox_.add({.at = now, .what = News::Emptied{replica.key}});
+    if (replica.learner.take_loss() && self_) outbox_.add({.at = now, .what = PeerUpdate::Emptied{replica.key}});
   }
   vouch_for_load(now);
 }
 
 // Any batch will do, and no request has the ticket 0.
 void Sharing::vouch_for_load(Time now) {
-  if (!self_ || has_news() || now < vouched_at_ + vouching_interval) return;
+  if (!self_ || has_update() || now < vouched_at_ + vouching_interval) return;
   vouched_at_ = now;
   for (ReplicaId id = 0; id < fleet_.size(); ++id) {
     if (fleet_[id].load.own_in_flight() > 0) return first_token(0, now);
@@ -61,70 +61,70 @@ void Sharing::vouch_for_load(Time now) {
 void Sharing::placed(const Decision& decision) {
   if (!self_) return;
   const Fingerprint& prompt = decision.situation.prompt;
-  News::Placed placed{.replica = decision.chosen.replica->key,
-                      .prompt = {.blocks = prompt.blocks,
-                                 .size_bytes = prompt.size_bytes,
-                                 .body_bytes = prompt.body_bytes,
-                                 .token_ids = prompt.token_ids,
-                                 .stream = prompt.stream,
-                                 .hint = prompt.hint,
-                                 .tenant = prompt.tenant},
-                      .held_bytes = decision.chosen.reach.held_bytes,
-                      .held_anywhere_bytes = std::ranges::max(decision.reach, {}, &Reach::held_bytes).held_bytes};
+  PeerUpdate::Placed placed{.replica = decision.chosen.replica->key,
+                            .prompt = {.blocks = prompt.blocks,
+                                       .size_bytes = prompt.size_bytes,
+                                       .body_bytes = prompt.body_bytes,
+                                       .token_ids = prompt.token_ids,
+                                       .stream = prompt.stream,
+                                       .hint = prompt.hint,
+                                       .tenant = prompt.tenant},
+                            .held_bytes = decision.chosen.reach.held_bytes,
+                            .held_anywhere_bytes = std::ranges::max(decision.reach, {}, &Reach::held_bytes).held_bytes};
   outbox_.add({.ticket = decision.ticket, .at = decision.situation.now, .what = std::move(placed)});
 }
 
 void Sharing::first_token(Ticket ticket, Time now) {
-  if (self_) outbox_.add({.ticket = ticket, .at = now, .what = News::FirstToken{}});
+  if (self_) outbox_.add({.ticket = ticket, .at = now, .what = PeerUpdate::FirstToken{}});
 }
 
 void Sharing::ended(Ticket ticket, Outcome outcome, bool computed, const Usage& usage, Time now) {
   if (!self_) return;
-  const News::Ended ended{.outcome = outcome, .computed = computed, .usage = usage};
+  const PeerUpdate::Ended ended{.outcome = outcome, .computed = computed, .usage = usage};
   outbox_.add({.ticket = ticket, .at = now, .what = ended});
 }
 
-std::optional<News> Sharing::take_news() {
+std::optional<PeerUpdate> Sharing::take_update() {
   if (!self_ || outbox_.empty()) return std::nullopt;
   return outbox_.take(*self_);
 }
 
-void Sharing::hear(const News& news, Observer* observer, Time now) {
-  if (!self_ || news.gateway == self_) return;
-  Peer& peer = peers_[news.gateway];
+void Sharing::hear(const PeerUpdate& update, Observer* observer, Time now) {
+  if (!self_ || update.gateway == self_) return;
+  Peer& peer = peers_[update.gateway];
   peer.heard_at = now;
-  const std::uint64_t last = std::exchange(peer.sequence, news.sequence);
-  if (news.sequence == last) return;                    // it was sent again, for want of an answer
-  if (news.sequence != last + 1) end_stays(peer, now);  // their ends may be among what was lost
+  const std::uint64_t last = std::exchange(peer.sequence, update.sequence);
+  if (update.sequence == last) return;                    // it was sent again, for want of an answer
+  if (update.sequence != last + 1) end_stays(peer, now);  // their ends may be among what was lost
 
-  for (const News::Event& event : news.events) {
+  for (const PeerUpdate::Event& event : update.events) {
     const Time at = std::min(event.at, now);
     const auto known = peer.stays.find(event.ticket);
-    if (const auto* placed = std::get_if<News::Placed>(&event.what)) {
+    if (const auto* placed = std::get_if<PeerUpdate::Placed>(&event.what)) {
       if (known != peer.stays.end() || peer.stays.size() >= stays_max) continue;
-      auto stay = begin_stay(*placed, at, now);
-      if (!stay) continue;
-      peer.stays.emplace(event.ticket, std::move(*stay));
+      auto peer_request = begin_stay(*placed, at, now);
+      if (!peer_request) continue;
+      peer.stays.emplace(event.ticket, std::move(*peer_request));
       if (observer != nullptr) observer->placed_elsewhere(placed->prompt, now);
-    } else if (const auto* emptied = std::get_if<News::Emptied>(&event.what)) {
+    } else if (const auto* emptied = std::get_if<PeerUpdate::Emptied>(&event.what)) {
       hear_of_loss(*emptied, at);
     } else if (known == peer.stays.end()) {
       continue;
-    } else if (const auto* ended = std::get_if<News::Ended>(&event.what)) {
+    } else if (const auto* ended = std::get_if<PeerUpdate::Ended>(&event.what)) {
       end_stay(known->second, *ended, at, now);
       peer.stays.erase(known);
     } else {
-      Stay& stay = known->second;
-      fleet_[stay.pin.replica].load.first_token(stay.charge, at);
-      if (stay.recent) units_.first_token(stay.tab, now);
+      PeerRequest& peer_request = known->second;
+      fleet_[peer_request.pin.replica].load.first_token(peer_request.charge, at);
+      if (peer_request.recent) units_.first_token(peer_request.unit_charge, now);
     }
   }
 }
 
-std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Time at, Time now) {
+std::optional<Sharing::PeerRequest> Sharing::begin_stay(const PeerUpdate::Placed& placed, Time at, Time now) {
   const auto id = fleet_.find(placed.replica);
-  const bool recent = now - at < recent_news_age;
-  if (!id && recent) stranger_ = placed.replica;
+  const bool recent = now - at < recent_update_age;
+  if (!id && recent) unknown_replica_ = placed.replica;
   if (!id) return std::nullopt;
   const Fingerprint& prompt = placed.prompt;
   Replica& replica = fleet_[*id];
@@ -133,50 +133,51 @@ std::optional<Sharing::Stay> Sharing::begin_stay(const News::Placed& placed, Tim
                         .held_bytes = reach.held_bytes,
                         .footprint = index_.footprint(*id),
                         .era = replica.learner.era()};
-  Stay stay{.charge = replica.load.add(prompt.size_bytes, placed.held_bytes, prompt.stream, now, /*elsewhere=*/true)};
+  PeerRequest peer_request{
+      .charge = replica.load.add(prompt.size_bytes, placed.held_bytes, prompt.stream, now, /*elsewhere=*/true)};
   const Candidate chosen{.id = *id, .reach = {.held_bytes = placed.held_bytes}, .replica = &replica};
-  stay.tab = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
-  stay.placed_at = at;
-  stay.bounds = usage_bounds(prompt);
-  stay.recent = recent;
+  peer_request.unit_charge = recent ? units_.placed(prompt, chosen, now) : units_.placed_long_ago(prompt, chosen);
+  peer_request.placed_at = at;
+  peer_request.bounds = usage_bounds(prompt);
+  peer_request.recent = recent;
   if (recent) {
     replica.learner.note_sent(prediction, index_.cache(*id));
     lag_seconds_ = std::lerp(lag_seconds_, std::min(to_seconds(now - at), lag_seconds_max), lag_memory);
-    const Duration gap = std::min(now - std::exchange(last_arrival_, now), recent_news_age);
-    arrivals_.measure(static_cast<double>(stay.charge.work), gap, now);
+    const Duration gap = std::min(now - std::exchange(last_arrival_, now), recent_update_age);
+    arrivals_.measure(static_cast<double>(peer_request.charge.work), gap, now);
   }
   // We may count on what was sent after it, and would then take its miss for an eviction.
-  stay.checkable = reach.held_bytes <= placed.held_bytes;
-  stay.prediction = std::move(prediction);
-  stay.pin = index_.pin(prompt.blocks, *id, stay.charge.ready_at, placed.held_anywhere_bytes);
-  stay.hint = prompt.hint;
-  stay.hint_was_new = hints_.note_if_new(prompt.hint, *id);
-  return stay;
+  peer_request.checkable = reach.held_bytes <= placed.held_bytes;
+  peer_request.prediction = std::move(prediction);
+  peer_request.pin = index_.pin(prompt.blocks, *id, peer_request.charge.ready_at, placed.held_anywhere_bytes);
+  peer_request.hint = prompt.hint;
+  peer_request.hint_was_new = hints_.note_if_new(prompt.hint, *id);
+  return peer_request;
 }
 
-void Sharing::end_stay(Stay& stay, const News::Ended& ended, Time at, Time now) {
-  Replica& replica = fleet_[stay.pin.replica];
-  const Usage usage = plausible(ended.usage, stay.bounds, at - stay.placed_at);
-  if (ended.outcome == Outcome::served && stay.checkable && stay.pin.last != nullptr) {
-    replica.learner.read_reply(stay.prediction, usage, index_.cache(replica.id));
+void Sharing::end_stay(PeerRequest& peer_request, const PeerUpdate::Ended& ended, Time at, Time now) {
+  Replica& replica = fleet_[peer_request.pin.replica];
+  const Usage usage = plausible(ended.usage, peer_request.bounds, at - peer_request.placed_at);
+  if (ended.outcome == Outcome::served && peer_request.checkable && peer_request.pin.last != nullptr) {
+    replica.learner.read_reply(peer_request.prediction, usage, index_.cache(replica.id));
   }
   if (ended.computed) {
-    hints_.note(stay.hint, replica.id);
-  } else if (did_no_work(ended.outcome) && !stay.charge.prefilled) {
-    if (stay.recent) replica.learner.take_back(stay.prediction);
-    if (stay.hint_was_new) hints_.forget(stay.hint, replica.id);
+    hints_.note(peer_request.hint, replica.id);
+  } else if (did_no_work(ended.outcome) && !peer_request.charge.prefilled) {
+    if (peer_request.recent) replica.learner.take_back(peer_request.prediction);
+    if (peer_request.hint_was_new) hints_.forget(peer_request.hint, replica.id);
   }
-  index_.release(stay.pin, ended.computed, replica.learner.output_bytes(usage), now);
-  replica.load.remove(stay.charge, now);
-  if (stay.recent) {
-    units_.ended_elsewhere(stay.tab, ended.outcome, usage, now);
+  index_.release(peer_request.pin, ended.computed, replica.learner.output_bytes(usage), now);
+  replica.load.remove(peer_request.charge, now);
+  if (peer_request.recent) {
+    units_.ended_elsewhere(peer_request.unit_charge, ended.outcome, usage, now);
   } else {
-    units_.ended_long_ago(stay.tab, ended.outcome, usage, at);
+    units_.ended_long_ago(peer_request.unit_charge, ended.outcome, usage, at);
   }
 }
 
 // Since its start this gateway has watched the replica itself, and the other may only have lost its way there.
-void Sharing::hear_of_loss(const News::Emptied& emptied, Time at) {
+void Sharing::hear_of_loss(const PeerUpdate::Emptied& emptied, Time at) {
   const auto id = fleet_.find(emptied.replica);
   if (!id || at >= started_at_) return;
   fleet_[*id].learner.forget(index_.cache(*id));
@@ -185,11 +186,11 @@ void Sharing::hear_of_loss(const News::Emptied& emptied, Time at) {
 
 // Most requests are served, so their prompts are taken to be cached.
 void Sharing::end_stays(Peer& peer, Time now) {
-  std::map<Ticket, Stay> in_order(std::move_iterator(peer.stays.begin()), std::move_iterator(peer.stays.end()));
+  std::map<Ticket, PeerRequest> in_order(std::move_iterator(peer.stays.begin()), std::move_iterator(peer.stays.end()));
   peer.stays.clear();
-  for (auto& [ticket, stay] : in_order) {
-    if (!stay.recent) stay.tab = {};  // nobody knows when it ended
-    end_stay(stay, {.outcome = Outcome::cancelled, .computed = true}, now, now);
+  for (auto& [ticket, peer_request] : in_order) {
+    if (!peer_request.recent) peer_request.unit_charge = {};  // nobody knows when it ended
+    end_stay(peer_request, {.outcome = Outcome::cancelled, .computed = true}, now, now);
   }
 }
 
@@ -200,7 +201,7 @@ std::uint32_t Sharing::counted_against(std::uint32_t in_flight_max, const Load& 
 }
 
 Unseen Sharing::unseen(Time now) const {
-  if (gateways_ == 1 || now - last_arrival_ > recent_news_age) return {};
+  if (gateways_ == 1 || now - last_arrival_ > recent_update_age) return {};
   return {.work = arrivals_.last_per_second().value_or(0) * lag_seconds_, .mean_work = arrivals_.mean_work()};
 }
 

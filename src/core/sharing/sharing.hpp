@@ -33,13 +33,13 @@ class Sharing {
   void first_token(Ticket ticket, Time now);
   void ended(Ticket ticket, Outcome outcome, bool computed, const Usage& usage, Time now);
 
-  [[nodiscard]] bool has_news() const { return !outbox_.empty(); }
-  std::optional<News> take_news();
+  [[nodiscard]] bool has_update() const { return !outbox_.empty(); }
+  std::optional<PeerUpdate> take_update();
   // Afterwards, waiting requests may have room. `observer` may be null.
-  void hear(const News& news, Observer* observer, Time now);
+  void hear(const PeerUpdate& update, Observer* observer, Time now);
 
   // The key of a replica that another gateway has just used, and that this pool lacks.
-  std::optional<Hash> take_stranger() { return std::exchange(stranger_, std::nullopt); }
+  std::optional<Hash> take_unknown_replica() { return std::exchange(unknown_replica_, std::nullopt); }
 
   [[nodiscard]] Unseen unseen(Time now) const;
   // The requests on a replica that count against a limit for all gateways.
@@ -48,30 +48,30 @@ class Sharing {
 
  private:
   // Another gateway's request.
-  struct Stay {
+  struct PeerRequest {
     PrefixIndex::Pin pin;
     Load::Charge charge;
     Prediction prediction;
     bool checkable = false;  // that gateway expected no less than we do
     Hash hint = 0;
     bool hint_was_new = false;
-    ModelUnits::Tab tab;
+    ModelUnits::UnitCharge unit_charge;
     Time placed_at;
     UsageBounds bounds{};
-    bool recent = false;  // otherwise its tab counts only towards a cap
+    bool recent = false;  // otherwise its charge counts only towards a cap
   };
 
   struct Peer {
     std::uint64_t sequence = 0;
     Time heard_at;
-    std::unordered_map<Ticket, Stay> stays;
+    std::unordered_map<Ticket, PeerRequest> stays;
   };
 
-  std::optional<Stay> begin_stay(const News::Placed& placed, Time at, Time now);
-  void end_stay(Stay& stay, const News::Ended& ended, Time at, Time now);
+  std::optional<PeerRequest> begin_stay(const PeerUpdate::Placed& placed, Time at, Time now);
+  void end_stay(PeerRequest& peer_request, const PeerUpdate::Ended& ended, Time at, Time now);
   void end_stays(Peer& peer, Time now);
   void vouch_for_load(Time now);
-  void hear_of_loss(const News::Emptied& emptied, Time at);
+  void hear_of_loss(const PeerUpdate::Emptied& emptied, Time at);
 
   Fleet& fleet_;
   PrefixIndex& index_;
@@ -80,7 +80,7 @@ class Sharing {
   std::optional<GatewayId> self_;
   Time started_at_;
   Time vouched_at_;
-  std::optional<Hash> stranger_;
+  std::optional<Hash> unknown_replica_;
   std::uint32_t gateways_ = 1;
   Outbox outbox_;
   std::map<GatewayId, Peer> peers_;

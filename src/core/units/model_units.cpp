@@ -112,37 +112,37 @@ void ModelUnits::refused(const Fingerprint& prompt, Time now) {
   if (Account* account = account_of(prompt.tenant)) ++account->use.refused;
 }
 
-ModelUnits::Tab ModelUnits::placed(const Fingerprint& prompt, const Candidate& chosen, Time now) {
-  Tab tab{.mark = meter_.sent(chosen.id, now),
-          .tenant = has_tenants() ? prompt.tenant : 0,
-          .expected = expect(prompt, chosen.reach.held_bytes, token_bytes_of(prompt, *chosen.replica))};
-  if (!prompt.stream && prompt.size_bytes > 0) first_token(tab, now);
-  if (tab.tenant == 0) return tab;
-  if (!queue_.is_batch(tab.tenant)) interactive_until_ = now + interactive_memory;
+ModelUnits::UnitCharge ModelUnits::placed(const Fingerprint& prompt, const Candidate& chosen, Time now) {
+  UnitCharge unit_charge{.mark = meter_.sent(chosen.id, now),
+                         .tenant = has_tenants() ? prompt.tenant : 0,
+                         .expected = expect(prompt, chosen.reach.held_bytes, token_bytes_of(prompt, *chosen.replica))};
+  if (!prompt.stream && prompt.size_bytes > 0) first_token(unit_charge, now);
+  if (unit_charge.tenant == 0) return unit_charge;
+  if (!queue_.is_batch(unit_charge.tenant)) interactive_until_ = now + interactive_memory;
   if (!prompt.stream) {
     const Load& load = chosen.replica->load;
     const double speed =
         meter_.tokens_per_second().value_or(load.work_per_second() / chosen.replica->learner.bytes_per_token());
-    fullness_[chosen.id].add_plain(tab.expected.uncached / speed, load, prefill_max_, now);
+    fullness_[chosen.id].add_plain(unit_charge.expected.uncached / speed, load, prefill_max_, now);
   }
-  tab.charged = meter_.weights().weigh(tab.expected);
-  queue_.start(tab.tenant, tab.charged);
-  charge(tab.tenant, tab.charged, now);
-  return tab;
+  unit_charge.charged = meter_.weights().weigh(unit_charge.expected);
+  queue_.start(unit_charge.tenant, unit_charge.charged);
+  charge(unit_charge.tenant, unit_charge.charged, now);
+  return unit_charge;
 }
 
-void ModelUnits::ended(const Tab& tab, const Replica& replica, std::uint32_t slots, Outcome outcome, const Usage& usage,
-                       Time now) {
+void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, std::uint32_t slots, Outcome outcome,
+                       const Usage& usage, Time now) {
   const bool served = outcome == Outcome::served;
-  const Tokens used = tokens_used(tab.expected, outcome, usage);
+  const Tokens used = tokens_used(unit_charge.expected, outcome, usage);
   if (served && (usage.prompt_tokens || used.output > 0)) {
-    meter_.served(tab.mark, used.output, full_batch(replica, slots, used), now);
+    meter_.served(unit_charge.mark, used.output, full_batch(replica, slots, used), now);
   }
-  const double weighted_tokens = settle(tab, used, now);
-  if (tab.tenant == 0) return;
+  const double weighted_tokens = settle(unit_charge, used, now);
+  if (unit_charge.tenant == 0) return;
 
   if (outcome == Outcome::busy) fullness_[replica.id].turned_away(now);
-  Account* account = account_of(tab.tenant);
+  Account* account = account_of(unit_charge.tenant);
   if (account == nullptr) return;
   account->recent.add(weighted_tokens, now);
   account->use.weighted_tokens += weighted_tokens;
@@ -154,27 +154,27 @@ void ModelUnits::ended(const Tab& tab, const Replica& replica, std::uint32_t slo
       std::lerp(account->usual_output_tokens.value_or(used.output), used.output, output_memory);
 }
 
-void ModelUnits::ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& usage, Time now) {
-  settle(tab, tokens_used(tab.expected, outcome, usage), now);
+void ModelUnits::ended_elsewhere(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time now) {
+  settle(unit_charge, tokens_used(unit_charge.expected, outcome, usage), now);
 }
 
-ModelUnits::Tab ModelUnits::placed_long_ago(const Fingerprint& prompt, const Candidate& chosen) {
+ModelUnits::UnitCharge ModelUnits::placed_long_ago(const Fingerprint& prompt, const Candidate& chosen) {
   return {.tenant = has_tenants() ? prompt.tenant : 0,
           .expected = expect(prompt, chosen.reach.held_bytes, token_bytes_of(prompt, *chosen.replica))};
 }
 
-void ModelUnits::ended_long_ago(const Tab& tab, Outcome outcome, const Usage& usage, Time at) {
-  charge(tab.tenant, meter_.weights().weigh(tokens_used(tab.expected, outcome, usage)), at);
+void ModelUnits::ended_long_ago(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time at) {
+  charge(unit_charge.tenant, meter_.weights().weigh(tokens_used(unit_charge.expected, outcome, usage)), at);
 }
 
 // Replaces the charge that was expected with the true one, which it returns.
-double ModelUnits::settle(const Tab& tab, const Tokens& used, Time now) {
-  meter_.ended(tab.mark, now);
+double ModelUnits::settle(const UnitCharge& unit_charge, const Tokens& used, Time now) {
+  meter_.ended(unit_charge.mark, now);
   const double weighted_tokens = meter_.weights().weigh(used);
   served_.add(weighted_tokens, now);
-  if (tab.tenant == 0) return weighted_tokens;
-  queue_.correct(tab.tenant, weighted_tokens - tab.charged);
-  charge(tab.tenant, weighted_tokens - tab.charged, now);
+  if (unit_charge.tenant == 0) return weighted_tokens;
+  queue_.correct(unit_charge.tenant, weighted_tokens - unit_charge.charged);
+  charge(unit_charge.tenant, weighted_tokens - unit_charge.charged, now);
   return weighted_tokens;
 }
 

@@ -42,7 +42,7 @@ struct PoolUnits {
 class ModelUnits {
  public:
   // One request's stay on one replica.
-  struct Tab {
+  struct UnitCharge {
     CostMeter::Mark mark;
     Hash tenant = 0;
     Tokens expected;
@@ -67,15 +67,15 @@ class ModelUnits {
   void refused(const Fingerprint& prompt, Time now);
   FairQueue& queue() { return queue_; }
 
-  Tab placed(const Fingerprint& prompt, const Candidate& chosen, Time now);
-  void first_token(Tab& tab, Time now) { meter_.prefilled(tab.mark, tab.expected, now); }
-  void ended(const Tab& tab, const Replica& replica, std::uint32_t slots, Outcome outcome, const Usage& usage,
-             Time now);
+  UnitCharge placed(const Fingerprint& prompt, const Candidate& chosen, Time now);
+  void first_token(UnitCharge& unit_charge, Time now) { meter_.prefilled(unit_charge.mark, unit_charge.expected, now); }
+  void ended(const UnitCharge& unit_charge, const Replica& replica, std::uint32_t slots, Outcome outcome,
+             const Usage& usage, Time now);
   // Another gateway's request counts towards the pool's demand and its tenant's share and cap, and in no other figure.
-  void ended_elsewhere(const Tab& tab, Outcome outcome, const Usage& usage, Time now);
+  void ended_elsewhere(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time now);
   // One from before the last few seconds counts only towards the cap, as of its own time.
-  Tab placed_long_ago(const Fingerprint& prompt, const Candidate& chosen);
-  void ended_long_ago(const Tab& tab, Outcome outcome, const Usage& usage, Time at);
+  UnitCharge placed_long_ago(const Fingerprint& prompt, const Candidate& chosen);
+  void ended_long_ago(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time at);
 
   [[nodiscard]] TenantUse use_of(Hash tenant, Time now) const;
   [[nodiscard]] PoolUnits totals(const Fleet& fleet, Time now) const;
@@ -89,7 +89,7 @@ class ModelUnits {
 
   Account* account_of(Hash tenant);
   Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
-  double settle(const Tab& tab, const Tokens& used, Time now);
+  double settle(const UnitCharge& unit_charge, const Tokens& used, Time now);
   void charge(Hash tenant, double weighted_tokens, Time now);
   [[nodiscard]] double full_batch(const Replica& replica, std::uint32_t slots, const Tokens& tokens) const;
 

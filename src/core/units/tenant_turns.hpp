@@ -13,13 +13,13 @@ class TenantTurns final : public QueueOrder {
   TenantTurns(const WaitQueue& queue, const Fleet& fleet, ModelUnits& units)
       : QueueOrder(queue, fleet), units_(units) {}
 
-  void admit_waiting(Usher& usher, Time now) override;
+  void admit_waiting(Dispatcher& dispatcher, Time now) override;
   bool narrow(const Fingerprint& prompt, std::vector<Candidate>& candidates, Time now) override;
-  void make_room_for(const Fingerprint& prompt, const QueueLimits& limits, Usher& usher, Time now) override;
+  void make_room_for(const Fingerprint& prompt, const QueueLimits& limits, Dispatcher& dispatcher, Time now) override;
 
  private:
-  std::optional<Ticket> choose(Hash tenant, std::vector<std::string>& full_models, Usher& usher, Time now);
-  void place(Hash tenant, Ticket ticket, Usher& usher, Time now);
+  std::optional<Ticket> choose(Hash tenant, std::vector<std::string>& full_models, Dispatcher& dispatcher, Time now);
+  void place(Hash tenant, Ticket ticket, Dispatcher& dispatcher, Time now);
   [[nodiscard]] bool has_room(ReplicaId replica, Time now) const { return units_.has_room(fleet()[replica], now); }
 
   ModelUnits& units_;

@@ -39,7 +39,7 @@ class ServiceWatch {
  public:
   explicit ServiceWatch(Source& source) : source_(source), api_(source.settings().api, source.settings().service) {}
 
-  net::Task<> run() {
+  Task<> run() {
     while (!source_.stopped()) {
       Followed followed;
       if (version_.empty()) followed = co_await list();
@@ -56,7 +56,7 @@ class ServiceWatch {
   }
 
  private:
-  net::Task<Followed> list() {
+  Task<Followed> list() {
     wire::EndpointSlices slices;
     std::string next;
     std::size_t entries = 0;
@@ -77,7 +77,7 @@ class ServiceWatch {
     co_return ApiFailure{.message = fmt::format("its list of EndpointSlices has over {} pages", slice_pages_max)};
   }
 
-  net::Task<Followed> watch() {
+  Task<Followed> watch() {
     const Duration length = spread(watch_length_max);
     auto connection = co_await api_.watch(version_, length);
     if (!connection) co_return connection.error();
@@ -89,7 +89,7 @@ class ServiceWatch {
   }
 
   // A connection that breaks is no failure yet: the next call shows whether the server is there.
-  net::Task<Followed> read_events(net::MessageReader& reply, Time deadline) {
+  Task<Followed> read_events(net::MessageReader& reply, Time deadline) {
     const Time proof_at = Clock::now() + watch_proof_time;
     for (std::string line; !source_.stopped();) {
       const auto piece = reply.take_body();
@@ -147,7 +147,7 @@ class ServiceWatch {
       source_.unusable(pods.error().message);
       return;
     }
-    std::vector<runtime::FoundBackend> backends;
+    std::vector<pool::FoundBackend> backends;
     backends.reserve(pods->size());
     for (wire::ServicePod& pod : *pods) {
       backends.push_back({.name = pod.name.empty() ? source_.name_for(pod.address.host) : std::move(pod.name),
@@ -174,7 +174,7 @@ class ServiceWatch {
 
 }  // namespace
 
-net::Task<> follow_service(std::shared_ptr<Source> source) {
+Task<> follow_service(std::shared_ptr<Source> source) {
   ServiceWatch watch(*source);
   co_await watch.run();
 }

@@ -73,11 +73,11 @@ Result<> SliceApi::prepare_call() {
   return {};
 }
 
-net::Task<Result<wire::SlicePage, ApiFailure>> SliceApi::list(std::string next) {
+Task<Result<wire::SlicePage, ApiFailure>> SliceApi::list(std::string next) {
   if (const auto prepared = prepare_call(); !prepared) co_return ApiFailure{.message = prepared.error().message};
   std::string target = fmt::format("{}&limit={}", target_, slices_per_page);
   if (!next.empty()) target += "&continue=" + percent_encoded(next);
-  const net::Origin::Call call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
+  const net::Origin::Fetch call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
   const auto reply = co_await origin_.fetch(call, page_bytes_max);
   if (!reply) co_return explain(reply.error());
   if (reply->status != 200) co_return explain(wire::parse_api_status(reply->status, reply->body));
@@ -86,11 +86,11 @@ net::Task<Result<wire::SlicePage, ApiFailure>> SliceApi::list(std::string next) 
   co_return std::move(*page);
 }
 
-net::Task<Result<net::Origin::Connection, ApiFailure>> SliceApi::watch(std::string resource_version, Duration length) {
+Task<Result<net::Origin::Connection, ApiFailure>> SliceApi::watch(std::string resource_version, Duration length) {
   if (const auto prepared = prepare_call(); !prepared) co_return ApiFailure{.message = prepared.error().message};
   const std::string target = fmt::format("{}&watch=1&allowWatchBookmarks=true&resourceVersion={}&timeoutSeconds={}",
                                          target_, percent_encoded(resource_version), length / 1s);
-  const net::Origin::Call call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
+  const net::Origin::Fetch call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
   auto connection = co_await origin_.open(call);
   if (!connection) co_return explain(connection.error());
   net::MessageReader& reply = (*connection)->reply();

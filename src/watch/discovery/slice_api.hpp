@@ -21,9 +21,9 @@ class SliceApi {
   SliceApi(config::KubernetesApi api, config::KubernetesService service);
 
   // `next` is empty for the first page.
-  net::Task<Result<wire::SlicePage, ApiFailure>> list(std::string next);
+  Task<Result<wire::SlicePage, ApiFailure>> list(std::string next);
   // The events are the reply's body, which the server ends after `length`.
-  net::Task<Result<net::Origin::Connection, ApiFailure>> watch(std::string resource_version, Duration length);
+  Task<Result<net::Origin::Connection, ApiFailure>> watch(std::string resource_version, Duration length);
 
   [[nodiscard]] ApiFailure explain(const wire::ApiStatus& status) const;
 

@@ -16,18 +16,18 @@ constexpr const char* set_is_kept = "; meanwhile the pool keeps the replicas tha
 
 }  // namespace
 
-Source::Source(Settings settings, std::shared_ptr<runtime::Pool> pool, runtime::Roster& roster, FirstLook first_look)
+Source::Source(Settings settings, std::shared_ptr<pool::Pool> pool, runtime::Roster& roster, FirstLook first_look)
     : settings_(std::move(settings)), pool_(std::move(pool)), roster_(roster), first_look_(std::move(first_look)) {}
 
-void Source::found(std::vector<runtime::FoundBackend> backends) {
+void Source::found(std::vector<pool::FoundBackend> backends) {
   if (stopped_) return;
-  const auto ready = std::ranges::count_if(backends, &runtime::FoundBackend::takes_requests);
+  const auto ready = std::ranges::count_if(backends, &pool::FoundBackend::takes_requests);
   if (last_ != backends) {
-    if (const auto taken = roster_.set_found(pool_->name(), backends); !taken) {
+    if (const auto taken = roster_.set_found(pool_->name, backends); !taken) {
       unusable(taken.error().message);
       return;
     }
-    telemetry::log(telemetry::Level::info, "pool {}: {} has {} ready of {}", pool_->name(),
+    telemetry::log(telemetry::Level::info, "pool {}: {} has {} ready of {}", pool_->name,
                    config::describe_source(settings_.service, settings_.dns), ready, backends.size());
   }
   warn(empty_code, ready > 0 ? "" : "it has no ready pod; check its name, its selector and its pods' readiness");
@@ -51,18 +51,18 @@ void Source::failed(const std::string& cause) {
 void Source::works() {
   if (!std::exchange(failing_, false) || stopped_) return;
   warn(failed_code, "");
-  telemetry::log(telemetry::Level::info, "pool {}: discovery works again", pool_->name());
+  telemetry::log(telemetry::Level::info, "pool {}: discovery works again", pool_->name);
 }
 
 void Source::forget_stopped() {
   if (stopped_ || !last_ || last_->empty()) return;
   std::set<std::string> alive;
-  for (const auto& replica : pool_->status().replicas) {
+  for (const auto& replica : pool::status_of(*pool_).replicas) {
     if (!replica.warnings.contains("probe_failed")) alive.insert(replica.backend->url.address.host);
   }
   auto kept = *last_;
   const auto has_stopped = [&alive](const auto& backend) { return !alive.contains(backend.url.address.host); };
-  if (std::erase_if(kept, has_stopped) > 0 && roster_.set_found(pool_->name(), kept)) last_ = std::move(kept);
+  if (std::erase_if(kept, has_stopped) > 0 && roster_.set_found(pool_->name, kept)) last_ = std::move(kept);
 }
 
 void Source::stop() {
@@ -73,8 +73,8 @@ void Source::stop() {
 
 void Source::warn(const char* code, const std::string& cause) {
   if (stopped_) return;
-  pool_->set_warning(code,
-                     cause.empty() ? "" : config::describe_source(settings_.service, settings_.dns) + ": " + cause);
+  pool_->warnings.set(code,
+                      cause.empty() ? "" : config::describe_source(settings_.service, settings_.dns) + ": " + cause);
 }
 
 }  // namespace warmroute::watch

@@ -21,14 +21,14 @@ class Source {
     bool operator==(const Settings&) const = default;
   };
 
-  Source(Settings settings, std::shared_ptr<runtime::Pool> pool, runtime::Roster& roster, FirstLook first_look);
+  Source(Settings settings, std::shared_ptr<pool::Pool> pool, runtime::Roster& roster, FirstLook first_look);
 
   [[nodiscard]] const Settings& settings() const { return settings_; }
   // For a replica that has no name of its own.
-  [[nodiscard]] std::string name_for(const std::string& host) const { return pool_->name() + "-" + host; }
+  [[nodiscard]] std::string name_for(const std::string& host) const { return pool_->name + "-" + host; }
 
   // The whole set, which replaces the last.
-  void found(std::vector<runtime::FoundBackend> backends);
+  void found(std::vector<pool::FoundBackend> backends);
   // The source has answered, but with nothing that can be used. The last set stays until the next found().
   void unusable(const std::string& cause);
   // It cannot be asked. The last set stays, and the warning until works().
@@ -45,16 +45,16 @@ class Source {
   void warn(const char* code, const std::string& cause);
 
   Settings settings_;
-  std::shared_ptr<runtime::Pool> pool_;
+  std::shared_ptr<pool::Pool> pool_;
   runtime::Roster& roster_;
   FirstLook first_look_;
-  std::optional<std::vector<runtime::FoundBackend>> last_;
+  std::optional<std::vector<pool::FoundBackend>> last_;
   bool failing_ = false;
   bool stopped_ = false;
 };
 
 // Both end soon after the source is stopped.
-net::Task<> follow_dns(std::shared_ptr<Source> source, const runtime::Runtime& runtime);
-net::Task<> follow_service(std::shared_ptr<Source> source);
+Task<> follow_dns(std::shared_ptr<Source> source, const runtime::Runtime& runtime);
+Task<> follow_service(std::shared_ptr<Source> source);
 
 }  // namespace warmroute::watch

@@ -9,7 +9,7 @@
 namespace warmroute::watch {
 namespace {
 
-using core::News;
+using core::PeerUpdate;
 using std::chrono::microseconds;
 
 enum class EventKind : std::uint8_t { placed, first_token, ended, emptied };
@@ -30,7 +30,7 @@ struct BatchWriter {
   }
   void count(std::optional<std::uint32_t> value) { number(value ? std::uint64_t{*value} + 1 : 0); }
 
-  void operator()(const News::Placed& placed) {
+  void operator()(const PeerUpdate::Placed& placed) {
     const Fingerprint& prompt = placed.prompt;
     number(static_cast<std::uint64_t>(EventKind::placed));
     for (const Hash each : {placed.replica, prompt.hint, prompt.tenant}) hash(each);
@@ -44,8 +44,8 @@ struct BatchWriter {
       number(block.end_bytes - std::exchange(start, block.end_bytes));
     }
   }
-  void operator()(News::FirstToken /*unused*/) { number(static_cast<std::uint64_t>(EventKind::first_token)); }
-  void operator()(const News::Ended& ended) {
+  void operator()(PeerUpdate::FirstToken /*unused*/) { number(static_cast<std::uint64_t>(EventKind::first_token)); }
+  void operator()(const PeerUpdate::Ended& ended) {
     number(static_cast<std::uint64_t>(EventKind::ended));
     number(static_cast<std::uint64_t>(ended.outcome));
     number(ended.computed ? 1 : 0);
@@ -53,7 +53,7 @@ struct BatchWriter {
       count(each);
     number(ended.usage.output_events);
   }
-  void operator()(const News::Emptied& emptied) {
+  void operator()(const PeerUpdate::Emptied& emptied) {
     number(static_cast<std::uint64_t>(EventKind::emptied));
     hash(emptied.replica);
   }
@@ -93,8 +93,8 @@ struct BatchReader {
     return stored == 0 ? std::nullopt : std::optional(static_cast<std::uint32_t>(stored - 1));
   }
 
-  News::Placed placed() {
-    News::Placed placed{.replica = hash()};
+  PeerUpdate::Placed placed() {
+    PeerUpdate::Placed placed{.replica = hash()};
     Fingerprint& prompt = placed.prompt;
     prompt.hint = hash();
     prompt.tenant = hash();
@@ -112,7 +112,7 @@ struct BatchReader {
     }
     return placed;
   }
-  News::Ended ended() {
+  PeerUpdate::Ended ended() {
     return {.outcome = static_cast<core::Outcome>(number(core::outcome_names.size() - 1)),
             .computed = flag(),
             .usage = {
@@ -122,12 +122,12 @@ struct BatchReader {
 
 }  // namespace
 
-std::string encode_news(const PoolNews& batch, Time epoch) {
+std::string encode_update(const PoolUpdate& batch, Time epoch) {
   BatchWriter writer;
   writer.hash(batch.pool);
-  writer.hash(batch.news.gateway);
-  writer.number(batch.news.sequence);
-  for (const News::Event& event : batch.news.events) {
+  writer.hash(batch.update.gateway);
+  writer.number(batch.update.sequence);
+  for (const PeerUpdate::Event& event : batch.update.events) {
     writer.number(event.ticket);
     writer.number(static_cast<std::uint64_t>(std::max(event.at - epoch, Duration()) / microseconds(1)));
     std::visit(writer, event.what);
@@ -135,18 +135,18 @@ std::string encode_news(const PoolNews& batch, Time epoch) {
   return std::move(writer.bytes);
 }
 
-std::optional<PoolNews> decode_news(std::string_view bytes, Time epoch) {
+std::optional<PoolUpdate> decode_update(std::string_view bytes, Time epoch) {
   BatchReader reader{bytes};
-  PoolNews batch{.pool = reader.hash(), .news = {.gateway = reader.hash(), .sequence = reader.number()}};
+  PoolUpdate batch{.pool = reader.hash(), .update = {.gateway = reader.hash(), .sequence = reader.number()}};
   while (reader.has_more()) {
-    News::Event event{.ticket = reader.number(),
-                      .at = epoch + microseconds(reader.number(stored_micros_max)),
-                      .what = News::FirstToken{}};
+    PeerUpdate::Event event{.ticket = reader.number(),
+                            .at = epoch + microseconds(reader.number(stored_micros_max)),
+                            .what = PeerUpdate::FirstToken{}};
     const auto kind = static_cast<EventKind>(reader.number(static_cast<std::uint64_t>(EventKind::emptied)));
     if (kind == EventKind::placed) event.what = reader.placed();
     if (kind == EventKind::ended) event.what = reader.ended();
-    if (kind == EventKind::emptied) event.what = News::Emptied{reader.hash()};
-    batch.news.events.push_back(std::move(event));
+    if (kind == EventKind::emptied) event.what = PeerUpdate::Emptied{reader.hash()};
+    batch.update.events.push_back(std::move(event));
   }
   return reader.sound ? std::optional(std::move(batch)) : std::nullopt;
 }

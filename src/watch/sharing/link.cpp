@@ -34,8 +34,11 @@ Link::~Link() {
   listener_ = {};
   runtime_.owners().set_sharing(false);
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-    pool->update_sharing([](core::Sharing& sharing, Time now) { sharing.stop(now); });
-    pool->warming().set_standby(false);
+    pool->scheduler.change([](pool::Routing& routing, Time now) {
+      routing.router.sharing().stop(now);
+      routing.router.admit_waiting(now);
+    });
+    pool->warming.set_standby(false);
   }
   runtime_.set_sharing(std::nullopt);
 }
@@ -66,7 +69,7 @@ void Link::report() {
         "another gateway's batches cannot be read; give all gateways the same shared_state secret, or each group its "
         "own name";
   }
-  if (strangers_.show_mismatch(Clock::now())) {
+  if (unknown_replicas_.show_mismatch(Clock::now())) {
     status_.warnings["shared_state_mismatch"] =
         "another gateway uses a pool or a replica that this one lacks, so they cannot share what it holds; give all "
         "gateways the same pool names and backend URLs, or each group its own shared_state.name";

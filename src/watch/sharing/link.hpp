@@ -7,7 +7,7 @@
 #include "runtime/runtime.hpp"
 #include "watch/sharing/retention.hpp"
 #include "watch/sharing/store.hpp"
-#include "watch/sharing/strangers.hpp"
+#include "watch/sharing/unknown_replicas.hpp"
 
 namespace warmroute::watch {
 
@@ -27,7 +27,7 @@ class Link {
   // In telling.cpp.
   void tell(const std::stop_token& stop);
   Result<> check_in(Store& store);
-  Result<> send_news(Store& store, Duration patience);
+  Result<> send_updates(Store& store, Duration patience);
   void follow(const Store::Members& members);
 
   // In listening.cpp.
@@ -59,7 +59,7 @@ class Link {
   bool logged_down_ = false;
   std::size_t replicas_ = 0;
   Time unreadable_at_;
-  Strangers strangers_;
+  UnknownReplicas unknown_replicas_;
   std::array<Retention, 2> retention_;  // by topic
 
   std::jthread teller_;

@@ -22,10 +22,20 @@ std::size_t kept_bytes_of(Topic topic, std::size_t replicas) {
   return std::clamp(replicas * kept_bytes_per_replica, kept_bytes_min, kept_bytes_max);
 }
 
+// Returns the key of a replica that the update names and this pool lacks, if there is one.
+std::optional<Hash> apply_to(pool::Pool& pool, const core::PeerUpdate& update) {
+  const auto unknown_replica = pool.scheduler.change([&](pool::Routing& routing, Time now) {
+    routing.router.hear(update, now);
+    return routing.router.sharing().take_unknown_replica();
+  });
+  pool.accounts.catch_up();
+  return unknown_replica;
+}
+
 }  // namespace
 
 void Link::listen(const std::stop_token& stop) {
-  // News of replicas that discovery has yet to find would be wasted.
+  // Updates on replicas that discovery has yet to find would be wasted.
   {
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, stop, replicas_patience, [this] { return replicas_ > 0; });
@@ -61,14 +71,14 @@ void Link::take_in(const std::vector<Store::Entry>& entries, Time epoch) {
       for (const auto& note : *notes) runtime_.owners().hear(note, snapshot->settings->limits.stored_responses_max);
       return true;
     }
-    const auto batch = decode_news(bytes, epoch);
-    if (!batch || batch->news.events.empty()) return false;
-    const auto pool = std::ranges::find(pools, batch->pool, [](const auto& each) { return hash_bytes(each->name()); });
-    if (const auto stranger = pool == pools.end() ? batch->pool : (*pool)->hear(batch->news)) {
+    const auto batch = decode_update(bytes, epoch);
+    if (!batch || batch->update.events.empty()) return false;
+    const auto pool = std::ranges::find(pools, batch->pool, [](const auto& each) { return hash_bytes(each->name); });
+    if (const auto unknown_replica = pool == pools.end() ? batch->pool : apply_to(**pool, batch->update)) {
       const std::scoped_lock lock(mutex_);
-      if (status_.caught_up) strangers_.note(*stranger, Clock::now());
+      if (status_.caught_up) unknown_replicas_.note(*unknown_replica, Clock::now());
     }
-    lag = std::max(Clock::now() - batch->news.events.front().at, Duration());
+    lag = std::max(Clock::now() - batch->update.events.front().at, Duration());
     return true;
   };
 

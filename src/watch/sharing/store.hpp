@@ -7,7 +7,7 @@
 
 #include "base/time.hpp"
 #include "config/shared_state.hpp"
-#include "core/sharing/news.hpp"
+#include "core/sharing/peer_update.hpp"
 #include "watch/sharing/redis.hpp"
 #include "watch/sharing/seal.hpp"
 

@@ -24,9 +24,9 @@ void Link::tell(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     auto result = store.refresh();
     // A gateway that cannot tell of its requests' ends must not seem to be there.
-    if (result && !sound && !unsent_.empty()) result = send_news(store, {});
+    if (result && !sound && !unsent_.empty()) result = send_updates(store, {});
     if (result && (!sound || Clock::now() >= checked_in_at_ + check_in_interval)) result = check_in(store);
-    if (result) result = send_news(store, core::News::interval);
+    if (result) result = send_updates(store, core::PeerUpdate::interval);
     set_trouble(telling_trouble_, result);
     sound = static_cast<bool>(result);
     if (sound) continue;
@@ -35,7 +35,7 @@ void Link::tell(const std::stop_token& stop) {
     if (Clock::now() >= checked_in_at_ + alone_after) follow({});
     pause(stop, telling_retry_interval);
   }
-  if (sound && send_news(store, {})) std::ignore = store.check_in(Store::Presence::gone);
+  if (sound && send_updates(store, {})) std::ignore = store.check_in(Store::Presence::gone);
 }
 
 // The longest-serving gateway does the warming. While Redis is down, each keeps the role that it had.
@@ -62,13 +62,15 @@ void Link::follow(const Store::Members& members) {
   std::uint64_t lost_events = 0;
   std::size_t replicas = 0;
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-    pool->update_sharing([&](core::Sharing& sharing, Time now) {
+    pool->scheduler.change([&](pool::Routing& routing, Time now) {
+      core::Sharing& sharing = routing.router.sharing();
       sharing.start(self_, now);  // a reload may have added the pool
       sharing.set_gateways(members.serving, members.leaving, now);
       lost_events += sharing.lost_events();
+      routing.router.admit_waiting(now);
     });
-    pool->warming().set_standby(!warms_);
-    replicas += pool->backends().size();
+    pool->warming.set_standby(!warms_);
+    replicas += pool->members.backends().size();
   }
   {
     const std::scoped_lock lock(mutex_);
@@ -81,22 +83,23 @@ void Link::follow(const Store::Members& members) {
 }
 
 // A pool has one batch under way at a time, so that the others can tell a repeat by its number.
-Result<> Link::send_news(Store& store, Duration patience) {
+Result<> Link::send_updates(Store& store, Duration patience) {
   for (const Time end = Clock::now() + check_in_interval; Clock::now() < end; patience = {}) {
     bool more = !unsent_.empty();
     if (unsent_.empty()) {
-      const auto notes = runtime_.owners().take_news(patience);
+      const auto notes = runtime_.owners().take_update(patience);
       for (std::span rest = notes; !rest.empty();) {
         const auto part = rest.first(std::min(rest.size(), owners_per_batch_max));
         unsent_.push_back({.topic = Topic::owners, .bytes = encode_owners(part)});
         rest = rest.subspan(part.size());
       }
       for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-        auto news = pool->take_news();
-        if (!news) continue;
-        more = more || news->more;
+        auto update =
+            pool->scheduler.change([](pool::Routing& routing, Time) { return routing.router.sharing().take_update(); });
+        if (!update) continue;
+        more = more || update->more;
         unsent_.push_back(
-            {.bytes = encode_news({.pool = hash_bytes(pool->name()), .news = std::move(*news)}, store.epoch())});
+            {.bytes = encode_update({.pool = hash_bytes(pool->name), .update = std::move(*update)}, store.epoch())});
       }
     }
     if (unsent_.empty()) break;

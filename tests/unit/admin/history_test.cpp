@@ -7,8 +7,8 @@
 namespace warmroute::admin {
 namespace {
 
-runtime::PoolStatus pool(const char* name, Duration age, std::uint64_t prompt_tokens) {
-  runtime::PoolStatus status{.name = name, .age = age};
+pool::PoolStatus pool(const char* name, Duration age, std::uint64_t prompt_tokens) {
+  pool::PoolStatus status{.name = name, .age = age};
   status.figures.measured.prompt_tokens = prompt_tokens;
   return status;
 }

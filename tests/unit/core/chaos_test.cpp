@@ -32,8 +32,9 @@ class Storm {
     }
     if (faults && random_.below(40) == 0) disturb();
     if (++steps_ % 20 == 0) probe();
-    bench.router.tick(bench.now);
+    bench.router.admit_waiting(bench.now);
     take_admissions();
+    if (steps_ % 600 == 0) give_up_waiting();
     for (const auto& entry : std::map(open)) {
       if (open.contains(entry.first)) advance(entry.first, open[entry.first], faults);
       take_admissions();
@@ -51,6 +52,15 @@ class Storm {
  private:
   void take_admissions() {
     for (const Admission& admission : bench.router.take_admissions()) admit(admission);
+  }
+
+  void give_up_waiting() {
+    const auto oldest = std::ranges::find_if(open, [](const auto& entry) { return !entry.second; });
+    if (oldest == open.end()) return;
+    bench.router.finish(oldest->first, Outcome::busy, {}, bench.now);
+    open.erase(oldest);
+    ++failed;
+    take_admissions();
   }
 
   void admit(const Admission& admission) {

@@ -5,10 +5,10 @@
 namespace warmroute::core {
 namespace {
 
-constexpr Attempt refused_by_one_that_works{
+constexpr PastAttempt refused_by_one_that_works{
     .outcome = Outcome::rejected, .replica_was_working = true, .replica_was_sound = true};
-constexpr Attempt refused_by_one_unproven{.outcome = Outcome::rejected};
-constexpr Attempt served_by_another{.outcome = Outcome::served};
+constexpr PastAttempt refused_by_one_unproven{.outcome = Outcome::rejected};
+constexpr PastAttempt served_by_another{.outcome = Outcome::served};
 
 TEST(Judgement, OnlyAReplyWithWhatWasAskedForIsWork) {
   EXPECT_EQ(outcome_of({}), Outcome::served);
@@ -25,7 +25,7 @@ TEST(Judgement, SiblingsSayWhoseFaultAFailureWas) {
   EXPECT_EQ(blame_for(0, std::array{refused_by_one_unproven, refused_by_one_that_works}), Blame::requests);
   EXPECT_EQ(blame_for(0, std::array{refused_by_one_unproven, refused_by_one_unproven}), Blame::unknown);
   EXPECT_EQ(blame_for(0, std::array{refused_by_one_unproven}), Blame::uncompared);
-  const Attempt small{.outcome = Outcome::rejected, .may_be_too_long = true};
+  const PastAttempt small{.outcome = Outcome::rejected, .may_be_too_long = true};
   EXPECT_EQ(blame_for(0, std::array{small, served_by_another}), Blame::too_long);
 }
 

@@ -97,7 +97,7 @@ TEST(Router, AReplicaThatKeepsBreakingIsEjectedAndComesBackOnTrial) {
 }
 
 TEST(Router, AFullPoolQueuesInOrderWithinItsBounds) {
-  Bench bench(1, {}, {.in_flight_max = 1, .queue = {.requests_max = 2, .timeout = 30s}});
+  Bench bench(1, {}, {.in_flight_max = 1, .queue = {.requests_max = 2}});
   const auto running = bench.start(small(0));
   const auto second = bench.start(small(1));
   const auto third = bench.start(small(2));
@@ -105,11 +105,12 @@ TEST(Router, AFullPoolQueuesInOrderWithinItsBounds) {
   EXPECT_EQ(bench.start(small(3)).refusal, Refusal::queue_full);
 
   bench.router.cancel(running.ticket, bench.now);
-  bench.router.tick(bench.now + 30s);
+  EXPECT_EQ(bench.router.waiting(), 1);
+  bench.router.finish(third.ticket, Outcome::busy, {}, bench.now + 30s);
   const auto admissions = bench.router.take_admissions();
-  ASSERT_EQ(admissions.size(), 2);
+  ASSERT_EQ(admissions.size(), 1);
   EXPECT_TRUE(admissions[0].ticket == second.ticket && admissions[0].grant);
-  EXPECT_TRUE(admissions[1].ticket == third.ticket && admissions[1].refusal == Refusal::queue_timeout);
+  EXPECT_EQ(bench.router.waiting(), 0);
 }
 
 TEST(Router, ARequestWhoseReplicaFailsInAFullPoolWaitsFirstInLine) {

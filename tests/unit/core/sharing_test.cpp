@@ -20,7 +20,7 @@ class SharingTest : public testing::Test {
 
   static void tell(Bench& from, Bench& to) {
     to.now = std::max(to.now, from.now);
-    while (const auto news = from.router.sharing().take_news()) to.router.hear(*news, to.now);
+    while (const auto update = from.router.sharing().take_update()) to.router.hear(*update, to.now);
   }
 
   [[nodiscard]] std::uint32_t load_seen_here() const {
@@ -48,18 +48,18 @@ TEST_F(SharingTest, OnlyAGatewayThatStartedLaterTakesAnothersWordForALostCache) 
   const ReplicaId home = there.serve(prompt).replica;
   there.router.observe(home, Probe::unreachable, there.now += 1s);
   meet({1, 2});
-  const News news = there.router.sharing().take_news().value();
+  const PeerUpdate update = there.router.sharing().take_update().value();
 
   Bench later(4);
   later.now = here.now = there.now + 1s;
   later.router.sharing().start(3, later.now);
-  for (Bench* each : {&here, &later}) each->router.hear(news, each->now);
+  for (Bench* each : {&here, &later}) each->router.hear(update, each->now);
   EXPECT_GT(here.router.look_up(prompt.blocks).reach[home].held_bytes, 0);
   EXPECT_EQ(later.router.look_up(prompt.blocks).reach[home].held_bytes, 0);
 
   there.router.observe(home, Probe::unreachable, there.now += 2s);
   meet({1, 2});
-  EXPECT_FALSE(there.router.sharing().has_news());
+  EXPECT_FALSE(there.router.sharing().has_update());
 }
 
 TEST_F(SharingTest, LoadElsewhereCountsUntilItEnds) {
@@ -117,9 +117,9 @@ TEST_F(SharingTest, AnAttemptElsewhereThatDidNoWorkTiesNoSessionToItsReplica) {
 
 TEST_F(SharingTest, ARepeatedBatchCountsOnce) {
   const Ticket ticket = there.start(prompt_of({{1, 100}})).ticket;
-  const News news = there.router.sharing().take_news().value();
-  here.router.hear(news, here.now);
-  here.router.hear(news, here.now);
+  const PeerUpdate update = there.router.sharing().take_update().value();
+  here.router.hear(update, here.now);
+  here.router.hear(update, here.now);
   EXPECT_EQ(load_seen_here(), 1);
   there.router.cancel(ticket, there.now);
   tell(there, here);
@@ -178,8 +178,8 @@ TEST_F(SharingTest, LostRepeatedAndLateNewsLeaveNoLoadOrPinsBehind) {
       }
     }
     if (random.below(4) > 0) continue;
-    const auto news = there.router.sharing().take_news();
-    for (auto copies = news ? random.below(3) : 0; copies > 0; --copies) here.router.hear(*news, here.now += 30ms);
+    const auto update = there.router.sharing().take_update();
+    for (auto copies = update ? random.below(3) : 0; copies > 0; --copies) here.router.hear(*update, here.now += 30ms);
   }
   for (const Ticket ticket : open) there.router.cancel(ticket, there.now);
   there.serve(prompt_of({{99, 100}}));

@@ -85,8 +85,8 @@ TEST(Units, UseThroughOtherGatewaysCountsTowardsShareAndCap) {
   const Ticket running = bench.start(tenants_prompt(2, 1)).ticket;
   bench.start(tenants_prompt(1, 2));
   const Ticket later = bench.start(tenants_prompt(2, 3)).ticket;
-  const News::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
-  const News::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
+  const PeerUpdate::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
+  const PeerUpdate::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
   bench.router.hear({.gateway = 2, .sequence = 1, .events = {{1, bench.now, placed}, {1, bench.now, ended}}},
                     bench.now);
   EXPECT_EQ(bench.router.units().use_of(1, bench.now).requests, 0);
@@ -105,13 +105,13 @@ TEST(Units, ANewGatewayTakesOverWhatIsLeftOfATenantsDebt) {
   charges.cap.set_units(60'000 / tokens_per_unit, bench.now);  // a thousand tokens a second
   bench.router.units().set_charges(&charges);
   bench.router.sharing().start(1, bench.now);
-  const News::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
-  const News::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
-  News news{.gateway = 2, .sequence = 1};
+  const PeerUpdate::Placed placed{.replica = bench.router.fleet()[0].key, .prompt = tenants_prompt(1, 4, 50'000)};
+  const PeerUpdate::Ended ended{.computed = true, .usage = {.prompt_tokens = 50'000, .cached_tokens = 0}};
+  PeerUpdate update{.gateway = 2, .sequence = 1};
   for (const Time at : {bench.now - 30min, bench.now - 25s}) {
-    news.events.insert(news.events.end(), {{1, at, placed}, {1, at, ended}});
+    update.events.insert(update.events.end(), {{1, at, placed}, {1, at, ended}});
   }
-  bench.router.hear(news, bench.now);
+  bench.router.hear(update, bench.now);
   EXPECT_NEAR(to_seconds(charges.cap.wait(bench.now)), 50 - 25 - 10, 0.01);
 }
 

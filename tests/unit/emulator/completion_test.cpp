@@ -1,11 +1,11 @@
-#include "emulator/completion.hpp"
+#include "lab/emulator/completion.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <algorithm>
 
-#include "emulator/reply.hpp"
+#include "lab/emulator/reply.hpp"
 
 namespace warmroute::emulator {
 namespace {

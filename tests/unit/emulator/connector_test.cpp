@@ -1,11 +1,11 @@
-#include "emulator/connector.hpp"
+#include "lab/emulator/connector.hpp"
 
 #include <gtest/gtest.h>
 
 #include <utility>
 
-#include "emulator/tokenizer.hpp"
-#include "sim/engine.hpp"
+#include "lab/emulator/tokenizer.hpp"
+#include "lab/sim/engine.hpp"
 
 namespace warmroute::emulator {
 namespace {

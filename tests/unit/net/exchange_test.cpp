@@ -18,7 +18,7 @@ Task<> echo_in_two_chunks(ServerConnection& client, std::string_view body) {
   std::ignore = co_await client.write_last(body.substr(body.size() / 2));
 }
 
-Task<> fetch_twice(Url url, Origin::Call call, std::promise<Fetched> result) {
+Task<> fetch_twice(Url url, Origin::Fetch call, std::promise<Fetched> result) {
   Origin origin(url);
   std::ignore = co_await origin.fetch(call);
   auto second = co_await origin.fetch(call);
@@ -33,7 +33,7 @@ class Exchange : public testing::Test {
     loop.spawn(serve(std::move(*listener), echo_in_two_chunks));
   }
 
-  Fetched fetch(const Origin::Call& call) {
+  Fetched fetch(const Origin::Fetch& call) {
     std::promise<Fetched> result;
     auto future = result.get_future();
     loop.spawn(fetch_twice(url, call, std::move(result)));

@@ -1,11 +1,11 @@
-#include "sim/engine.hpp"
+#include "lab/sim/engine.hpp"
 
 #include <gtest/gtest.h>
 
 #include <map>
 
 #include "base/random.hpp"
-#include "sim/workload.hpp"
+#include "lab/sim/workload.hpp"
 
 namespace warmroute::sim {
 namespace {
@@ -93,12 +93,15 @@ TEST(Engine, EvictsTheTailOfTheLeastRecentlyUsedPrefix) {
   EXPECT_EQ(bench.cached_for({{2, 200}, {3, 200}, {9, 1}}), 304);
 }
 
-TEST(Engine, CanEvictWholeChunksHoweverLittleIsNeeded) {
-  Bench bench({.cache_tokens = 1024, .evicts_whole_chunks = true});
-  bench.cached_for({{2, 200}, {3, 200}, {9, 1}});
-  bench.cached_for({{1, 400}, {9, 1}});
-  bench.cached_for({{4, 319}, {9, 1}});
-  EXPECT_EQ(bench.cached_for({{2, 200}, {3, 200}, {9, 1}}), 200);
+TEST(Engine, CanEvictBackToAForkHoweverLittleIsNeeded) {
+  for (const bool has_fork : {false, true}) {
+    Bench bench({.cache_tokens = 1024, .evicts_whole_runs = true});
+    bench.cached_for({{2, 200}, {3, 200}, {9, 1}});
+    if (has_fork) bench.cached_for({{2, 200}, {8, 1}});
+    bench.cached_for({{1, 400}, {9, 1}});
+    bench.cached_for({{4, 319}, {9, 1}});
+    EXPECT_EQ(bench.cached_for({{2, 200}, {3, 200}, {9, 1}}), has_fork ? 200 : 0);
+  }
 }
 
 TEST(Engine, JobsThatArriveTogetherComputeTheirPrefixOnce) {

@@ -6,8 +6,8 @@
 #include <functional>
 #include <map>
 
-#include "sim/generators.hpp"
-#include "sim/world.hpp"
+#include "lab/sim/generators.hpp"
+#include "lab/sim/world.hpp"
 
 namespace warmroute::sim {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "sim/builtins.hpp"
-#include "sim/search.hpp"
-#include "sim/world.hpp"
+#include "lab/sim/builtins.hpp"
+#include "lab/sim/search.hpp"
+#include "lab/sim/world.hpp"
 
 namespace warmroute::sim {
 namespace {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "sim/world.hpp"
+#include "lab/sim/world.hpp"
 
 namespace warmroute::sim {
 namespace {

@@ -1,4 +1,4 @@
-#include "sim/record.hpp"
+#include "lab/sim/record.hpp"
 
 #include <gtest/gtest.h>
 

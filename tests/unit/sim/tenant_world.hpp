@@ -6,9 +6,9 @@
 
 #include "base/random.hpp"
 #include "core/router.hpp"
-#include "sim/engine.hpp"
-#include "sim/site.hpp"
-#include "sim/workload.hpp"
+#include "lab/sim/engine.hpp"
+#include "lab/sim/site.hpp"
+#include "lab/sim/workload.hpp"
 
 namespace warmroute::sim {
 
@@ -42,7 +42,7 @@ class TenantWorld {
  public:
   TenantWorld(std::vector<Team> teams, bool fair, EngineSettings engine = {}, std::uint64_t seed = 1)
       : router(core::make_policy({}, seed)), teams_(std::move(teams)), random_(seed) {
-    core::RouterLimits limits{.queue = {.timeout = 10min}};
+    core::RouterLimits limits;
     for (std::uint32_t team = 0; team < teams_.size(); ++team) {
       if (fair) limits.tenants.push_back(teams_[team].share);
       for (std::uint32_t user = 0; user < teams_[team].users; ++user) {
@@ -63,7 +63,7 @@ class TenantWorld {
     for (const Time end = now + duration; now < end; now += 5ms) {
       for (core::ReplicaId replica = 0; replica < sites_.size(); ++replica) poll(replica);
       while (!due_.empty() && due_.begin()->first <= now) send(due_.extract(due_.begin()).mapped());
-      if (now.time_since_epoch() % 50ms == 0s) router.tick(now);
+      if (now.time_since_epoch() % 50ms == 0s) router.admit_waiting(now);
       for (const auto& admission : router.take_admissions())
         admit(queued_.extract(admission.ticket).mapped(), admission);
     }

@@ -1,10 +1,10 @@
-#include "sim/workload.hpp"
+#include "lab/sim/workload.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "sim/generators.hpp"
+#include "lab/sim/generators.hpp"
 
 namespace warmroute::sim {
 namespace {

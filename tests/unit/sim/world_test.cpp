@@ -1,10 +1,10 @@
-#include "sim/world.hpp"
+#include "lab/sim/world.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
-#include "sim/generators.hpp"
+#include "lab/sim/generators.hpp"
 
 namespace warmroute::sim {
 namespace {

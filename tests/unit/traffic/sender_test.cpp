@@ -1,9 +1,9 @@
-#include "traffic/sender.hpp"
+#include "lab/traffic/sender.hpp"
 
 #include <gtest/gtest.h>
 
-#include "emulator/fleet.hpp"
-#include "traffic/chat.hpp"
+#include "lab/emulator/fleet.hpp"
+#include "lab/traffic/chat.hpp"
 
 namespace warmroute::traffic {
 namespace {

@@ -7,7 +7,7 @@
 namespace warmroute::watch {
 namespace {
 
-using core::News;
+using core::PeerUpdate;
 
 std::string from_hex(std::string_view hex) {
   std::string bytes;
@@ -53,24 +53,24 @@ constexpr std::string_view version_1_news =
 
 TEST(BatchFormat, Version1IsReadAndWrittenAsItWas) {
   const Time epoch{1h};
-  const auto batch = decode_news(from_hex(version_1_news), epoch);
+  const auto batch = decode_update(from_hex(version_1_news), epoch);
   ASSERT_TRUE(batch);
-  const auto& events = batch->news.events;
+  const auto& events = batch->update.events;
   ASSERT_EQ(events.size(), 3);
-  const auto& placed = std::get<News::Placed>(events[0].what);
+  const auto& placed = std::get<PeerUpdate::Placed>(events[0].what);
   EXPECT_EQ(placed.prompt.blocks, (std::vector<Block>{{10, 100}, {11, 300}}));
   EXPECT_EQ(placed.prompt.tenant, 6);
   EXPECT_EQ(events[1].at, epoch + 2ms);
-  EXPECT_EQ(std::get<News::Ended>(events[2].what).usage,
+  EXPECT_EQ(std::get<PeerUpdate::Ended>(events[2].what).usage,
             (Usage{.prompt_tokens = 75, .output_tokens = 9, .output_events = 8}));
-  EXPECT_EQ(encode_news(*batch, epoch), from_hex(version_1_news));
+  EXPECT_EQ(encode_update(*batch, epoch), from_hex(version_1_news));
 }
 
 TEST(BatchFormat, ACutEventOrABlockBeyondItsPromptIsRefused) {
   std::string bytes = from_hex(version_1_news);
-  EXPECT_FALSE(decode_news(bytes.substr(0, bytes.size() - 1), {}));
+  EXPECT_FALSE(decode_update(bytes.substr(0, bytes.size() - 1), {}));
   bytes[bytes.find("\xc8\x01")] = '\xc9';
-  EXPECT_FALSE(decode_news(bytes, {}));
+  EXPECT_FALSE(decode_update(bytes, {}));
 }
 
 TEST(BatchFormat, OwnersComeBack) {

@@ -1,0 +1,14 @@
+# Each is a file here that defines NAME_call. They are asked in this order whether they know a request.
+set(apis
+  openai
+  responses
+  sagemaker
+  native
+  anthropic)
+
+list(TRANSFORM apis APPEND _call)
+list(JOIN apis ", " makers)
+file(CONFIGURE OUTPUT all_apis.inc CONTENT "MakeCall ${makers};\nconstexpr std::array all_apis{${makers}};\n")
+
+warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire PRIVATE OpenSSL::Crypto)
+target_include_directories(warmroute_apis PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,1 @@
+warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_pipeline)

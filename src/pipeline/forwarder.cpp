@@ -1,0 +1,266 @@
+#include "pipeline/forwarder.hpp"
+
+#include <tuple>
+
+#include "apis/control_paths.hpp"
+#include "apis/credentials.hpp"
+#include "apis/problems.hpp"
+#include "features/access/access.hpp"
+#include "features/crash_guard/crash_guard.hpp"
+#include "features/kv_binding/kv_binding.hpp"
+#include "features/model_lists/model_lists.hpp"
+#include "features/tenants/tenants.hpp"
+
+namespace warmroute::pipeline {
+
+using core::Outcome;
+using telemetry::End;
+
+Forwarder::Forwarder(Request& request, Placement& placement, Upstream& upstream)
+    : request_(request),
+      placement_(placement),
+      upstream_(upstream),
+      is_repeatable_(request.settings().allow_paths.empty() || apis::is_known_route(*request.call)) {
+  request_.waits.interrupt = [&upstream] { upstream.interrupt(); };
+  request_.watch_client();
+  deadlines_.start(request_.started_at);
+  if (upstream_.is_direct()) request_.worker.watch(*this);
+}
+
+Forwarder::~Forwarder() {
+  request_.waits.interrupt = nullptr;
+  relay_.reset();
+  upstream_.close();
+}
+
+void Forwarder::look(Time now) {
+  if (request_.waits.client_left || (relay_ && relay_->first_token_at())) return unlink();
+  const Attempt& attempt = request_.attempt;
+  const bool overdue = upstream_.is_open() && !request_.client.reply_began() && is_repeatable_ &&
+                       (now - attempt.sent_at >= request_.limits().hang_timeout || attempt.backend()->is_asleep);
+  if (overdue && !course_.replica_hangs && request_.lease().give_up_if_hung()) {
+    course_.replica_hangs = true;
+    upstream_.interrupt();
+  }
+  if (!course_.replica_hangs) keep_open_.look(now);
+}
+
+bool Forwarder::must_wait() const {
+  return request_.lease().waiting() || placement_.must_confirm_model() || features::any_crash_suspects(request_);
+}
+
+Task<bool> Forwarder::wait() {
+  for (bool settled = false; !settled;) {
+    while (request_.lease().waiting()) {
+      const bool granted = co_await placement_.wait_in_queue();
+      if (!granted) co_return false;
+      deadlines_.start(Clock::now());
+    }
+    settled = !placement_.must_confirm_model();
+    if (!settled) settled = co_await placement_.confirm_model();
+    if (request_.report.problem || request_.waits.client_left) co_return false;
+  }
+  request_.report.record.phase = telemetry::Phase::connect;
+  if (!features::any_crash_suspects(request_)) co_return true;
+  co_return co_await features::clear_of_crashes(request_);
+}
+
+apis::Forwarding Forwarder::forwarding() const {
+  const apis::Call& call = *request_.call;
+  const apis::Route& route = call.route();
+  const bool is_for_container =
+      request_.attempt.backend()->is_container && route.api != prompt::Api::other && !route.is_native;
+  const bool reads_reply = request_.caller.tenant != nullptr || call.dialect().reads_reply ||
+                           request_.attempt.hides_usage ||
+                           request_.report.record.response_cache == telemetry::Repeat::miss;
+  return {.target = is_for_container ? "/invocations" : std::string_view(call.request().target),
+          .body_bytes = prompt::size_of(request_.body.bytes(), request_.attempt.edits),
+          .uncompressed = reads_reply || (upstream_.is_direct() && keep_open_.may_open_stream()),
+          .without_credentials = apis::withholds_credentials(request_.client.request(), request_.settings()),
+          .may_use_key = features::is_vouched_for(request_),
+          .is_repeatable = is_repeatable_};
+}
+
+Task<Outcome> Forwarder::attempt() {
+  telemetry::RequestRecord& record = request_.report.record;
+  record.phase = telemetry::Phase::connect;
+  if (!features::is_still_apart(request_))
+    co_return note_miss({.fault = net::Fault::refused, .outcome = Outcome::cancelled});
+  ++record.attempts;
+  request_.attempt.sent_at = Clock::now();
+  request_.lease().note_sent(request_.attempt.sent_at);
+  features::bind_to_tokens(request_);
+  const apis::Forwarding how = forwarding();
+  const auto miss = co_await upstream_.send(how, deadlines_.head_by());
+  if (request_.waits.client_left) co_return Outcome::cancelled;
+  if (miss) co_return note_miss(*miss);
+
+  course_.status = upstream_.head().status;
+  const Outcome by_status = core::outcome_of({.status = course_.status});
+  if (by_status != Outcome::served) {
+    if (upstream_.can_send_again() && features::may_have_dropped_model(request_, course_.status)) {
+      co_await features::await_fresh_lists(request_);
+    }
+    co_return note_end(by_status);
+  }
+  if (!begin_relay()) co_return by_status;
+  const auto result = co_await relay_->run(timing_);
+  co_return note_relayed(result);
+}
+
+Outcome Forwarder::note_relayed(Result<std::string_view, Relay::Failure> result) {
+  if (!result && result.error().fruitless) return note_end(relay_->outcome());
+  if (!result && !request_.client.reply_began() && !request_.waits.client_left && !result.error().client_side) {
+    return note_miss({.fault = result.error().fault, .outcome = Outcome::broken});
+  }
+  course_.last_piece = result;
+  return result || relay_->has_said_all() ? relay_->outcome() : Outcome::broken;
+}
+
+Outcome Forwarder::note_miss(Miss miss) {
+  if (request_.waits.is_cut_off) miss.outcome = Outcome::cancelled;
+  if (course_.replica_hangs && !request_.waits.is_cut_off) {
+    miss.outcome = Outcome::unreachable;
+    miss.died = !request_.attempt.backend()->is_asleep;
+    course_.expired_limit = "hang_timeout";
+  } else if (miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out) {
+    course_.expired_limit = deadlines_.expired_limit(relay_ ? &*relay_ : nullptr);
+  }
+  course_.miss = miss;
+  course_.status = 0;
+  course_.replica_hangs = false;
+  relay_.reset();
+  upstream_.close();
+  return note_end(miss.outcome, miss.died);
+}
+
+Outcome Forwarder::note_end(Outcome outcome, bool died) {
+  if (!std::exchange(course_.end_is_noted, true)) {
+    features::note_for_crashes(request_, {.outcome = outcome, .status = course_.status, .died = died});
+  }
+  return outcome;
+}
+
+core::Progress Forwarder::progress() const {
+  const bool is_late = course_.miss && Clock::now() >= deadlines_.head_by();
+  return {.client_has_bytes = request_.client.reply_began() || course_.last_piece,
+          .is_repeatable = is_repeatable_,
+          .can_go_on = !is_late && !request_.report.problem && upstream_.can_send_again()};
+}
+
+Task<bool> Forwarder::move_on(Outcome outcome) {
+  const bool was_watched = is_linked();
+  unlink();  // it is between two attempts
+  const bool has_moved = co_await placement_.move_on(outcome);
+  if (was_watched) request_.worker.watch(*this);
+  if (!has_moved) co_return false;
+  relay_.reset();
+  upstream_.close();
+  course_ = {};
+  co_return true;
+}
+
+// False if the client cannot take this reply as it is: it was promised a stream, or its API wraps errors.
+bool Forwarder::begin_relay() {
+  request_.report.record.phase = telemetry::Phase::relay;
+  const net::Head& reply = upstream_.head();
+  relay_.emplace(request_, upstream_);
+  timing_ = deadlines_.for_reply(upstream_);
+  const bool is_wrapped = reply.status >= 300 && request_.call->dialect().wraps_errors;
+  course_.is_usable = !is_wrapped && (!request_.client.reply_began() || relay_->carries_events());
+  if (!course_.is_usable || request_.client.reply_began()) return course_.is_usable;
+  std::string& fields = request_.worker.scratch_text();
+  relay_->filter().append_fields(fields, reply);
+  features::append_own_fields(request_, fields, &reply);
+  upstream_.note_relayed();
+  request_.client.begin_reply(reply.status, reply.reason, fields, relay_->length());
+  return true;
+}
+
+Task<> Forwarder::conclude(Outcome outcome) {
+  if (request_.waits.client_left && !course_.last_piece) co_return;
+  if (!course_.miss && !course_.last_piece) {  // a reply that does no work, and that the client gets after all
+    unlink();
+    std::unique_ptr<features::SaltMask> mask;
+    if (course_.status >= 300) mask = co_await features::salt_mask_for(request_);
+    if (!relay_) begin_relay();
+    relay_->filter().hide_salt(std::move(mask));
+    if (!course_.is_usable) co_return co_await fail_with_reply();
+    const auto result = co_await relay_->run(timing_);
+    outcome = note_relayed(result);
+  }
+  if (course_.miss) co_return fail_without_reply();
+
+  unlink();
+  request_.body = {};
+  const auto& last_piece = *course_.last_piece;
+  telemetry::RequestRecord& record = request_.report.record;
+  if (last_piece || request_.client.reply_began()) record.status = course_.status;
+  record.usage = relay_->filter().usage();
+  if (const auto time = relay_->first_token_at()) record.time_to_first_token = *time - request_.started_at;
+  // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
+  if (last_piece || relay_->has_said_all()) {
+    record.end = End::complete;
+    end_lease(note_end(outcome));  // before the client can act on the reply
+    const auto rest = last_piece ? *last_piece : std::string_view();
+    std::ignore = co_await request_.client.write_last(rest);
+  } else if (last_piece.error().client_side) {
+    record.end = End::client;
+  } else if (!request_.waits.client_left) {
+    co_await break_off(last_piece.error().fault);
+  }
+}
+
+void Forwarder::end_lease(Outcome outcome) {
+  if (request_.attempt.lease) request_.lease().finish(outcome, request_.report.record.usage);
+}
+
+void Forwarder::fail_without_reply() {
+  const Miss miss = *course_.miss;
+  const bool is_too_long =
+      miss.outcome == Outcome::broken && miss.fault == net::Fault::timed_out && Clock::now() >= deadlines_.end_by();
+  request_.report.outcome = is_too_long ? Outcome::cancelled : miss.outcome;
+  const std::string_view replica = request_.attempt.replica_name();
+  if (request_.report.problem) return;
+  if (request_.waits.is_cut_off) {
+    request_.fail(apis::shutting_down());
+  } else if (!course_.expired_limit.empty()) {
+    request_.fail(apis::out_of_time(replica, course_.expired_limit), End::replica);
+  } else {
+    const auto problem_of = miss.outcome == Outcome::broken ? apis::no_reply : apis::no_connection;
+    request_.fail(problem_of(replica, miss.fault), End::replica);
+  }
+}
+
+Task<> Forwarder::fail_with_reply() {
+  constexpr std::size_t quoted_bytes_max = std::size_t{16} << 10U;
+  request_.report.outcome = relay_->outcome();
+  std::string text;
+  for (const Time deadline = Clock::now() + 1s;;) {
+    const auto piece = upstream_.take_body();
+    if (piece) text.append(piece->substr(0, quoted_bytes_max - text.size()));
+    if (!piece || upstream_.done() || text.size() == quoted_bytes_max) break;
+    const auto received = co_await upstream_.receive(deadline);
+    if (!received) break;
+  }
+  const auto mask = co_await features::salt_mask_for(request_);
+  if (mask) text = std::string(mask->pass(text));
+  request_.fail(apis::unusable_reply(request_.attempt.replica_name(), course_.status, text), End::replica);
+}
+
+Task<> Forwarder::break_off(net::Fault fault) {
+  const std::string_view replica = request_.attempt.replica_name();
+  const bool timed_out = fault == net::Fault::timed_out;
+  auto problem =
+      timed_out ? apis::out_of_time(replica, deadlines_.expired_limit(&*relay_)) : apis::broken_reply(replica, fault);
+  if (request_.waits.is_cut_off) problem = apis::shutting_down();
+  // Envoy also falls silent while its client does not read.
+  const bool may_be_clients = timed_out && !upstream_.is_direct() && relay_->progress() == Relay::Progress::flowing;
+  const bool is_replicas = !request_.waits.is_cut_off && !may_be_clients && Clock::now() < deadlines_.end_by();
+  request_.report.record.end = is_replicas ? End::replica : End::gateway;
+  request_.report.error_code = problem.code;
+  end_lease(is_replicas ? note_end(Outcome::broken) : Outcome::cancelled);
+  co_await relay_->break_off(problem);
+}
+
+}  // namespace warmroute::pipeline

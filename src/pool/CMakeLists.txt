@@ -1,0 +1,2 @@
+warmroute_library(PUBLIC warmroute_config warmroute_core warmroute_engines warmroute_net warmroute_observe warmroute_telemetry
+  warmroute_warming warmroute_wire)

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+
+#include "config/settings.hpp"
+#include "pool/health.hpp"
+#include "pool/kv_events.hpp"
+#include "pool/lease.hpp"
+#include "pool/members.hpp"
+#include "pool/models.hpp"
+#include "pool/response_cache.hpp"
+#include "pool/warming.hpp"
+
+namespace warmroute::pool {
+
+// Replicas that share a queue and an index. Each part guards its own state, so any thread may call any of them.
+struct Pool : std::enable_shared_from_this<Pool> {
+  Pool(const config::Pool& settings, std::shared_ptr<core::Charges> its_charges);
+
+  // One thread at a time.
+  void configure(const config::Pool& settings);
+  void set_limits(const config::Settings& settings);
+
+  const std::string name;
+  const Time made_at = Clock::now();
+  const std::shared_ptr<core::Charges> charges;
+
+  Scheduler scheduler;
+  Warnings warnings{name};
+  Accounts accounts{scheduler, warnings};
+  Members members{scheduler, warnings};
+  Models models{scheduler};
+  Health health{scheduler, accounts, warnings};
+  KvEvents kv_events{scheduler};
+  Warming warming{scheduler, accounts};
+  ResponseCache response_cache;
+
+  std::atomic<std::uint32_t> hashed_head_bytes = 0;  // of a request's start, for the prefix-hash policy
+  std::atomic<bool> asks_for_usage = false;
+  Latest<config::Costs> costs;
+  Finding has_had_unguarded_paths;  // spares most pools' requests a look at each backend's guards_only_some_paths
+  Finding has_hidden_lists;         // a replica has wanted a key for its model list, and the pool had none
+};
+
+// Takes the routing lock for one small part at a time.
+core::SavedIndex export_index(const Pool& pool);
+
+}  // namespace warmroute::pool

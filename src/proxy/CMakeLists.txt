@@ -1,1 +1,0 @@
-warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire PRIVATE warmroute_analyze OpenSSL::Crypto)
