@@ -25,7 +25,7 @@ auto counts_of(const observe::Figures& figures) {
 }
 
 void add_counts(Json& json, const auto& counts) {
-  const auto [requests, prompt, checked, cached, first_tokens, first_token_seconds, believed, available, random] =
+  const auto [requests, prompt, checked, cached, first_tokens, first_token_seconds, trusted, available, random] =
       counts;
   json["measured"] = {
       {"requests", std::llround(requests)},
@@ -33,7 +33,7 @@ void add_counts(Json& json, const auto& counts) {
       {"checked_tokens", std::llround(checked)},
       {"cached_tokens", std::llround(cached)},
       {"time_to_first_token", {{"count", std::llround(first_tokens)}, {"sum_seconds", first_token_seconds}}}};
-  json["estimated"] = {{"prompt_tokens", std::llround(believed)},
+  json["estimated"] = {{"prompt_tokens", std::llround(trusted)},
                        {"available_tokens", std::llround(available)},
                        {"random_cached_tokens", std::llround(random)}};
 }

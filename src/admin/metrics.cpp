@@ -103,7 +103,7 @@ void add_estimated(MetricsPage& page, const Labels& labels, const observe::Estim
                estimated.prompt_tokens);
   page.counter("warmroute_estimated_available_tokens_total", "Those that an earlier request had too.", labels,
                estimated.available_tokens);
-  page.counter("warmroute_estimated_chosen_tokens_total", "Those that the chosen replica was believed to hold.", labels,
+  page.counter("warmroute_estimated_chosen_tokens_total", "Those that the chosen replica was expected to hold.", labels,
                estimated.chosen_tokens);
   page.counter("warmroute_estimated_random_cached_tokens_total", "Those that random routing would have found.", labels,
                estimated.random_tokens);
@@ -112,8 +112,7 @@ void add_estimated(MetricsPage& page, const Labels& labels, const observe::Estim
 }
 
 void add_kv_events(MetricsPage& page, const Labels& labels, const core::FeedStatus& feed) {
-  page.gauge("warmroute_kv_events_live", "1 while KV events are believed.", labels,
-             feed.state == core::FeedState::live);
+  page.gauge("warmroute_kv_events_live", "1 while KV events are trusted.", labels, feed.state == core::FeedState::live);
   page.counter("warmroute_kv_events_total", "KV events that were read.", labels, feed.events);
   for (const auto& [cause, count] :
        {std::pair("malformed", feed.malformed), std::pair("unknown", feed.of_unknown_type)}) {

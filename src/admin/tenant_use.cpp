@@ -77,8 +77,7 @@ std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const 
     TenantReport report{.tenant = &tenant, .capped_requests = runtime.tenant_caps().refusals(tenant.id())};
     // The pools of the settings come first in the directory.
     for (std::size_t index = 0; index < settings.pools.size(); ++index) {
-      const auto use = snapshot.directory.pools()[index]->scheduler.read(
-          [&](const pool::Routing& routing, Time now) { return routing.router.units().use_of(tenant.id(), now); });
+      const auto use = pool::use_of(*snapshot.directory.pools()[index], tenant.id());
       report.pools.push_back(pool_use(settings.pools[index], use));
     }
     reports.push_back(std::move(report));

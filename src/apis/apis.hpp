@@ -29,7 +29,7 @@ extern const Route responses_route;
 inline constexpr Route embeddings_route{"embeddings", prompt::Api::embeddings};
 inline constexpr Route rerank_route{"rerank", prompt::Api::rerank};
 inline constexpr Route stored_route{"stored"};
-// Counting computes nothing, so its prompt must not be believed to be cached.
+// Counting computes nothing, so its prompt must not count as cached.
 inline constexpr Route count_tokens_route{"count_tokens"};
 
 }  // namespace warmroute::apis

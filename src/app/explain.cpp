@@ -25,7 +25,7 @@ struct ExplainArguments {
 
 constexpr auto reasons = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"warm", "it held the longest known prefix"},
-    {"cold", "no replica was believed to hold any of the prompt"},
+    {"cold", "no replica was expected to hold any of the prompt"},
     {"spill", "a better-placed replica was too busy"},
     {"spread", "the prefix is so common that it needed another copy"},
     {"hint", "its session key went there last"},

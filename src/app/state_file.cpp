@@ -87,9 +87,7 @@ void restore_state(const runtime::Runtime& runtime) {
     return;
   }
   for (const auto& pool : snapshot->directory.pools()) {
-    pool->scheduler.change([&](pool::Routing& routing, Time now) {
-      for (const auto& estimates : *saved) routing.router.import_index(estimates, now);
-    });
+    for (const auto& index : *saved) pool::import_index(*pool, index);
   }
   telemetry::log(Level::info, "read the estimates in {}", path);
 }

@@ -33,11 +33,11 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   if (found == placements_.end()) return false;
   Placement& placement = found->second;
   if (!may_move(placement, outcome, now)) return false;
-  // A bad request should not hold a place, so a replica that works is believed until it refuses one after another.
+  // A bad request should not hold a place, so a replica that works is trusted until it refuses one after another.
   const Health& health = fleet_[placement.pin.replica].health;
   const PastAttempt attempt = outliers_.describe(placement.pin.replica, outcome, placement.prompt, now);
-  const bool believed = attempt.replica_was_working && health.record.fruitless() == 0 && !attempt.may_be_too_long;
-  if (outcome == Outcome::rejected && believed) return false;
+  const bool trusted = attempt.replica_was_working && health.record.fruitless() == 0 && !attempt.may_be_too_long;
+  if (outcome == Outcome::rejected && trusted) return false;
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
   if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
   enqueue(ticket, withdraw(placement, outcome, now), now);

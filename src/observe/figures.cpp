@@ -17,8 +17,8 @@ Misses attribute(const Outlook& outlook, std::uint64_t prompt_tokens, std::uint6
   const bool blurred =
       shortfall > 0 && shortfall <= std::max(blur_tokens, page_tokens) + (blur_share * static_cast<double>(cached));
   const auto tokens = [&](double share) {
-    const double believed = (share * all) - (blurred ? shortfall : 0);
-    return std::clamp<std::uint64_t>(static_cast<std::uint64_t>(std::max(0L, std::lround(believed))), cached,
+    const double trusted = (share * all) - (blurred ? shortfall : 0);
+    return std::clamp<std::uint64_t>(static_cast<std::uint64_t>(std::max(0L, std::lround(trusted))), cached,
                                      prompt_tokens);
   };
   const std::uint64_t seen = tokens(outlook.seen);

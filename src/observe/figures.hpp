@@ -58,7 +58,7 @@ struct Measured {
   [[nodiscard]] double net_gpu_seconds_saved() const { return std::max(0.0, gpu_seconds_saved - warming_gpu_seconds); }
 };
 
-// Sums of what we believed, in tokens, over all served requests.
+// Sums of what we expected, in tokens, over all served requests.
 struct Estimated {
   double prompt_tokens = 0;
   double available_tokens = 0;

@@ -51,16 +51,16 @@ Task<bool> claim_room(net::ByteBudget::Claim& claim, std::size_t bytes) {
 
 }  // namespace
 
-Task<bool> decode_body(Request& request, net::Body& body) {
+Task<bool> decode_body(Request& request) {
   const std::string coding = coding_of(request.client.request().fields);
   if (coding.empty()) co_return true;
   const auto decompressor = wire::Decompressor::of(coding);
   if (!decompressor) co_return request.fail(unknown_coding());
 
   const net::ServerLimits& limits = request.worker.server_limits();
-  net::Body plain{.claim = body.claim.another()};
+  net::Body plain{.claim = request.body.claim().another()};
   net::ByteBudget::Claim working = plain.claim.another();
-  for (std::string_view rest = body.bytes.view();;) {
+  for (std::string_view rest = request.body.bytes();;) {
     const std::size_t size = plain.bytes.size();
     // One byte past the limit shows that the body is too large.
     const std::size_t step =
@@ -77,7 +77,7 @@ Task<bool> decode_body(Request& request, net::Body& body) {
     if (decompressor->done()) break;
     co_await net::sleep_for(Duration::zero());  // the worker's other connections get their turn
   }
-  body = std::move(plain);
+  request.body = Body(std::move(plain));
   co_return true;
 }
 

@@ -46,7 +46,8 @@ void Forwarder::look(Time now) {
 }
 
 bool Forwarder::must_wait() const {
-  return request_.lease().waiting() || placement_.must_confirm_model() || features::any_crash_suspects(request_);
+  return request_.lease().waiting() || placement_.must_confirm_model() || features::any_crash_suspects(request_) ||
+         features::lacks_replicas_list(request_);
 }
 
 Task<bool> Forwarder::wait() {
@@ -61,6 +62,7 @@ Task<bool> Forwarder::wait() {
     if (request_.report.problem || request_.waits.client_left) co_return false;
   }
   request_.report.record.phase = telemetry::Phase::connect;
+  while (features::lacks_replicas_list(request_) && !request_.waits.are_ended()) co_await net::sleep_for(2ms);
   if (!features::any_crash_suspects(request_)) co_return true;
   co_return co_await features::clear_of_crashes(request_);
 }
@@ -68,8 +70,8 @@ Task<bool> Forwarder::wait() {
 apis::Forwarding Forwarder::forwarding() const {
   const apis::Call& call = *request_.call;
   const apis::Route& route = call.route();
-  const bool is_for_container =
-      request_.attempt.backend()->is_container && route.api != prompt::Api::other && !route.is_native;
+  const bool is_for_container = request_.attempt.backend()->is_container && route.api != prompt::Api::other &&
+                                route.api != prompt::Api::own && !route.is_native;
   const bool reads_reply = request_.caller.tenant != nullptr || call.dialect().reads_reply ||
                            request_.attempt.hides_usage ||
                            request_.report.record.response_cache == telemetry::Repeat::miss;
@@ -84,8 +86,11 @@ apis::Forwarding Forwarder::forwarding() const {
 Task<Outcome> Forwarder::attempt() {
   telemetry::RequestRecord& record = request_.report.record;
   record.phase = telemetry::Phase::connect;
-  if (!features::is_still_apart(request_))
-    co_return note_miss({.fault = net::Fault::refused, .outcome = Outcome::cancelled});
+  if (!features::is_still_apart(request_)) {
+    // Envoy would not try again, so the replica is passed over.
+    co_return note_miss(
+        {.fault = net::Fault::refused, .outcome = upstream_.is_direct() ? Outcome::cancelled : Outcome::unreachable});
+  }
   ++record.attempts;
   request_.attempt.sent_at = Clock::now();
   request_.lease().note_sent(request_.attempt.sent_at);

@@ -3,7 +3,6 @@
 #include "apis/credentials.hpp"
 #include "apis/problems.hpp"
 #include "features/access/access.hpp"
-#include "pipeline/body_coding.hpp"
 
 namespace warmroute::pipeline {
 namespace {
@@ -65,10 +64,6 @@ Task<bool> take_body(Request& request, Front& front) {
     }
   }
   if (!front.take_slot()) co_return request.fail(apis::too_many_requests());
-  if (is_coded(head) && !body->bytes.empty()) {
-    const bool is_decoded = co_await decode_body(request, *body);
-    if (!is_decoded) co_return false;
-  }
   request.body = Body(std::move(*body));
   co_return true;
 }

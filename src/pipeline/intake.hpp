@@ -23,7 +23,7 @@ class Front {
 
 // All that the head can settle, before a byte of the body is read or asked for.
 bool screen_head(Request& request);
-// Reads it whole, confirms who sent it and unpacks it.
+// Reads it whole, and confirms who sent it.
 Task<bool> take_body(Request& request, Front& front);
 bool refuse_unread(Request& request, net::Fault fault);
 

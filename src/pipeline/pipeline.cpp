@@ -10,6 +10,7 @@
 #include "features/model_routing/model_routing.hpp"
 #include "features/response_cache/response_cache.hpp"
 #include "features/tenants/tenants.hpp"
+#include "pipeline/body_coding.hpp"
 #include "pipeline/finish.hpp"
 #include "pipeline/forwarder.hpp"
 #include "pipeline/http_upstream.hpp"
@@ -28,10 +29,9 @@ class Pipeline {
     if (going) {
       const auto answer = [this] { return own_answer(); };
       auto known = co_await net::Aside(answer, may_list_many_models());
-      going = !known;
-      if (known && *known) request_.report.own_answer = std::move(**known);
-      if (known && !*known) request_.fail(known->error());
+      going = !known || settle(std::move(*known));
     }
+    if (going && has_coded_body(request_)) going = co_await decode_body(request_);
     if (going && request_.caller.tenant != nullptr) going = co_await features::screen_for_tenant(request_);
     if (going) {
       request_.report.record.phase = telemetry::Phase::fingerprint;
@@ -55,6 +55,12 @@ class Pipeline {
     auto answer = request_.call->answer();
     if (!answer) answer = apis::refuse_control_path(*request_.call, request_.settings().allow_paths);
     return answer;
+  }
+
+  bool settle(Result<std::string, wire::Problem> answer) {
+    if (!answer) return request_.fail(answer.error());
+    request_.report.own_answer = std::move(*answer);
+    return false;
   }
 
   [[nodiscard]] bool may_list_many_models() const {

@@ -177,14 +177,14 @@ Task<bool> Placement::fall_back(core::Outcome outcome) {
 // Unless `placing` gets the request a new attempt, all stays as it was.
 Task<bool> Placement::replace_attempt(core::Outcome outcome, Task<bool> placing) {
   Attempt failed = std::exchange(request_.attempt, Attempt());
-  auto before = std::tuple(request_.prompt, request_.body.edits);
+  auto before = std::tuple(request_.prompt, request_.body.edits, request_.report.record.phase);
   const bool is_placed = co_await placing;
   if (is_placed) {
     failed.lease->finish(outcome, {});
     co_return true;
   }
   request_.attempt = std::move(failed);
-  std::tie(request_.prompt, request_.body.edits) = std::move(before);
+  std::tie(request_.prompt, request_.body.edits, request_.report.record.phase) = std::move(before);
   co_return false;
 }
 

@@ -67,6 +67,23 @@ void Pool::set_limits(const config::Settings& settings) {
   });
 }
 
+core::Forecast forecast(Pool& pool, const Fingerprint& prompt) {
+  return pool.scheduler.change([&](Routing& routing, Time now) { return routing.router.forecast(prompt, now); });
+}
+
+core::TenantUse use_of(const Pool& pool, Hash tenant) {
+  return pool.scheduler.read(
+      [&](const Routing& routing, Time now) { return routing.router.units().use_of(tenant, now); });
+}
+
+void admit_waiting(Pool& pool) {
+  pool.scheduler.change([](Routing& routing, Time now) { routing.router.admit_waiting(now); });
+}
+
+void import_index(Pool& pool, const core::SavedIndex& saved) {
+  pool.scheduler.change([&](Routing& routing, Time now) { routing.router.import_index(saved, now); });
+}
+
 core::SavedIndex export_index(const Pool& pool) {
   core::SavedIndex estimates;
   for (std::size_t part = 0; part < core::SavedIndex::parts; ++part) {

@@ -44,6 +44,13 @@ struct Pool : std::enable_shared_from_this<Pool> {
   Finding has_hidden_lists;         // a replica has wanted a key for its model list, and the pool had none
 };
 
+core::Forecast forecast(Pool& pool, const Fingerprint& prompt);
+core::TenantUse use_of(const Pool& pool, Hash tenant);
+// Gives out room that time alone has made.
+void admit_waiting(Pool& pool);
+
+// Before any request or report.
+void import_index(Pool& pool, const core::SavedIndex& saved);
 // Takes the routing lock for one small part at a time.
 core::SavedIndex export_index(const Pool& pool);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -31,18 +32,23 @@ class Body {
     return net::Aside<Step>(step, bytes_.size() > large_body_bytes);
   }
 
-  // For a request that ends before this body does.
-  [[nodiscard]] Body lend() const {
-    Body lent;
-    lent.bytes_ = bytes_;
-    lent.edits = edits;
-    return lent;
+  [[nodiscard]] const net::ByteBudget::Claim& claim() const { return received_.claim; }
+
+  // For a derived request. The bytes last as long as either has them.
+  [[nodiscard]] Body share() {
+    if (!shared_) shared_ = std::make_shared<const net::Body>(std::move(received_));
+    Body other;
+    other.edits = edits;
+    other.shared_ = shared_;
+    other.bytes_ = bytes_;
+    return other;
   }
 
   prompt::Splices edits;
 
  private:
   net::Body received_;
+  std::shared_ptr<const net::Body> shared_;  // in its place
   std::string_view bytes_ = received_.bytes.view();
 };
 

@@ -18,7 +18,7 @@ bool has_same_traits(const wire::ModelEntry& one, const wire::ModelEntry& other)
 
 }  // namespace
 
-ListedReplica::ListedReplica(const pool::ReplicaListing& listing) : key(listing.key) {
+ListedReplica::ListedReplica(const pool::ReplicaListing& listing) : key(listing.key), list(listing.models) {
   if (listing.models->empty()) return;
   build = listing.build;
   owner = listing.models->front().owner;

@@ -29,6 +29,7 @@ struct ListedReplica {
   [[nodiscard]] bool lists(std::string_view model) const;
 
   Hash key;
+  std::shared_ptr<const pool::ModelList> list;
   engines::Build build;
   std::string owner;
   std::vector<std::string> names;  // the first answers requests that name no model

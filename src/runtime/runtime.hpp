@@ -79,6 +79,7 @@ class Runtime {
   // On the control loop. It ends once the snapshot has the lists set so far, which in a burst are published together.
   Task<> publish_models();
   void set_models(pool::Pool& pool, const pool::Backend& backend, const pool::ModelList& models);
+  [[nodiscard]] bool has_unpublished_lists() const { return lists_published_ < lists_set_; }
   ListRounds& list_rounds() { return list_rounds_; }
 
   // For the Roster, one call at a time. Pools and replicas that the settings have dropped serve on until

@@ -19,7 +19,7 @@ Task<> watch_health(runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
 Task<> watch_metrics(const runtime::Runtime& runtime, std::shared_ptr<pool::Pool> pool,
                      std::shared_ptr<const pool::Backend> backend, FirstLook first_look);
 
-// Follows the engine's KV events, binds the prompts that it is sent to them, and warns when they are not believed.
+// Follows the engine's KV events, binds the prompts that it is sent to them, and warns when they are not trusted.
 Task<> watch_kv_events(std::shared_ptr<pool::Pool> pool, std::shared_ptr<const pool::Backend> backend);
 
 }  // namespace warmroute::watch

@@ -12,7 +12,7 @@ Duration look_at_pools(const runtime::Snapshot& snapshot) {
   for (const auto& pool : snapshot.directory.pools()) pool->accounts.catch_up();
   if (snapshot.settings->tenants.empty()) return tenants_look_interval;
   for (const auto& pool : snapshot.directory.pools()) {
-    pool->scheduler.change([](pool::Routing& routing, Time now) { routing.router.admit_waiting(now); });
+    pool::admit_waiting(*pool);
   }
   return queue_look_interval;
 }

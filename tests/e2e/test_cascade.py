@@ -268,3 +268,28 @@ def test_a_cap_is_checked_once_for_both_calls(serve, connect, small, large):
     assert (refused.status, verdict(refused)) == (429, (None, None))
     assert gateway.metrics().total("warmroute_tenant_capped_requests_total", tenant="ann") == 1
     assert (small.request_counts(), large.request_counts()) == ([1], [1])
+
+
+def test_a_shared_draft_keeps_its_body_when_the_first_caller_leaves(start_gateway, start_mocks, connect, large):
+    drafters = start_mocks([["small"], ["small"]])
+    pools = [{"name": "both", "backends": drafters.urls + large.urls, "response_cache": {"ttl": "1m"}}]
+    config = json.dumps({"pools": pools, "cascades": [CASCADE]})
+    gateway = start_gateway([], "--threads", 1, "--access-log", "-", config=config).wait_until_all_usable()
+    ask = chat_body("mine " * 6000, model="cascade:c", temperature=0)
+    first, second, stranger = (connect(gateway) for _ in range(3))
+    first.send(ask)
+    draft = drafters.next()
+    second.send(ask)
+    wait_until(lambda: gateway.status()["pools"][0]["response_cache"]["shared"] == 1, "the second to join")
+    first.close()
+    for _ in range(4):  # these take the buffers that have come free
+        stranger.send(chat_body("your " * 6000, model="large"))
+        large.next().reply()
+        stranger.read_reply()
+
+    draft.reply({}, 500)
+
+    retry = drafters.next()
+    assert retry.request.body == draft.request.body
+    retry.reply(scored(0))
+    assert verdict(second.read_reply()) == ("small", "confident")

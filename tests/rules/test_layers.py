@@ -71,6 +71,8 @@ def line_violations(folder, line):
             yield f"{folder} may not include {target}"
         if target in ("grpc", "grpcpp") and folder != "envoy":
             yield f"{folder} may not use gRPC"
+    if folder != "pool" and re.search(r"\bscheduler\.", line):
+        yield f"{folder} may not take the routing lock"
     if folder in ("core", "observe", "warming", "tasks", "engines"):
         yield from (f"{folder} may not use {what}" for what, pattern in IMPURE.items() if re.search(pattern, line))
 
@@ -109,6 +111,7 @@ def test_the_source_follows_the_rules():
         ("pipeline", "#include <grpcpp/server.h>", "use gRPC"),
         ("pipeline", '#include "fronts/http/port.hpp"', "include http"),
         ("pipeline", '#include "features/tenants/screen.hpp"', "enter tenants but through tenants.hpp"),
+        ("watch", "pool->scheduler.change(step);", "take the routing lock"),
         ("core", "auto start = Clock::now();", "use a clock"),
         ("core", "#include <sys/socket.h>", "use a socket"),
         ("core", "std::jthread worker;", "use a thread"),

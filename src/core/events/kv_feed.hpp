@@ -78,13 +78,13 @@ struct Sighting {
   std::uint32_t known_bytes = 0;  // that the replica may hold, by events or estimates
 };
 
-// All that is made of one replica's KV events: its blocks, the prompts bound to them, and whether to believe them.
+// All that is made of one replica's KV events: its blocks, the prompts bound to them, and whether to trust them.
 class KvFeed {
  public:
   // What the estimates of this replica's cache should undergo, in order of severity.
   enum class Upset : std::uint8_t { none, stale, forget };
 
-  // What would be believed without events.
+  // What would be expected without events.
   struct Estimate {
     std::uint32_t held_bytes = 0;
     std::uint32_t running_bytes = 0;  // shared with a request in flight, whose blocks may not be announced yet

@@ -41,7 +41,7 @@ std::span<const Reach> KvFeeds::correct(const Fingerprint& prompt, std::span<con
     heads[id] = feeds_[id]->head_of(prompt);
     if (heads[id].bytes > longest.bytes) longest = heads[id];
   }
-  // A feed that is not believed still predicts, which is how it earns trust again.
+  // A feed that is not trusted still predicts, which is how it earns trust again.
   for (ReplicaId id = 0; id < feeds_.size(); ++id) {
     if (!feeds_[id]) continue;
     const Replica& replica = fleet[id];

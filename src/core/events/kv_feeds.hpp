@@ -29,7 +29,7 @@ class KvFeeds {
   // For the prompt that the index matched last. The result is by replica, and valid until the next call.
   std::span<const Reach> correct(const Fingerprint& prompt, std::span<const Reach> estimates, const PrefixIndex& index,
                                  const Fleet& fleet, Time now);
-  // That prompt has gone to this replica. Gives the tokens that it should find there, if events are believed.
+  // That prompt has gone to this replica. Gives the tokens that it should find there, if events are trusted.
   std::optional<std::uint32_t> sent(Ticket ticket, const Fingerprint& prompt, const Replica& replica);
 
  private:

@@ -17,7 +17,7 @@ struct History {
     ReplicaId replica = 0;
     Hash key = 0;  // its id may pass to another replica
     Time sent_at;
-    Hash held_prefix = 0;  // the last block that the replica was believed to hold
+    Hash held_prefix = 0;  // the last block that the replica was expected to hold
   };
 
   std::vector<PastAttempt> attempts;

@@ -53,7 +53,7 @@ class Load {
   [[nodiscard]] bool shared_with_others(Time now) const { return now < shared_until_; }
   // Prefill that a new request would wait behind.
   [[nodiscard]] double queued_work(Time now) const;
-  // The part of it that is for plain replies, and so only believed.
+  // The part of it that is for plain replies, and so only estimated.
   [[nodiscard]] double plain_backlog(Time now) const;
   // Measured, or else assumed.
   [[nodiscard]] double work_per_second() const;

@@ -14,7 +14,7 @@ namespace warmroute::core {
 
 struct Node;
 
-// Which replica is believed to hold which prefix, within a memory budget.
+// Which replica is expected to hold which prefix, within a memory budget.
 class PrefixIndex {
  public:
   // Holds a prompt in one replica's shadow cache until it is given to release().

@@ -32,7 +32,7 @@ void Fullness::read_report(const EngineReport& report, const Load& load, Duratio
   }
   const double running = *report.running;
   const bool memory_short = report.kv_usage >= memory_short_usage;
-  // Plain replies do not show when their prefill ends, so their backlog may be far longer than we believe.
+  // Plain replies do not show when their prefill ends, so their backlog may be far longer than we estimate.
   const double mean_work = load.prefill_pace().mean_work();
   const double usual_waiting = mean_work > 0 ? to_seconds(prefill_max) * load.work_per_second() / mean_work : 0;
   const double tolerated = memory_short ? 0 : std::clamp(usual_waiting, 1.0, running + 1);

@@ -22,8 +22,8 @@ Tokens tokens_used(const Tokens& expected, Outcome outcome, const Usage& usage) 
   if (outcome != Outcome::served && outcome != Outcome::cancelled) return {};
   const double expected_prompt = expected.uncached + expected.cached;
   const double prompt = usage.prompt_tokens ? *usage.prompt_tokens : expected_prompt;
-  const double believed = expected_prompt > 0 ? prompt * expected.cached / expected_prompt : 0;
-  const double cached = std::min(prompt, usage.cached_tokens ? *usage.cached_tokens : believed);
+  const double trusted = expected_prompt > 0 ? prompt * expected.cached / expected_prompt : 0;
+  const double cached = std::min(prompt, usage.cached_tokens ? *usage.cached_tokens : trusted);
   return {.uncached = prompt - cached,
           .cached = cached,
           .output = static_cast<double>(usage.output_tokens.value_or(usage.output_events))};

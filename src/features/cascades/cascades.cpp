@@ -86,7 +86,7 @@ Task<std::optional<Verdict>> Cascade::ask_small_model() {
     hides_logprobs = ask_for_logprobs(outer_.call->route().api, edited);
     return std::move(edited).splices();
   };
-  Body body = outer_.body.lend();
+  Body body = outer_.body.share();
   body.edits = co_await body.read(ask);
 
   HeldReply held(outer_.client, outer_.worker.server_limits().body.budget);

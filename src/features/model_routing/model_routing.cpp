@@ -115,8 +115,7 @@ Task<std::optional<wire::Problem>> ModelChoice::forecast_offers(std::size_t firs
     const auto pool = choose_pool(request_, prompt);
     if (!pool && concerns_every_model(pool.error())) problem = pool.error();
     if (!pool || !request_.snapshot->directory.serves(**pool, offer.model)) continue;
-    const auto forecast = [&prompt](pool::Routing& routing, Time now) { return routing.router.forecast(prompt, now); };
-    offer.forecast = (*pool)->scheduler.change(forecast);
+    offer.forecast = pool::forecast(**pool, prompt);
     offer.prompt_bytes = prompt.size_bytes;
   }
   co_return problem;

@@ -92,13 +92,26 @@ void isolate(const Request& request, const pool::Pool& pool, prompt::EditedBody&
   if (separation_of(request, pool).forbids_reuse) body.set_member(reuse_key, "false");
 }
 
+bool lacks_replicas_list(const Request& request) {
+  if (request.caller.tenant == nullptr || !request.worker.runtime().has_unpublished_lists()) return false;
+  const pool::Pool& pool = request.lease().pool();
+  const pool::ReplicaListing now = pool.models.of(*request.attempt.backend());
+  const auto published = request.worker.snapshot()->directory.replicas_of(pool);
+  const auto listed = std::ranges::find(published, now.key, &runtime::ListedReplica::key);
+  return listed != published.end() && listed->list != now.models;
+}
+
 bool is_still_apart(const Request& request) {
   if (request.caller.tenant == nullptr) return true;
   const auto& latest = request.worker.snapshot();
   const pool::Pool& pool = request.lease().pool();
   if (latest == request.snapshot) return true;
   const Hash key = request.lease().backend()->key();
-  const auto was_judged = [key](const runtime::ListedReplica& each) { return each.key == key && !each.names.empty(); };
+  const std::string& model = request.prompt.model;
+  const bool was_listed = request.snapshot->directory.lists(pool, model);
+  const auto was_judged = [&](const runtime::ListedReplica& each) {
+    return each.key == key && (was_listed ? each.lists(model) : !each.names.empty());
+  };
   if (std::ranges::any_of(request.snapshot->directory.replicas_of(pool), was_judged)) return true;
   const Separation needed = separation_in(pool, work_of(*request.call, request.prompt.model), *latest, key);
   return needed.possible && (!needed.forbids_reuse || separation_of(request, pool).forbids_reuse);

@@ -26,7 +26,11 @@ bool keep_apart(Request& request, const pool::Pool& pool);
 // Forbids reuse to engines that have no salt, and withholds the salt from those that must not be sent one.
 void isolate(const Request& request, const pool::Pool& pool, prompt::EditedBody& body);
 
-// False if the leased replica joined after those two steps, and needs more than they did.
+// Whether the leased replica's kind or models have changed, and no snapshot shows that yet. The request must wait for
+// one.
+bool lacks_replicas_list(const Request& request);
+
+// False if the leased replica joined or got the model after those two steps, and needs more than they did.
 bool is_still_apart(const Request& request);
 
 // For an engine's error.

@@ -37,7 +37,7 @@ Goodput find_goodput(double first_rate, const std::function<double(double)>& att
     return goodput.trials.back().attainment >= Slo::attainment_min;
   };
   int best = last_holding(-steps_max, 0, steps_max, 32, holds);
-  // Near a collapse one unlucky run can fail below others that hold, so look further before believing it.
+  // Near a collapse one unlucky run can fail below others that hold, so look further before trusting it.
   for (bool found_higher = best >= -steps_max; found_higher;) {
     constexpr std::array gaps{4, 10, 20, 35};
     const auto* gap =

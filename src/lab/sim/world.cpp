@@ -48,8 +48,8 @@ class World final : public Oracle {
       co_return *ending;
     }
     [[nodiscard]] core::Progress progress() const override {
-      return {.client_has_bytes = world.scenario_.stream && world.records_[id].cached_tokens,
-              .can_go_on = ticket.has_value()};
+      const bool has_tokens = world.scenario_.stream && world.records_[id].cached_tokens;
+      return {.client_has_bytes = has_tokens, .can_go_on = ticket && !has_tokens};
     }
     Task<bool> move_on(core::Outcome outcome) override {
       core::Router& router = world.gateways_[gateway];

@@ -34,10 +34,7 @@ Link::~Link() {
   listener_ = {};
   runtime_.owners().set_sharing(false);
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-    pool->scheduler.change([](pool::Routing& routing, Time now) {
-      routing.router.sharing().stop(now);
-      routing.router.admit_waiting(now);
-    });
+    pool::stop_sharing(*pool);
     pool->warming.set_standby(false);
   }
   runtime_.set_sharing(std::nullopt);

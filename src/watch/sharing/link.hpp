@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "pool/sharing.hpp"
 #include "runtime/runtime.hpp"
 #include "watch/sharing/retention.hpp"
 #include "watch/sharing/store.hpp"

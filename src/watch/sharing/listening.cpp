@@ -22,16 +22,6 @@ std::size_t kept_bytes_of(Topic topic, std::size_t replicas) {
   return std::clamp(replicas * kept_bytes_per_replica, kept_bytes_min, kept_bytes_max);
 }
 
-// Returns the key of a replica that the update names and this pool lacks, if there is one.
-std::optional<Hash> apply_to(pool::Pool& pool, const core::PeerUpdate& update) {
-  const auto unknown_replica = pool.scheduler.change([&](pool::Routing& routing, Time now) {
-    routing.router.hear(update, now);
-    return routing.router.sharing().take_unknown_replica();
-  });
-  pool.accounts.catch_up();
-  return unknown_replica;
-}
-
 }  // namespace
 
 void Link::listen(const std::stop_token& stop) {
@@ -74,7 +64,7 @@ void Link::take_in(const std::vector<Store::Entry>& entries, Time epoch) {
     const auto batch = decode_update(bytes, epoch);
     if (!batch || batch->update.events.empty()) return false;
     const auto pool = std::ranges::find(pools, batch->pool, [](const auto& each) { return hash_bytes(each->name); });
-    if (const auto unknown_replica = pool == pools.end() ? batch->pool : apply_to(**pool, batch->update)) {
+    if (const auto unknown_replica = pool == pools.end() ? batch->pool : pool::hear(**pool, batch->update)) {
       const std::scoped_lock lock(mutex_);
       if (status_.caught_up) unknown_replicas_.note(*unknown_replica, Clock::now());
     }

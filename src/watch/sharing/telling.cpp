@@ -62,13 +62,7 @@ void Link::follow(const Store::Members& members) {
   std::uint64_t lost_events = 0;
   std::size_t replicas = 0;
   for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-    pool->scheduler.change([&](pool::Routing& routing, Time now) {
-      core::Sharing& sharing = routing.router.sharing();
-      sharing.start(self_, now);  // a reload may have added the pool
-      sharing.set_gateways(members.serving, members.leaving, now);
-      lost_events += sharing.lost_events();
-      routing.router.admit_waiting(now);
-    });
+    lost_events += pool::share_with(*pool, self_, members.serving, members.leaving);  // a reload may have added it
     pool->warming.set_standby(!warms_);
     replicas += pool->members.backends().size();
   }
@@ -94,8 +88,7 @@ Result<> Link::send_updates(Store& store, Duration patience) {
         rest = rest.subspan(part.size());
       }
       for (const auto snapshot = runtime_.snapshot(); const auto& pool : snapshot->directory.pools()) {
-        auto update =
-            pool->scheduler.change([](pool::Routing& routing, Time) { return routing.router.sharing().take_update(); });
+        auto update = pool::take_update(*pool);
         if (!update) continue;
         more = more || update->more;
         unsent_.push_back(

@@ -95,7 +95,7 @@ TEST(Engine, EvictsTheTailOfTheLeastRecentlyUsedPrefix) {
 
 TEST(Engine, CanEvictBackToAForkHoweverLittleIsNeeded) {
   for (const bool has_fork : {false, true}) {
-    Bench bench({.cache_tokens = 1024, .evicts_whole_runs = true});
+    Bench bench({.cache_tokens = 1024, .page_tokens = 1, .evicts_whole_runs = true});
     bench.cached_for({{2, 200}, {3, 200}, {9, 1}});
     if (has_fork) bench.cached_for({{2, 200}, {8, 1}});
     bench.cached_for({{1, 400}, {9, 1}});

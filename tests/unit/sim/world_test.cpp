@@ -50,6 +50,16 @@ TEST(World, ARestartFailsStartedRepliesAndMovesTheRest) {
   EXPECT_EQ(records.at(1).replica, 1);
 }
 
+TEST(World, AStreamThatHasBegunDoesNotMoveFromASleeper) {
+  const Workload workload{
+      .sessions = {{.turns = {{{1, 100}, {2, 5000}, 0s}}}, {.turns = {{{3, 60'000}, {4, 10}, 1s}}}}};
+  Scenario scenario = fleet_of(1);
+  scenario.changes = {{.time = 2s, .kind = Change::Kind::add}, {.time = 2s, .kind = Change::Kind::sleep}};
+  const auto records = simulate(workload, scenario);
+  EXPECT_FALSE(records.at(0).succeeded);
+  EXPECT_TRUE(records.at(1).succeeded);
+}
+
 TEST(World, TheRoutersQueueHoldsRequestsBack) {
   Scenario scenario = fleet_of(1);
   scenario.limits.in_flight_max = 1;
