@@ -92,6 +92,19 @@ class LlamaFleet:
         return {"slots": SLOTS, "slot_tokens": self.slot_tokens, "gpu_layers": self.gpu_layers}
 
 
+def tokens_of(replica: engines.Engine, request: Request) -> Tokens:
+    return tuple(call(replica.port, {"model": MODEL, "messages": request.messages}, "/tokenize").json()["tokens"])
+
+
+def lone_speeds(replica: engines.Engine) -> tuple[float, float]:
+    """A first request is slow. The second gives the tokens a second of a cold prefill and of decoding."""
+    for seed in (1_000_001, 1_000_002):
+        lone = Workload("prefixes", seed, users=1, clients=1, requests=1, document_words=940, question_words=64)
+        [sample] = play(replica.url, lone)
+    prefill = 1000 * len(tokens_of(replica, lone.generate()[0])) / sample.ttft_ms
+    return prefill, 1000 * (lone.output_tokens - 1) / (sample.total_ms - sample.ttft_ms)
+
+
 class PagedFleet:
     """vLLM or SGLang. They take long to start, so they serve every run and are emptied between."""
 
@@ -105,7 +118,7 @@ class PagedFleet:
         self.page_tokens = blocks[0] if blocks else 1
         # vLLM keeps one block empty.
         self._usable_tokens = CACHE_TOKENS - sum(blocks[:1])
-        self._speeds = [self._warm_up(replica) for replica in self._replicas]
+        self._speeds = [lone_speeds(replica) for replica in self._replicas]
         self._lone_ttft_ms = self._time_lone_requests()
 
     @contextmanager
@@ -119,8 +132,7 @@ class PagedFleet:
         return [replica.hits() - before for replica, before in zip(self._replicas, self._counted_before, strict=True)]
 
     def tokens(self, request: Request) -> Tokens:
-        body = {"model": MODEL, "messages": request.messages}
-        return tuple(call(self._replicas[0].port, body, "/tokenize").json()["tokens"])
+        return tokens_of(self._replicas[0], request)
 
     def simulated(self, samples: Sequence[Sample]) -> SimulatedEngine:
         prefill, decode = map(statistics.median, zip(*self._speeds, strict=True))
@@ -142,11 +154,3 @@ class PagedFleet:
             # vllm-router gets a chat's tokens only through the route that this flag opens.
             return engines.vllm("--enable-scale-out", resettable=True, cache_tokens=CACHE_TOKENS, layers=self._layers)
         return engines.sglang("--enable-metrics", cache_tokens=CACHE_TOKENS, layers=self._layers)
-
-    def _warm_up(self, replica: engines.Engine) -> tuple[float, float]:
-        """A first request is slow. The second gives the tokens a second of a cold prefill and of decoding."""
-        for seed in (1_000_001, 1_000_002):
-            lone = Workload("prefixes", seed, users=1, clients=1, requests=1, document_words=940, question_words=64)
-            [sample] = play(replica.url, lone)
-        prefill = 1000 * len(self.tokens(lone.generate()[0])) / sample.ttft_ms
-        return prefill, 1000 * (lone.output_tokens - 1) / (sample.total_ms - sample.ttft_ms)

@@ -47,13 +47,26 @@ groups:
           summary: Clients get {{ $value | humanize }} errors a second with the code {{ $labels.code }}
           description: For overloaded, add replicas or raise the limits. For the others, run "warmroute status".
 
+      - alert: WarmroutePastItsKnee
+        expr: max by (pool, short_of) (avg_over_time(warmroute_overloaded[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} is past its knee, short of {{ $labels.short_of }}
+          description: >-
+            {{ with printf "sum(warmroute_queued_requests{pool='%s'})" $labels.pool | query }}{{ . | first | value }}{{ end }}
+            requests wait, the longest for
+            {{ with printf "max(warmroute_longest_wait_seconds{pool='%s'})" $labels.pool | query }}{{ . | first | value | humanizeDuration }}{{ end }}.
+            {{ with printf "max(warmroute_wanted_replicas{pool='%s'})" $labels.pool | query }}{{ . | first | value }}{{ end }}
+            replicas would end it.
+
       - alert: WarmrouteQueueSlow
         expr: histogram_quantile(0.9, sum by (pool, le) (rate(warmroute_queue_time_seconds_bucket[5m]))) > 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: A tenth of the requests to {{ $labels.pool }} wait {{ $value | humanizeDuration }} or more
-          description: Every replica is at max_in_flight. Add replicas, or raise it if the engines have room.
+          description: Run "warmroute status" to see what is short. Add replicas, or raise max_in_flight if the engines have room.
 
       - alert: WarmrouteWarning
         # Routing learns without an engine's metrics, and a failed probe has its own alert.

@@ -2,6 +2,7 @@ import * as api from "./api.js";
 import { drawCharts } from "./charts.js";
 import { byId, control, h, render } from "./dom.js";
 import { prefixes, replicas, warnings } from "./fleet.js";
+import { overloads } from "./overload.js";
 import { explanation, requests } from "./requests.js";
 import { lackCachedCounts, misses, potential, summary } from "./savings.js";
 import { tenants } from "./tenants.js";
@@ -39,6 +40,7 @@ function draw() {
   byId("welcome").hidden = pools.some((pool) => pool.measured.prompt_tokens > 0 || pool.replicas.some((each) => each.requests + each.in_flight > 0));
   const uncounted = lackCachedCounts(pools, status.warnings);
   render(byId("summary"), summary(pools, uncounted));
+  render(byId("overload"), overloads(pools));
   render(byId("warnings"), warnings(status.warnings.filter((warning) => isChosen(warning.pool))));
   render(byId("misses"), misses(pools, uncounted));
   render(byId("potential"), potential(pools));

@@ -50,6 +50,7 @@ export function explanation(request) {
   return [
     h("p", h("code", request.id)),
     h("p", reason(request), " ", meaning(request.reason)),
+    request.waited_for && h("p", `It waited ${duration(request.measured.wait_seconds)} for ${request.waited_for === "cache" ? "room in the caches" : "a place on a replica"}.`),
     table(request.candidates, [
       ["Replica", ({ replica, chosen }) => h(chosen ? "b" : "span", replica ?? "removed", chosen ? " (chosen)" : null)],
       ["In flight", (each) => whole(each.in_flight), ".number"],

@@ -59,6 +59,7 @@ interface Pool extends Figures {
   policy: string;
   queued: number;
   wanted_replicas: number;
+  overload: { short_of: "cache" | "compute" | null; longest_wait_seconds: number; slo_refusals: number };
   model_units: { capacity: Maybe; used: number; sold: number };
   top_prefixes: Prefix[];
   replicas: Replica[];
@@ -97,7 +98,8 @@ interface Routed {
   replica: string | null;
   reason: string;
   outcome: string | null;
-  measured: { prompt_tokens: Maybe; cached_tokens: Maybe; first_token_seconds: Maybe };
+  waited_for: "cache" | "replica" | null;
+  measured: { prompt_tokens: Maybe; cached_tokens: Maybe; wait_seconds: Maybe; first_token_seconds: Maybe };
   estimated: { cached_tokens: number };
 }
 

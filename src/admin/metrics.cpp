@@ -266,6 +266,20 @@ void add_replicas(MetricsPage& page, const pool::PoolStatus& pool, std::size_t i
   }
 }
 
+void add_overload(MetricsPage& page, const Labels& labels, const core::Overload& overload) {
+  for (const core::Shortage shortage : {core::Shortage::cache, core::Shortage::compute}) {
+    page.gauge("warmroute_overloaded", "1 while the pool is past its knee for want of this.",
+               with(labels, "short_of", std::string(to_string(shortage))), overload.shortage == shortage);
+  }
+  page.gauge("warmroute_held_requests", "Of the queued requests, those that wait for room in the caches.", labels,
+             overload.held);
+  page.counter("warmroute_cache_waits_total", "Requests that have had to.", labels, overload.held_total);
+  page.gauge("warmroute_longest_wait_seconds", "Of the requests that wait now.", labels,
+             to_seconds(overload.longest_wait));
+  page.counter("warmroute_slo_refused_requests_total", "Those that could not have been served within the slo.", labels,
+               overload.slo_refusals);
+}
+
 void add_pool(MetricsPage& page, const pool::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -285,6 +299,7 @@ void add_pool(MetricsPage& page, const pool::PoolStatus& pool) {
   if (pool.costs.kv_bytes_per_token > 0)
     page.gauge("warmroute_kv_bytes_per_token", "As it is set.", labels, pool.costs.kv_bytes_per_token);
   add_units(page, labels, pool.units);
+  add_overload(page, labels, pool.overload);
   add_warnings(page, labels, pool.warnings);
 }
 

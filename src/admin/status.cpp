@@ -95,6 +95,18 @@ Json replica_json(const pool::ReplicaStatus& replica) {
           {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
 
+Json overload_json(const core::Overload& overload) {
+  const bool lacks_cache = overload.shortage == core::Shortage::cache;
+  return {{"short_of", overload.shortage == core::Shortage::none ? Json() : Json(to_string(overload.shortage))},
+          {"waiting_for_cache", overload.held},
+          {"waiting_for_replica", overload.queued},
+          {"longest_wait_seconds", to_seconds(overload.longest_wait)},
+          {"held_requests", overload.held_total},
+          {"slo_refusals", overload.slo_refusals},
+          {"think_seconds", lacks_cache ? Json(to_seconds(overload.think_time)) : Json()},
+          {"usable_cache_share", lacks_cache ? Json(overload.usable_cache_share) : Json()}};
+}
+
 }  // namespace
 
 std::string status_json(const runtime::Runtime& runtime) {
@@ -129,6 +141,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"index_bytes", status.index_bytes},
                      {"queued", status.queued},
                      {"wanted_replicas", status.units.wanted_replicas},
+                     {"overload", overload_json(status.overload)},
                      {"model_units", model_units_json(status.units)},
                      {"response_cache", response_cache_json(pool->response_cache.status())},
                      {"age_seconds", to_seconds(status.age)},

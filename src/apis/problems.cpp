@@ -72,6 +72,18 @@ wire::Problem refused(core::Refusal refusal, std::string_view pool) {
   if (refusal == core::Refusal::no_replica) {
     return {503, "no_replica", fmt::format("Pool \"{}\" has no replica for this request.", pool)};
   }
+  if (refusal == core::Refusal::too_slow) {
+    return {429, "overloaded",
+            fmt::format("No replica of pool \"{}\" could serve this request within its slo. Try again shortly.", pool)};
+  }
+  if (refusal == core::Refusal::no_cache) {
+    return {.status = 429,
+            .code = "overloaded",
+            .message = fmt::format("The caches of pool \"{}\" have no room for another conversation, and its slo "
+                                   "allows no wait. Try again later.",
+                                   pool),
+            .retry_after_seconds = 10};
+  }
   const char* queue = refusal == core::Refusal::queue_full ? "so is its queue (limits.queue_length, limits.queue_size)"
                                                            : "none had room in time (limits.queue_timeout)";
   return {429, "overloaded",

@@ -35,9 +35,10 @@ struct Dialect {
   // Ends a stream in a way that makes the API's SDKs raise.
   std::string (*error_event)(const wire::Problem& problem) = wire::openai_error_event;
   std::string_view request_id_field = "x-request-id";
-  bool reads_reply = false;   // so it must not be compressed
-  bool wraps_errors = false;  // a replica's refusal reaches the client as an error of ours
-  bool reframes = false;      // the reply then has no known length, and can always end in an error event
+  bool reads_reply = false;               // so it must not be compressed
+  bool wraps_errors = false;              // a replica's refusal reaches the client as an error of ours
+  bool reframes = false;                  // the reply then has no known length, and can always end in an error event
+  std::optional<Duration> sdk_timeout{};  // the default of its SDKs, if that is short and they do not send it
 };
 
 }  // namespace warmroute::apis

@@ -111,7 +111,8 @@ class InvokeCall final : public EndpointCall {
                 .request_id_field = "x-amzn-RequestId",
                 .reads_reply = true,
                 .wraps_errors = true,
-                .reframes = streams_};
+                .reframes = streams_,
+                .sdk_timeout = 60s};
   }
 
   // The client's own Accept is for the event stream, and the model's has another name.

@@ -60,12 +60,21 @@ void print_candidates(const Json& request) {
   if (unlisted > 0) fmt::print("   and {:.0f} more, no better placed\n", unlisted);
 }
 
+std::string wait_text(const Json& request) {
+  const std::string cause = text_at(request, "/waited_for", "");
+  if (cause.empty()) return "not at all";
+  return fmt::format(
+      "{}, for {}", seconds_at(request, "/measured/wait_seconds"),
+      cause == "cache" ? "room in the caches, which were full of running conversations" : "a place on a replica");
+}
+
 void print_request(const Json& request) {
   const std::string reason = text_at(request, "/reason");
   print_rows({
       {"Request:", fmt::format("{}, {} ago", text_at(request, "/id"), seconds_at(request, "/age_seconds"))},
       {"Model:", fmt::format("{} ({}, pool {})", text_at(request, "/model"), text_at(request, "/route"),
                              text_at(request, "/pool"))},
+      {"Waited:", wait_text(request)},
       {"Sent to:", fmt::format("{}, on attempt {}", text_at(request, "/replica", "a replica since removed"),
                                count_at(request, "/attempts"))},
       {"Reason:", fmt::format("{}: {}", reason, meaning_of(reason))},

@@ -188,6 +188,8 @@ void Gateway::save_index() const { save_state(*parts_->runtime); }
 void Gateway::begin_stopping(bool replaced) {
   parts_->front->end_keep_alive();
   parts_->runtime->set_stage(replaced ? runtime::Stage::replaced : runtime::Stage::stopping);
+  const auto snapshot = parts_->runtime->snapshot();
+  for (const auto& pool : snapshot->directory.pools()) pool::open_gate(*pool);
   if (replaced) parts_->control.post([shutter = parts_->admin_shutter] { shutter->close(); });
 }
 

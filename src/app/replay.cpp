@@ -51,8 +51,8 @@ Result<traffic::Target> target_of(const ReplayArguments& arguments) {
 Result<Input> input_of(const ReplayArguments& arguments) {
   auto input = load_input(arguments.input, arguments.replicas, Length::exact);
   if (!input) return input;
-  if (arguments.input.trace.empty() && !input->requests_per_second) {
-    return Error{"a built-in workload needs --rate, in requests a second; or give --trace"};
+  if (arguments.input.trace.empty() && !input->requests_per_second && arguments.input.crowd == 0) {
+    return Error{"a built-in workload needs --rate, in requests a second, or --crowd; or give --trace"};
   }
   const std::string& log = input->traffic.workload.bodies_path;
   if (std::error_code ignored; !log.empty() && !std::filesystem::is_regular_file(log, ignored)) {
@@ -71,7 +71,7 @@ sim::Workload schedule_of(const Input& input, double speed) {
 
 traffic::Sent send_with_progress(const sim::Workload& workload, const traffic::Target& target) {
   const StopSignal stop;
-  const std::size_t requests = sim::count_requests(workload);
+  const std::size_t requests = traffic::count_to_send(workload);
   Time next = Clock::now() + progress_interval;
   return traffic::send(workload, target, [&](const traffic::Progress& progress) {
     if (Clock::now() >= next) {
@@ -91,6 +91,7 @@ sim::Report report_of(const ReplayArguments& arguments, const Input& input, cons
   return {.source = arguments.url,
           .workload = input.name,
           .requests_per_second = asked ? *asked * arguments.speed : run.requests_per_second,
+          .crowd = arguments.input.crowd,
           .ceiling_hit_rate = sim::ceiling_hit_rate(input.traffic.workload, sent.records, warm_up),
           .slo = input.slo,
           .seed = arguments.input.seed,
@@ -138,7 +139,7 @@ int replay(const ReplayArguments& arguments) {
   }
   raise_descriptor_limit();
   const traffic::Sent sent = send_with_progress(workload, *target);
-  const bool interrupted = sent.records.size() < sim::count_requests(workload);
+  const bool interrupted = sent.records.size() < traffic::count_to_send(workload);
   (arguments.json ? print_report_json : print_table)(report_of(arguments, *input, sent), sent, interrupted);
   return !interrupted && std::ranges::any_of(sent.records, &sim::Record::succeeded) ? exit_success : exit_failure;
 }

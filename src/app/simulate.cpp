@@ -22,7 +22,9 @@ struct SimulateArguments {
   WorkloadArguments input;
   sim::Study study{.threads = std::max(1U, std::thread::hardware_concurrency())};
   std::vector<std::string> events;
-  double queue_timeout_seconds = to_seconds(study.scenario.queue_timeout);
+  double queue_timeout_seconds = to_seconds(study.scenario.limits.queue.timeout);
+  double cache_wait_seconds = to_seconds(study.scenario.limits.cache_wait_max);
+  bool enforce_slo = false;
   double silence_timeout_seconds = to_seconds(study.scenario.silence_timeout);
   double sharing_delay_seconds = to_seconds(study.scenario.gateways.delay);
   bool no_sharing = false;
@@ -49,14 +51,15 @@ Result<sim::Study> study_of(const SimulateArguments& arguments) {
   }
   if (study.policies.empty()) study.policies = sim::simulated_policies();
   if (!with_peers) std::erase_if(study.policies, is_peer);
-  study.goodput = !arguments.no_goodput;
-  study.sizing = !arguments.no_sizing;
+  study.goodput = !arguments.no_goodput && arguments.input.crowd == 0;
+  study.sizing = !arguments.no_sizing && arguments.input.crowd == 0;
 
   auto changes = sim::parse_events(arguments.events, study.fleet.with(study.fleet.replicas));
   if (!changes) return changes.error();
   sim::Scenario& scenario = study.scenario;
   scenario.changes = std::move(*changes);
-  scenario.queue_timeout = from_seconds(arguments.queue_timeout_seconds);
+  scenario.limits.queue.timeout = from_seconds(arguments.queue_timeout_seconds);
+  scenario.limits.cache_wait_max = from_seconds(arguments.cache_wait_seconds);
   scenario.silence_timeout = from_seconds(arguments.silence_timeout_seconds);
   scenario.gateways.delay = from_seconds(arguments.sharing_delay_seconds);
   scenario.gateways.sharing = !arguments.no_sharing;
@@ -91,6 +94,9 @@ int simulate(const SimulateArguments& arguments) {
   for (const std::string& note : input->traffic.workload.notes) fmt::print(stderr, "{}\n", note);
   study->requests_per_second = input->requests_per_second;
   study->slo = input->slo;
+  if (arguments.enforce_slo) {
+    study->scenario.limits.slo = {.first_token = input->slo.ttft, .per_token = input->slo.per_token};
+  }
 
   sim::Report report = sim::run_study(input->traffic, *study, progress_on_stderr());
   report.workload = input->name;
@@ -135,6 +141,9 @@ std::vector<Option> gateway_options(SimulateArguments& arguments) {
                     scenario.limits.in_flight_max, 0, 1'000'000),
       number_option("--queue-timeout", "Seconds that a request may wait there", arguments.queue_timeout_seconds, 0.001,
                     86'400),
+      number_option("--cache-wait", "Seconds that a turn may wait for room in thrashing caches; 0 for no such wait",
+                    arguments.cache_wait_seconds, 0, 86'400),
+      switch_option("--enforce-slo", "Refuse what would miss the SLO, as a pool's slo does", arguments.enforce_slo),
       number_option("--silence-timeout", "Seconds that the gateway waits on a hung replica",
                     arguments.silence_timeout_seconds, 0.001, 86'400),
       number_option("--gateways", "Gateways, over which requests are spread at random", scenario.gateways.count, 1, 64),

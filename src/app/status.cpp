@@ -55,6 +55,16 @@ std::string savings_text(const Json& pool, const std::string& group, const std::
   return fmt::format("{:.2f} GPU-hours a day{}", rounded(hours.value_or(0)), worth);
 }
 
+void print_overload(const Json& pool) {
+  const std::string short_of = text_at(pool, "/overload/short_of", "");
+  if (short_of.empty()) return;
+  fmt::print(
+      "Past its knee, short of {}: {} waiting, the longest for {}; {} refused for the slo so far. {} replicas would "
+      "end it.\n",
+      short_of, count_at(pool, "/queued"), seconds_at(pool, "/overload/longest_wait_seconds"),
+      count_at(pool, "/overload/slo_refusals"), count_at(pool, "/wanted_replicas"));
+}
+
 void print_pool(const Json& pool, const Json& warnings) {
   Rows rows{
       {"REPLICA", "STATE", "IN FLIGHT", "REQUESTS", "FAILED", "HIT RATE", "TTFT P50", "CACHE TOKENS", "URL", "MODELS"}};
@@ -66,6 +76,7 @@ void print_pool(const Json& pool, const Json& warnings) {
   }
   fmt::print("\nPool {}: policy {}, {} queued\n", text_at(pool, "/name"), text_at(pool, "/policy"),
              count_at(pool, "/queued"));
+  print_overload(pool);
   print_rows(rows);
 
   Rows figures;

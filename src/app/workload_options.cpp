@@ -34,6 +34,19 @@ void set_length(sim::Traffic& traffic, std::size_t requests, Length length) {
   if (length == Length::exact) sim::keep_first(traffic.workload, requests);
 }
 
+// In a crowd, the requests to measure and to have in store. Its sessions have to be replaced a few times over.
+std::pair<std::size_t, std::size_t> crowd_requests(const WorkloadArguments& arguments, const sim::Workload& sample,
+                                                   std::size_t usual_requests) {
+  const std::size_t generation = arguments.crowd * sim::count_requests(sample) / sample.sessions.size();
+  const std::size_t requests = arguments.requests > 0 ? arguments.requests : std::max(usual_requests, 3 * generation);
+  return {requests, (2 * requests) + (3 * generation)};
+}
+
+void set_crowd(sim::Traffic& traffic, std::size_t requests, std::uint32_t crowd) {
+  set_length(traffic, requests, Length::steady);
+  sim::make_crowd(traffic, crowd);
+}
+
 Result<Input> load_builtin(const WorkloadArguments& arguments, std::size_t replicas, Length length) {
   Input input{.name = arguments.workload.empty() ? std::string(default_workload) : arguments.workload};
   if (const auto known = check_name("workload", input.name, builtin_names()); !known) return known.error();
@@ -41,10 +54,18 @@ Result<Input> load_builtin(const WorkloadArguments& arguments, std::size_t repli
   const std::size_t requests = arguments.requests > 0
                                    ? arguments.requests
                                    : builtin.requests_per_replica * std::max(replicas, sized_replicas_min);
-  input.traffic.workload = sim::generate(builtin, static_cast<std::uint32_t>(replicas),
-                                         with_spare(requests, builtin.loop, length), arguments.seed);
-  set_length(input.traffic, requests, length);
+  const auto generate = [&](std::size_t supply) {
+    return sim::generate(builtin, static_cast<std::uint32_t>(replicas), supply, arguments.seed);
+  };
   input.slo.ttft = builtin.slo_ttft;
+  if (arguments.crowd > 0) {
+    const auto [measured, supply] = crowd_requests(arguments, generate(builtin.requests_per_replica), requests);
+    input.traffic.workload = generate(supply);
+    set_crowd(input.traffic, measured, arguments.crowd);
+    return input;
+  }
+  input.traffic.workload = generate(with_spare(requests, builtin.loop, length));
+  set_length(input.traffic, requests, length);
   return input;
 }
 
@@ -52,6 +73,14 @@ Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replica
   auto trace = sim::read_trace(arguments.trace == "-" ? "/dev/stdin" : arguments.trace);
   if (!trace) return trace.error();
   Input input{.name = arguments.trace, .requests_per_second = sim::recorded_rate(*trace), .slo = {.ttft = 5s}};
+  if (arguments.crowd > 0) {
+    const auto [measured, supply] = crowd_requests(arguments, *trace, sim::count_requests(*trace));
+    trace->loop = sim::Loop::closed;
+    input.requests_per_second.reset();
+    input.traffic = sim::traffic_of_trace(std::move(*trace), supply, arguments.seed);
+    set_crowd(input.traffic, measured, arguments.crowd);
+    return input;
+  }
   const bool as_recorded = input.requests_per_second && arguments.rate == 0;
   if (as_recorded) length = Length::exact;
   if (!as_recorded && input.requests_per_second) sim::spread_ties(*trace);
@@ -93,6 +122,9 @@ std::vector<Option> workload_options(WorkloadArguments& arguments) {
       text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload; - for standard input",
                   arguments.trace),
       without_default(number_option("--rate", "Requests a second; a trace has its own", arguments.rate, 0.001, 1e6)),
+      without_default(number_option("--crowd",
+                                    "In place of a rate: so many sessions at a time, each replaced as it ends",
+                                    arguments.crowd, 1, 100'000)),
       without_default(
           number_option("--requests", "How many to send, warm-up included", arguments.requests, 1, 10'000'000)),
       number_option("--seed", "Decides everything that is random", arguments.seed, 0, UINT64_MAX),
@@ -104,6 +136,7 @@ std::vector<Option> workload_options(WorkloadArguments& arguments) {
 
 Result<Input> load_input(const WorkloadArguments& arguments, std::uint32_t replicas, Length length) {
   if (!arguments.workload.empty() && !arguments.trace.empty()) return Error{"give --workload or --trace, not both"};
+  if (arguments.crowd > 0 && arguments.rate > 0) return Error{"give --rate or --crowd, not both"};
   auto input =
       arguments.trace.empty() ? load_builtin(arguments, replicas, length) : load_trace(arguments, replicas, length);
   if (!input) return input;

@@ -13,6 +13,7 @@ struct WorkloadArguments {
   std::string workload;
   std::string trace;
   double rate = 0;
+  std::uint32_t crowd = 0;
   std::uint64_t requests = 0;
   std::uint64_t seed = 1;
   double slo_ttft_seconds = 0;

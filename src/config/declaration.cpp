@@ -34,6 +34,8 @@ Type<Limits> limits() {
           O("queue_length", &Limits::queue_requests_max, integer(0, 1'000'000), "Requests in each pool's queue"),
           O("queue_size", &Limits::queue_bytes_max, memory, "The bodies in each pool's queue"),
           O("queue_timeout", &Limits::queue_timeout, timeout, "A request's wait in the queue"),
+          O("cache_wait", &Limits::cache_wait, duration(0s, 168h),
+            "A turn's wait for room while the caches thrash, after which it is served anyway; 0s for no such wait"),
           O("stored_responses", &Limits::stored_responses_max, integer(2, 100'000'000),
             "Responses and conversations whose replica is remembered"),
           O("connect_timeout", &Limits::connect_timeout, timeout, "For a connection to a replica"),
@@ -136,6 +138,16 @@ Type<ResponseCache> response_cache() {
       });
 }
 
+Type<ServiceLevel> service_level() {
+  using O = Option<ServiceLevel>;
+  return block<ServiceLevel>("an SLO", {
+                                           O("first_token", &ServiceLevel::first_token, duration(0s, 1h),
+                                             "Until a reply's first token; 0s for no limit"),
+                                           O("per_token", &ServiceLevel::per_token, duration(0s, 1min),
+                                             "For each later token; 0s for no limit"),
+                                       });
+}
+
 Type<Cascade> cascade() {
   using O = Option<Cascade>;
   return block<Cascade>(
@@ -213,6 +225,7 @@ Type<Pool> pool() {
               .with_flag(),
           O("max_queued_prefill", &Pool::queued_prefill_max, duration(1ms, 1h),
             "With tenants, a replica that has this much prefill to do is full"),
+          O("slo", &Pool::slo, service_level(), "Refuse at once what cannot be served in this time"),
           O("ask_for_usage", &Pool::ask_for_usage, boolean(),
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),

@@ -19,6 +19,7 @@ struct Limits {
   std::uint32_t queue_requests_max = 1024;
   std::uint64_t queue_bytes_max = std::uint64_t{256} << 20U;
   Duration queue_timeout = 30s;
+  Duration cache_wait = 4min;  // Node.js waits five minutes for a reply's head, and the SDKs ten for a reply
 
   Duration connect_timeout = 2s;
   Duration stream_first_byte_timeout = 10min;

@@ -9,6 +9,7 @@
 #include "base/access_key.hpp"
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
+#include "base/service_level.hpp"
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
 #include "config/cascade.hpp"
@@ -87,6 +88,7 @@ struct Pool {
   KubernetesService kubernetes{};
   Url dns{};  // no host for none
   bool lend_api_key = false;
+  ServiceLevel slo{};
 
   [[nodiscard]] bool discovers() const { return !kubernetes.name.empty() || !dns.address.host.empty(); }
   bool operator==(const Pool&) const = default;

@@ -18,8 +18,12 @@ Forecast Router::forecast(const Fingerprint& prompt, Time now) {
   }
   if (gather_candidates(prompt, {}, now) != Availability::room) return {.state = Forecast::State::full};
 
-  std::span<const Reach> reach = index_.match(prompt.blocks).reach;
-  if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
+  const auto [match, reach] = survey(prompt, now);
+  if (held_.has_any_for(prompt.model)) {
+    const Turn turn = read_turn(prompt, match, now);
+    const bool would_wait = is_gated(prompt, turn, now) && !ConversationGate::is_warm(turn, most_held(reach));
+    if (would_wait) return {.state = Forecast::State::full};
+  }
   std::optional<Forecast> best;
   for (const Candidate& candidate : candidates_) {
     const Load& load = candidate.replica->load;

@@ -14,6 +14,7 @@ struct Decision {
   std::span<const double> costs;  // by candidate; empty under a policy that has none
   const Candidate& chosen;
   Reason reason;
+  Wait waited = Wait::none;
 };
 
 // Is told of every placement, retries included, and changes nothing.

@@ -16,6 +16,7 @@ Router::Router(std::unique_ptr<Policy> policy, const RouterLimits& limits)
 void Router::set_limits(const RouterLimits& limits) {
   limits_ = limits;
   units_.configure(limits.tenants, limits.queued_prefill_max, limits.in_flight_max);
+  slo_.configure(limits.slo);
   order_ = units_.has_tenants() ? &turns_ : &oldest_first_;
   index_.set_bytes_max(limits.index_bytes_max);
   kv_feeds_.set_bytes_max(limits.index_bytes_max);
@@ -27,22 +28,76 @@ Admission Router::submit(const Fingerprint& prompt, Time now) {
   last_arrival_ = now;
   retry_budget_.note_request(limits_.retries, now);
   admit_waiting(now);
-  switch (gather_candidates(prompt, {}, now)) {
-    case Availability::room: return {.ticket = ticket, .grant = dispatch(ticket, prompt, placements_[ticket], now)};
-    case Availability::nobody: return {.ticket = ticket, .refusal = Refusal::no_replica};
-    case Availability::full: break;
+  if (fleet_.serving(prompt).empty()) return {.ticket = ticket, .refusal = Refusal::no_replica};
+  const Survey seen = survey(prompt, now);
+  const Turn turn = read_turn(prompt, seen.match, now);
+  if (!prompt.blocks.empty() && prompt.pinned_to == 0) gate_.note_arrival(turn);
+  if (!is_gated(prompt, turn, now)) return enter(ticket, prompt, turn, {}, seen, now);
+  gate_.note_return(turn, !ConversationGate::is_warm(turn, most_held(seen.reach)), now);
+  return pass_gate(ticket, prompt, turn, seen, now);
+}
+
+Router::Survey Router::survey(const Fingerprint& prompt, Time now) {
+  const Match& match = index_.match(prompt.blocks);
+  if (!kv_feeds_.any()) return {.match = match, .reach = match.reach};
+  return {.match = match, .reach = kv_feeds_.correct(prompt, match.reach, index_, fleet_, now)};
+}
+
+// `homes` are the gate's, if it has any.
+Admission Router::enter(Ticket ticket, const Fingerprint& prompt, const Turn& turn, Homes homes, const Survey& seen,
+                        Time now) {
+  const Availability availability = gather_candidates(prompt, {}, now);
+  if (availability == Availability::nobody) return {.ticket = ticket, .refusal = Refusal::no_replica};
+  const bool must_go_home = !homes.replicas.empty();
+  if (!must_go_home && (any_full_ || availability == Availability::full)) homes = homes_of(prompt, seen.reach, now);
+  if (availability == Availability::room) {
+    const auto is_away = [&](const Candidate& each) { return std::ranges::count(homes.replicas, each.id) == 0; };
+    const bool is_home_open = !homes.replicas.empty() && !std::ranges::all_of(candidates_, is_away);
+    if (is_home_open && must_go_home) std::erase_if(candidates_, is_away);
+    const bool waits_for_home = !is_home_open && now < homes.awaited_until && queue_.has_room(prompt, limits_.queue);
+    if (!waits_for_home) return place(ticket, prompt, turn, seen, now);
   }
   order_->make_room_for(prompt, limits_.queue, *this, now);
-  if (enqueue(ticket, prompt, now)) return {.ticket = ticket};
-  units_.refused(prompt, now);
-  return {.ticket = ticket, .refusal = Refusal::queue_full};
+  if (!queue_.has_room(prompt, limits_.queue)) return refuse(ticket, prompt, Refusal::queue_full, now);
+  enqueue(ticket, {.prompt = prompt, .turn = turn, .homes = std::move(homes)}, seen.reach, now);
+  return {.ticket = ticket};
+}
+
+// A first attempt, on one of the candidates.
+Admission Router::place(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now) {
+  rate_candidates(seen);
+  if (limits_.slo.is_set() &&
+      !slo_.narrow(prompt, candidates_, now - turn.arrived_at, units_.yield(prompt.tenant, now), now)) {
+    return refuse(ticket, prompt, Refusal::too_slow, now);
+  }
+  const std::uint32_t held_bytes = most_held(seen.reach);
+  Placement& placement = placements_[ticket];
+  placement.turn = turn;
+  const Grant grant = dispatch(ticket, prompt, placement, seen, now);
+  gate_.note_placed(turn, prompt, grant.replica, held_bytes, sharing_.gateways(), now);
+  return {.ticket = ticket, .grant = grant};
+}
+
+Admission Router::refuse(Ticket ticket, const Fingerprint& prompt, Refusal refusal, Time now) {
+  if (refusal != Refusal::no_replica && prompt.pinned_to == 0) {
+    (refusal == Refusal::no_cache ? refused_for_cache_at_ : refused_for_compute_at_) = now;
+  }
+  if (refusal != Refusal::no_replica) units_.refused(prompt, now);
+  if (refusal == Refusal::too_slow || refusal == Refusal::no_cache) ++slo_refusals_;
+  return {.ticket = ticket, .refusal = refusal};
+}
+
+void Router::rate_candidates(const Survey& seen) {
+  for (Candidate& candidate : candidates_) candidate.reach = seen.reach[candidate.id];
 }
 
 void Router::first_token(Ticket ticket, Time now) {
   const auto found = placements_.find(ticket);
   if (found == placements_.end()) return;
   Replica& replica = fleet_[found->second.pin.replica];
+  const bool is_first = !found->second.charge.prefilled;
   replica.load.first_token(found->second.charge, now);
+  if (is_first) slo_.note_first_token(replica.id, found->second.charge, now);
   replica.health.progressed(now);
   replica.health.record.wrote(found->second.charge.sent_at);
   hints_.note(found->second.prompt.hint, replica.id);
@@ -52,9 +107,13 @@ void Router::first_token(Ticket ticket, Time now) {
 }
 
 void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now) {
-  if (outcome == Outcome::busy && queue_.entries().contains(ticket))
-    units_.refused(queue_.entries().at(ticket).prompt, now);
-  if (dequeue(ticket, now)) {
+  if (held_.entries().contains(ticket)) {
+    unhold(ticket, now);
+    return;
+  }
+  if (queue_.entries().contains(ticket)) {
+    const WaitQueue::Entry entry = dequeue(ticket, now);
+    if (outcome == Outcome::busy) refuse(ticket, entry.prompt, Refusal::queue_timeout, now);
     if (requeued_.erase(ticket) > 0) admit_waiting(now);
     return;
   }
@@ -67,11 +126,9 @@ void Router::finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now
   admit_waiting(now);
 }
 
-Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now) {
-  const Match& match = index_.match(prompt.blocks);
-  std::span<const Reach> reach = match.reach;
-  if (kv_feeds_.any()) reach = kv_feeds_.correct(prompt, reach, index_, fleet_, now);
-  for (Candidate& candidate : candidates_) candidate.reach = reach[candidate.id];
+// The candidates have been rated.
+Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, const Survey& seen, Time now) {
+  const Match& match = seen.match;
   if (any_suspect_) Outliers::pass_over_suspects(candidates_, prompt, ticket, !placement.tried.empty(), now);
   Outliers::prefer_witnesses(candidates_, placement.history, prompt);
   const Situation situation{.prompt = prompt,
@@ -84,7 +141,8 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
                             .unseen = sharing_.unseen(now)};
   const Choice choice = policy_->choose(situation);
   const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
-  const Decision decision{ticket, situation, reach, policy_->costs(), *choice.candidate, reason};
+  const Decision decision{
+      ticket, situation, seen.reach, policy_->costs(), *choice.candidate, reason, placement.turn.waited};
   if (observer_ != nullptr) observer_->placed(decision);
   sharing_.placed(decision);
   const Candidate& chosen = decision.chosen;
@@ -125,6 +183,7 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
                           .may_skip_cache = prompt.may_skip_cache || must_load};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
   placement.charge = replica.load.add(prompt.size_bytes, decision.chosen.reach.held_bytes, prompt.stream, now);
+  slo_.note_placed(replica, placement.charge, now);
   placement.unit_charge = units_.placed(prompt, decision.chosen, now);
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 }
@@ -159,6 +218,14 @@ void Router::learn(const Placement& placement, const Usage& usage, Time now) {
   Replica& replica = fleet_[placement.pin.replica];
   replica.learner.read_reply(placement.prediction, usage, index_.cache(placement.pin.replica));
   replica.load.measure(placement.charge, usage, now);
+  slo_.note_served(replica, placement.charge, usage, now);
+  if (!placement.turn.think_time || !usage.cached_tokens || usage.prompt_tokens.value_or(0) == 0) return;
+  const Prediction& expected = placement.prediction;
+  const std::uint64_t found_tokens =
+      std::min(*usage.cached_tokens + replica.learner.page_tokens(), *usage.prompt_tokens);
+  const auto found_bytes = static_cast<std::uint32_t>(found_tokens * expected.prompt_bytes / *usage.prompt_tokens);
+  gate_.note_shortfall(placement.turn, placement.prompt, replica.id, expected.held_bytes, found_bytes,
+                       sharing_.gateways(), now);
 }
 
 void Router::note_outcome(Placement& placement, Outcome outcome, bool silent, Time now) {

@@ -8,8 +8,11 @@
 
 #include "base/engine_report.hpp"
 #include "base/usage.hpp"
+#include "core/admission/conversation_gate.hpp"
 #include "core/admission/retry_budget.hpp"
+#include "core/admission/slo_guard.hpp"
 #include "core/admission/wait_queue.hpp"
+#include "core/admission/waiting_room.hpp"
 #include "core/events/kv_feeds.hpp"
 #include "core/failover/outliers.hpp"
 #include "core/fleet/fleet.hpp"
@@ -17,6 +20,7 @@
 #include "core/index/hint_table.hpp"
 #include "core/index/prefix_index.hpp"
 #include "core/observer.hpp"
+#include "core/overload.hpp"
 #include "core/policy/policy.hpp"
 #include "core/saved_index.hpp"
 #include "core/sharing/sharing.hpp"
@@ -32,6 +36,8 @@ struct RouterLimits {
   Duration hang_timeout = 20s;
   std::vector<Share> tenants{};
   Duration queued_prefill_max = 500ms;  // with tenants, a replica that has this much is full
+  Duration cache_wait_max = 4min;       // at the ConversationGate; 0 for no gate
+  ServiceLevel slo{};
 };
 
 // All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
@@ -39,7 +45,8 @@ struct RouterLimits {
 // A ticket is waiting, placed or ended, and only the router moves it. Its owner ends it exactly once, with finish or
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
 //
-// router.cpp has a request's way. The queue, retries and what is observed of replicas have a router_*.cpp each.
+// router.cpp has a request's way. The gate, the queue, retries and what is observed of replicas have a
+// router_*.cpp each.
 class Router final : private Dispatcher {
  public:
   explicit Router(std::unique_ptr<Policy> policy, const RouterLimits& limits = {});
@@ -85,9 +92,15 @@ class Router final : private Dispatcher {
   // For a ticket that still waits, `busy` says that it has waited too long.
   void finish(Ticket ticket, Outcome outcome, const Usage& usage, Time now);
   void cancel(Ticket ticket, Time now) { finish(ticket, Outcome::cancelled, {}, now); }
-  // Places waiting tickets where there is room. The caller needs it after changing limits or membership, and
-  // often in a pool with tenants, where time alone makes room.
+  // Places waiting tickets where there is room. The caller needs it after changing limits or membership, and at every
+  // `look_interval` while needs_looks(), since time alone makes room.
   void admit_waiting(Time now);
+  static constexpr Duration look_interval = 50ms;
+  [[nodiscard]] bool needs_looks(Time now) const;
+  // For a ticket that is held, and whose client would not wait any longer.
+  void end_hold(Ticket ticket, Time now);
+  // For good: the gateway is stopping, and what is held would be lost.
+  void open_gate() { gate_stays_open_ = true; }
 
   // What has become of waiting tickets since the last call.
   std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
@@ -105,7 +118,8 @@ class Router final : private Dispatcher {
   [[nodiscard]] const Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const PrefixIndex& index() const { return index_; }
   [[nodiscard]] std::size_t in_flight() const { return placements_.size(); }
-  [[nodiscard]] std::size_t waiting() const { return queue_.entries().size(); }
+  [[nodiscard]] std::size_t waiting() const { return queue_.entries().size() + held_.entries().size(); }
+  [[nodiscard]] Overload overload(Time now) const;
 
  private:
   struct Placement {
@@ -119,13 +133,37 @@ class Router final : private Dispatcher {
     std::uint32_t retries = 0;
     std::vector<ReplicaId> tried;
     History history;
+    Turn turn;
   };
+
+  // Who holds how much of a prompt. It lasts until the index is asked again.
+  struct Survey {
+    const Match& match;
+    std::span<const Reach> reach;  // corrected by KV events
+  };
+
+  Survey survey(const Fingerprint& prompt, Time now);
+  Admission enter(Ticket ticket, const Fingerprint& prompt, const Turn& turn, Homes homes, const Survey& seen,
+                  Time now);
+  Admission place(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now);
+  Admission refuse(Ticket ticket, const Fingerprint& prompt, Refusal refusal, Time now);
+  void rate_candidates(const Survey& seen);
+
+  [[nodiscard]] Duration cache_wait_max() const;
+  [[nodiscard]] bool is_gated(const Fingerprint& prompt, const Turn& turn, Time now) const;
+  Admission pass_gate(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now);
+  [[nodiscard]] bool can_hold(const Fingerprint& prompt) const;
+  Admission hold(Ticket ticket, const Fingerprint& prompt, Turn turn, Time now);
+  void admit_held(Time now);
+  bool let_in(Ticket ticket, bool is_due, Time now);
+  WaitingRoom::Held unhold(Ticket ticket, Time now);
+  [[nodiscard]] Homes gate_homes(std::vector<ReplicaId> replicas, Time now) const;
 
   [[nodiscard]] bool is_full(ReplicaId replica, bool for_retry) const;
   Availability gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now);
   [[nodiscard]] std::uint64_t context_needed(const Fingerprint& prompt, std::span<const ReplicaId> tried,
                                              Time now) const;
-  Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, Time now);
+  Grant dispatch(Ticket ticket, const Fingerprint& prompt, Placement& placement, const Survey& seen, Time now);
   void charge(Placement& placement, const Decision& decision, std::uint32_t estimated_bytes);
   void release(Placement& placement, Outcome outcome, const Usage& reported, Time now);
   void learn(const Placement& placement, const Usage& usage, Time now);
@@ -134,12 +172,16 @@ class Router final : private Dispatcher {
   bool spend_retry(Placement& placement, Outcome outcome, Time now);
   Fingerprint withdraw(Placement& placement, Outcome outcome, Time now);
 
-  bool enqueue(Ticket ticket, const Fingerprint& prompt, Time now);
-  bool dequeue(Ticket ticket, Time now);
+  [[nodiscard]] Homes holders_of(const Fingerprint& prompt, std::span<const Reach> reach, double margin_bytes,
+                                 Time now) const;
+  [[nodiscard]] Homes homes_of(const Fingerprint& prompt, std::span<const Reach> reach, Time now) const;
+  void enqueue(Ticket ticket, WaitQueue::Entry entry, std::span<const Reach> reach, Time now);
+  WaitQueue::Entry dequeue(Ticket ticket, Time now);
+  void refuse_late(Time now);
   Availability gather_for(Ticket waiting, Time now) override;
   std::vector<Candidate>& candidates() override { return candidates_; }
   [[nodiscard]] bool is_ordinary(Ticket waiting) const override;
-  [[nodiscard]] bool policy_weighs_costs() const override { return !policy_->costs().empty(); }
+  void find_homes(Ticket waiting, Time now) override;
   void end_wait(Ticket waiting, Availability availability, Time now) override;
   void refuse_waiting(Ticket waiting, Refusal refusal, Time now) override;
 
@@ -151,6 +193,9 @@ class Router final : private Dispatcher {
   PrefixIndex index_;
   KvFeeds kv_feeds_;
   HintTable hints_;
+  ConversationGate gate_{fleet_, index_};
+  WaitingRoom held_;
+  SloGuard slo_;
   WaitQueue queue_;
   ModelUnits units_;
   QueueOrder oldest_first_{queue_, fleet_};
@@ -163,6 +208,12 @@ class Router final : private Dispatcher {
   std::vector<Admission> admissions_;
   std::vector<Candidate> candidates_;  // of the request being placed
   bool any_suspect_ = false;           // among them
+  bool any_full_ = false;              // among those that were left out
+  bool gate_stays_open_ = false;
+  std::uint64_t held_total_ = 0;
+  std::uint64_t slo_refusals_ = 0;
+  Time refused_for_cache_at_;
+  Time refused_for_compute_at_;
   Ticket last_ticket_ = 0;
   Pace arrivals_;
   Time last_arrival_;

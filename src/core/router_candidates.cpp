@@ -24,7 +24,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
 
   candidates_.clear();
   any_suspect_ = false;
-  bool any_full = false;
+  any_full_ = false;
   bool any_sound_full = false;
   for (const ReplicaId id : serving) {
     const Replica& replica = fleet_[id];
@@ -32,7 +32,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
     if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
     const bool is_suspect = replica.health.record.is_suspect(now);
     if (is_full(id, /*for_retry=*/!tried.empty())) {
-      any_full = true;
+      any_full_ = true;
       any_sound_full = any_sound_full || !is_suspect;
       continue;
     }
@@ -43,7 +43,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
   if (any_suspect_ && any_sound_full) {
     std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
   }
-  if (candidates_.empty()) return any_full ? Availability::full : Availability::nobody;
+  if (candidates_.empty()) return any_full_ ? Availability::full : Availability::nobody;
   const bool had_its_turn = !tried.empty();
   return had_its_turn || order_->narrow(prompt, candidates_, now) ? Availability::room : Availability::full;
 }

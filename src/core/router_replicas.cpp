@@ -8,6 +8,7 @@ ReplicaId Router::add_replica(std::string_view identity) {
   const ReplicaId id = fleet_.add(identity);
   index_.reserve_replicas(fleet_.size());
   units_.add_replica(id);
+  slo_.add_replica(id);
   fleet_[id].learner.start(index_.cache(id));
   index_.cache(id).reset_peak();
   return id;

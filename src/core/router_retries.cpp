@@ -23,7 +23,10 @@ std::optional<Grant> Router::retry(Ticket ticket, Outcome outcome, Time now) {
   if (outcome == Outcome::unreachable) fleet_[placement.pin.replica].health.could_not_connect();
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::room) return std::nullopt;
   if (!spend_retry(placement, outcome, now)) return std::nullopt;
-  const Grant grant = dispatch(ticket, withdraw(placement, outcome, now), placement, now);
+  const Fingerprint prompt = withdraw(placement, outcome, now);
+  const Survey seen = survey(prompt, now);
+  rate_candidates(seen);
+  const Grant grant = dispatch(ticket, prompt, placement, seen, now);
   admit_waiting(now);
   return grant;
 }
@@ -40,7 +43,8 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
   if (outcome == Outcome::rejected && trusted) return false;
   if (gather_candidates(placement.prompt, placement.tried, now) != Availability::full) return false;
   if (!queue_.has_room(placement.prompt, limits_.queue) || !spend_retry(placement, outcome, now)) return false;
-  enqueue(ticket, withdraw(placement, outcome, now), now);
+  const Fingerprint prompt = withdraw(placement, outcome, now);
+  enqueue(ticket, {.prompt = prompt, .turn = placement.turn}, survey(prompt, now).reach, now);
   requeued_.insert(placements_.extract(found));
   admit_waiting(now);
   return true;

@@ -55,14 +55,28 @@ struct Grant {
   bool silence_is_habit = false;  // its last replies had no text, so another such is a failure
 };
 
-enum class Refusal : std::uint8_t { no_replica, queue_full, queue_timeout };
+enum class Refusal : std::uint8_t {
+  no_replica,
+  queue_full,
+  queue_timeout,
+  too_slow,  // no replica would meet the SLO
+  no_cache,  // under an SLO, its conversation would have had to wait for room
+};
 
-// With neither a grant nor a refusal, the request waits in the queue. A refusal ends its ticket.
+// With neither a grant nor a refusal, the request waits. A refusal ends its ticket.
 struct Admission {
   Ticket ticket = 0;
   std::optional<Grant> grant;
   std::optional<Refusal> refusal;
+  bool is_held = false;  // it waits at the ConversationGate, which bounds that wait itself, and not in the queue
 };
+
+// What a request has waited for. The later outranks the earlier.
+enum class Wait : std::uint8_t { none, replica, cache };
+
+inline constexpr std::array<std::string_view, 3> wait_names{"none", "replica", "cache"};
+
+constexpr std::string_view to_string(Wait wait) { return wait_names.at(static_cast<std::size_t>(wait)); }
 
 // How one attempt on one replica ended. Whose fault it was is for failover/judgement.hpp to say.
 enum class Outcome : std::uint8_t {

@@ -51,6 +51,7 @@ void EventLog::placed(const core::Decision& decision) {
       .ticket = decision.ticket,
       .replica = decision.chosen.id,
       .reason = decision.reason,
+      .waited = decision.waited,
       .prompt = play(prompt, situation.now),
       .bounds = usage_bounds(prompt),
       .token_ids = prompt.token_ids,

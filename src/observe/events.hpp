@@ -58,6 +58,7 @@ struct Placed {
   core::Ticket ticket = 0;
   core::ReplicaId replica = 0;
   core::Reason reason = core::Reason::load;
+  core::Wait waited = core::Wait::none;
   Played prompt;
   UsageBounds bounds;
   bool token_ids = false;

@@ -22,6 +22,7 @@ std::uint64_t rounded(double tokens) { return static_cast<std::uint64_t>(std::ll
 }  // namespace
 
 struct Insight::Open {
+  Journal::Number journal_number = 0;
   core::ReplicaId replica = 0;
   std::uint32_t prompt_bytes = 0;
   UsageBounds bounds{};
@@ -77,10 +78,10 @@ Figures Insight::total() const {
 }
 
 void Insight::read(const Placed& placed, const Batch& batch, Time now) {
-  journal_.write(placed, batch, now);
   const auto [entry, is_first] = hidden_->open.try_emplace(placed.ticket);
   Open& open = entry->second;
   Outlook& outlook = open.outlook;
+  open.journal_number = journal_.write(placed, batch, open.journal_number, now);
   open.replica = placed.replica;
   open.first_token_at.reset();
   if (is_first) {
@@ -108,9 +109,11 @@ void Insight::read(const Played& played, const Batch& batch, Time now) {
 }
 
 void Insight::read(const FirstToken& token, const Batch& batch, Time now) {
-  if (const auto open = hidden_->open.find(token.ticket); open != hidden_->open.end())
-    open->second.first_token_at = now;
-  if (Entry* entry = journal_.find(token.ticket)) {
+  const auto open = hidden_->open.find(token.ticket);
+  if (open == hidden_->open.end()) return;
+  open->second.first_token_at = now;
+  if (Entry* entry = journal_.find(open->second.journal_number)) {
+    entry->wait = open->second.placed_at - token.account.admitted_at;
     identify(*entry, token.account, batch.text_of(token.request_id));
     entry->time_to_first_token = now - token.account.read_at;
   }
@@ -140,7 +143,8 @@ std::optional<Warning> Insight::count_end(const Open& open, const Ended& end, st
   counted.cached_tokens = cached_tokens_of(open, account.route, usage);
   replicas_[open.replica].figures.measured.output_tokens += usage.output_tokens.value_or(0);
   count_times(open, account, served, usage, now);
-  if (Entry* entry = journal_.find(end.ticket)) {
+  if (Entry* entry = journal_.find(open.journal_number)) {
+    entry->wait = open.placed_at - account.admitted_at;
     identify(*entry, account, request_id);
     entry->outcome = end.outcome;
     entry->usage = usage;

@@ -1,17 +1,15 @@
 #include "observe/journal.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "observe/event_log.hpp"
 
 namespace warmroute::observe {
 
-void Journal::write(const Placed& placed, const Batch& batch, Time now) {
-  Entry& entry = entries_[placed.ticket % entries_max];
-  if (entry.ticket > placed.ticket) return;
-  newest_ = std::max(newest_, placed.ticket);
-  entry.attempts = std::exchange(entry.ticket, placed.ticket) == placed.ticket ? entry.attempts + 1 : 1;
+Journal::Number Journal::write(const Placed& placed, const Batch& batch, Number earlier, Time now) {
+  const Number number = find(earlier) == nullptr ? ++newest_ : earlier;
+  Entry& entry = entries_[number % entries_max];
+  entry.attempts = number == earlier ? entry.attempts + 1 : 1;
+  if (number != earlier) entry.waited_for = placed.waited;
+  entry.wait.reset();
   entry.request_id.clear();
   entry.model = batch.text_of(placed.model);
   entry.route = {};
@@ -24,27 +22,26 @@ void Journal::write(const Placed& placed, const Batch& batch, Time now) {
   entry.time_to_first_token = entry.duration = std::nullopt;
   const auto options = Batch::part_of(batch.options, placed.options);
   entry.options.assign(options.begin(), options.end());
+  return number;
 }
 
-Entry* Journal::find(core::Ticket ticket) {
-  Entry& entry = entries_[ticket % entries_max];
-  return entry.ticket == ticket ? &entry : nullptr;
+Entry* Journal::find(Number number) {
+  return number > 0 && newest_ - number < entries_max ? &entries_[number % entries_max] : nullptr;
 }
 
 const Entry* Journal::find(std::string_view request_id) const {
   request_id = request_id.substr(0, EventLog::request_id_bytes_max);
-  const Entry* found = nullptr;
-  for (const Entry& entry : entries_) {
-    if (entry.request_id == request_id && entry.ticket > (found == nullptr ? 0 : found->ticket)) found = &entry;
+  for (Number number = newest_; number > 0 && newest_ - number < entries_max; --number) {
+    if (const Entry& entry = entries_[number % entries_max]; entry.request_id == request_id) return &entry;
   }
-  return found;
+  return nullptr;
 }
 
 std::vector<Entry> Journal::latest(std::size_t count) const {
   std::vector<Entry> latest;
-  for (core::Ticket ticket = newest_; ticket > 0 && newest_ - ticket < entries_max && latest.size() < count; --ticket) {
-    const Entry& entry = entries_[ticket % entries_max];
-    if (entry.ticket == ticket && !entry.request_id.empty()) latest.emplace_back(entry).options.resize(1);
+  for (Number number = newest_; number > 0 && newest_ - number < entries_max && latest.size() < count; --number) {
+    const Entry& entry = entries_[number % entries_max];
+    if (!entry.request_id.empty()) latest.emplace_back(entry).options.resize(1);
   }
   return latest;
 }

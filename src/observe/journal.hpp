@@ -12,12 +12,13 @@
 namespace warmroute::observe {
 
 struct Entry {
-  core::Ticket ticket = 0;
   std::string request_id;  // empty until the reply has begun
   std::string model;
   std::string_view route;
   Time placed_at;
   core::Reason reason = core::Reason::load;
+  core::Wait waited_for = core::Wait::none;
+  std::optional<Duration> wait;  // before its first attempt; known once the reply has begun
   std::uint32_t attempts = 0;
   float prompt_tokens = 0;
   std::size_t candidates = 0;
@@ -34,16 +35,20 @@ class Journal {
  public:
   static constexpr std::size_t entries_max = 1000;
 
-  void write(const Placed& placed, const Batch& batch, Time now);
+  // Entries are numbered as they are placed: a request that has waited for long is a recent one all the same.
+  using Number = std::uint64_t;
+
+  // `earlier` is the number of its earlier attempt, or 0.
+  Number write(const Placed& placed, const Batch& batch, Number earlier, Time now);
   // Null if newer ones have taken its place.
-  Entry* find(core::Ticket ticket);
+  Entry* find(Number number);
   [[nodiscard]] const Entry* find(std::string_view request_id) const;
   // The newest first, with only their chosen options.
   [[nodiscard]] std::vector<Entry> latest(std::size_t count) const;
 
  private:
-  std::vector<Entry> entries_{entries_max};  // by ticket; their memory is used again
-  core::Ticket newest_ = 0;
+  std::vector<Entry> entries_{entries_max};  // by number; their memory is used again
+  Number newest_ = 0;
 };
 
 }  // namespace warmroute::observe

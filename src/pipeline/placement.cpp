@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "apis/client_timeout.hpp"
 #include "apis/problems.hpp"
 #include "features/access/access.hpp"
 #include "features/kv_binding/kv_binding.hpp"
@@ -20,6 +21,15 @@ Hash identity_of(const Request& request) {
   const std::size_t end_bytes = std::min<std::size_t>(body.size(), 240);
   const Hash ends = chain(hash_bytes(body.substr(0, end_bytes)), hash_bytes(body.substr(body.size() - end_bytes)));
   return chain(chain(ends, body.size() + request.prompt.tenant), blocks.empty() ? 0 : blocks.back().hash);
+}
+
+// A held request keeps half of its time for the reply.
+Time end_of_patience(const Request& request) {
+  auto timeout = apis::client_timeout(*request.call);
+  if (const Duration whole = request.limits().stream_timeout; request.prompt.stream && whole > Duration::zero()) {
+    timeout = std::min(whole, timeout.value_or(whole));
+  }
+  return timeout ? request.started_at + (*timeout / 2) : never;
 }
 
 // What one pool needs of a request's body.
@@ -110,12 +120,19 @@ Task<std::optional<core::Refusal>> Placement::try_pool(pool::Pool& pool) {
 Task<bool> Placement::wait_in_queue() {
   request_.report.record.phase = telemetry::Phase::admit;
   Waits& waits = request_.waits;
-  auto refusal = request_.lease().take_turn(waits.turn.begin());
-  if (!refusal && request_.lease().waiting()) {
-    if (!waits.are_ended()) co_await waits.turn.event().wait(Clock::now() + request_.limits().queue_timeout);
+  pool::Lease& lease = request_.lease();
+  auto refusal = lease.take_turn(waits.turn.begin());
+  // It may pass from the gate to the queue and back, and each has its own limit.
+  for (bool has_time = true; has_time && !refusal && lease.waiting();) {
+    const bool was_held = lease.is_held();
+    const Time deadline = was_held ? end_of_patience(request_) : Clock::now() + request_.limits().queue_timeout;
+    if (!waits.are_ended()) co_await waits.turn.event().wait(deadline);
     if (waits.client_left) co_return false;
     if (waits.is_cut_off) co_return request_.fail(apis::shutting_down());
-    refusal = request_.lease().take_turn(nullptr);
+    const bool is_late = Clock::now() >= deadline;
+    if (was_held && is_late) lease.end_hold();
+    refusal = lease.take_turn(waits.turn.begin());
+    has_time = was_held || lease.is_held() || !is_late;
   }
   bool has_lease = !request_.lease().waiting();
   if (!has_lease) has_lease = co_await fall_back(core::Outcome::busy);

@@ -15,6 +15,7 @@ Result<Lease, core::Refusal> Lease::take(Pool& pool, const Fingerprint& prompt, 
     state.wanted_prefix = routing.warmer.note(prompt, now);
     const core::Admission admission = routing.router.submit(prompt, now);
     state.ticket = admission.ticket;
+    state.is_held = admission.is_held;
     if (admission.grant) {
       state.grant = *admission.grant;
       state.backend = routing.backends[state.grant.replica];
@@ -35,12 +36,17 @@ std::optional<core::Refusal> Lease::take_turn(std::function<void()> wake) {
   return pool().scheduler.change([&](Routing& routing, Time) -> std::optional<core::Refusal> {
     Routing::Waiter& waiter = routing.waiters[ticket()];
     waiter.wake = std::move(wake);
+    if (waiter.admission.ticket != 0) state_.is_held = waiter.admission.is_held;
     if (!waiter.admission.grant) return waiter.admission.refusal;
     state_.grant = *waiter.admission.grant;
     state_.backend = routing.backends[grant().replica];
     routing.waiters.erase(ticket());
     return std::nullopt;
   });
+}
+
+void Lease::end_hold() {
+  pool().scheduler.change([this](Routing& routing, Time now) { routing.router.end_hold(ticket(), now); });
 }
 
 void Lease::first_token() {

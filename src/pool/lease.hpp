@@ -30,10 +30,13 @@ class Lease {
   [[nodiscard]] const std::shared_ptr<const Backend>& backend() const { return state_.backend; }
   [[nodiscard]] const core::Grant& grant() const { return state_.grant; }
 
-  // In the pool's queue, and so without a backend or a grant.
+  // Held or in the pool's queue, and so without a backend or a grant.
   [[nodiscard]] bool waiting() const { return state_.backend == nullptr; }
   // Ends the wait if the pool has decided. If not, `wake` is called when it has: on any thread, under the routing lock.
   std::optional<core::Refusal> take_turn(std::function<void()> wake);
+  // As of the last turn taken, it waits for room in the caches. The pool ends that wait, unless end_hold() does sooner.
+  [[nodiscard]] bool is_held() const { return state_.is_held; }
+  void end_hold();
 
   // The end of a prefix whose text the pool's warming would like to be offered.
   [[nodiscard]] const std::optional<Block>& wanted_prefix() const { return state_.wanted_prefix; }
@@ -60,6 +63,7 @@ class Lease {
     std::shared_ptr<const Backend> backend{};
     std::optional<Block> wanted_prefix{};
     std::string_view request_id{};
+    bool is_held = false;
     bool accounts_are_due = false;
   };
 

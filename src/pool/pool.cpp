@@ -51,16 +51,19 @@ void Pool::set_limits(const config::Settings& settings) {
   if (own == settings.pools.end()) return;
   accounts.with(
       [&](observe::Insight& insight) { insight.configure(limits.index_bytes_max / 2, own->costs.gpus_per_replica); });
-  const core::RouterLimits wanted{
-      .index_bytes_max = limits.index_bytes_max,
-      .in_flight_max = own->in_flight_max,
-      .queue = {.requests_max = limits.queue_requests_max, .bytes_max = limits.queue_bytes_max},
-      .retries = {.per_request = limits.retries,
-                  .traffic_share = limits.retry_percent / 100.0,
-                  .per_second = static_cast<double>(limits.retries_per_second)},
-      .hang_timeout = limits.hang_timeout,
-      .tenants = shares_of(settings.tenants, models),
-      .queued_prefill_max = own->queued_prefill_max};
+  const core::RouterLimits wanted{.index_bytes_max = limits.index_bytes_max,
+                                  .in_flight_max = own->in_flight_max,
+                                  .queue = {.requests_max = limits.queue_requests_max,
+                                            .bytes_max = limits.queue_bytes_max,
+                                            .timeout = limits.queue_timeout},
+                                  .retries = {.per_request = limits.retries,
+                                              .traffic_share = limits.retry_percent / 100.0,
+                                              .per_second = static_cast<double>(limits.retries_per_second)},
+                                  .hang_timeout = limits.hang_timeout,
+                                  .tenants = shares_of(settings.tenants, models),
+                                  .queued_prefill_max = own->queued_prefill_max,
+                                  .cache_wait_max = limits.cache_wait,
+                                  .slo = own->slo};
   scheduler.change([&](Routing& routing, Time now) {
     routing.router.set_limits(wanted);
     routing.router.admit_waiting(now);
@@ -76,8 +79,15 @@ core::TenantUse use_of(const Pool& pool, Hash tenant) {
       [&](const Routing& routing, Time now) { return routing.router.units().use_of(tenant, now); });
 }
 
-void admit_waiting(Pool& pool) {
-  pool.scheduler.change([](Routing& routing, Time now) { routing.router.admit_waiting(now); });
+bool admit_waiting(Pool& pool) {
+  return pool.scheduler.change([](Routing& routing, Time now) {
+    routing.router.admit_waiting(now);
+    return routing.router.needs_looks(now);
+  });
+}
+
+void open_gate(Pool& pool) {
+  pool.scheduler.change([](Routing& routing, Time) { routing.router.open_gate(); });
 }
 
 void import_index(Pool& pool, const core::SavedIndex& saved) {

@@ -46,8 +46,10 @@ struct Pool : std::enable_shared_from_this<Pool> {
 
 core::Forecast forecast(Pool& pool, const Fingerprint& prompt);
 core::TenantUse use_of(const Pool& pool, Hash tenant);
-// Gives out room that time alone has made.
-void admit_waiting(Pool& pool);
+// Gives out room that time alone has made. True if it should be called again within Router::look_interval.
+bool admit_waiting(Pool& pool);
+// Lets in the turns that wait for cache, which would be lost as the gateway stops.
+void open_gate(Pool& pool);
 
 // Before any request or report.
 void import_index(Pool& pool, const core::SavedIndex& saved);

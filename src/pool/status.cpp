@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "pool/pool.hpp"
 
 namespace warmroute::pool {
@@ -70,7 +72,9 @@ PoolStatus status_of(Pool& pool) {
     status.age = now - pool.made_at;
     status.warming = routing.warmer.status();
     status.units = routing.router.units().totals(routing.router.fleet(), now);
+    status.overload = routing.router.overload(now);
   });
+  status.units.wanted_replicas = std::max(status.units.wanted_replicas, status.overload.wanted_replicas);
   // Last, so that a request that is no longer in flight has been counted.
   pool.accounts.with([&](const observe::Insight& insight) { read_accounts(status, insight); });
   status.warnings = pool.warnings.of_pool();

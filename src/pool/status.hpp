@@ -8,6 +8,7 @@
 
 #include "config/settings.hpp"
 #include "core/events/kv_feed.hpp"
+#include "core/overload.hpp"
 #include "core/units/model_units.hpp"
 #include "observe/insight.hpp"
 #include "pool/backend.hpp"
@@ -60,6 +61,7 @@ struct PoolStatus {
   std::vector<observe::PrefixFigures> top_prefixes;
   warming::Status warming;
   core::PoolUnits units{};
+  core::Overload overload{};
   std::vector<ReplicaStatus> replicas;
   std::map<std::string, std::string> warnings;
 };

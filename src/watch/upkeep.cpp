@@ -5,16 +5,16 @@
 namespace warmroute::watch {
 namespace {
 
-constexpr Duration queue_look_interval = 50ms;
-constexpr Duration tenants_look_interval = 1s;
+constexpr Duration upkeep_interval = 1s;
 
-Duration look_at_pools(const runtime::Snapshot& snapshot) {
-  for (const auto& pool : snapshot.directory.pools()) pool->accounts.catch_up();
-  if (snapshot.settings->tenants.empty()) return tenants_look_interval;
-  for (const auto& pool : snapshot.directory.pools()) {
-    pool::admit_waiting(*pool);
+bool admit_waiting(const runtime::Runtime& runtime) {
+  const auto snapshot = runtime.snapshot();
+  bool needs_looks = false;
+  for (const auto& pool : snapshot->directory.pools()) {
+    pool->accounts.catch_up();
+    needs_looks = pool::admit_waiting(*pool) || needs_looks;
   }
-  return queue_look_interval;
+  return needs_looks;
 }
 
 }  // namespace
@@ -22,7 +22,7 @@ Duration look_at_pools(const runtime::Snapshot& snapshot) {
 Task<> keep_up(runtime::Runtime& runtime) {
   for (;;) {
     runtime.crash_suspects().expire(Clock::now());
-    const Duration pause = look_at_pools(*runtime.snapshot());
+    const Duration pause = admit_waiting(runtime) ? core::Router::look_interval : upkeep_interval;
     co_await net::sleep_for(pause);
   }
 }

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from harness import processes
 from harness.chat import ask, chat_body, hit_rate, words
 from harness.client import Client
+from harness.crowd import SMALL_CACHE, crowd, wait_until_held
 from harness.ports import HOST
 
 MARKUP = "<img src=x onerror=alert(1)><b>/?#%"
@@ -133,3 +134,14 @@ def test_it_shows_tenants_and_saves_them_as_csv(page, start):
     with page.expect_download() as download:
         page.get_by_text("Download CSV").click()
     assert download.value.path().read_text().splitlines()[1].startswith('"search","interactive",300.')
+
+
+def test_it_says_when_a_pool_is_past_its_knee(page, stack):
+    gateway = stack.enter_context(processes.gateway(stack.enter_context(processes.emulator(1, *SMALL_CACHE)).urls))
+    page.goto(address(gateway))
+    expect(page.get_by_text("No requests yet")).to_be_visible()
+    expect(page.locator("#overload")).to_be_hidden()
+    with crowd(gateway.port):
+        wait_until_held([gateway])
+        for text in ("default is past its knee: short of cache", "waiting, the longest for", "replicas would end it"):
+            expect(page.locator("#overload")).to_contain_text(text)

@@ -16,6 +16,7 @@ from harness import processes
 from harness.aws import sagemaker_runtime
 from harness.chat import Turn, chat_body, converse, hit_rate, message, words
 from harness.client import Client, call, encode_request
+from harness.crowd import SMALL_CACHE, crowd, overload_of, wait_until_held
 from harness.envoy import Envoy, envoy, http_filters
 from harness.gray_failures import GRAY_FAILURES, count_lost, is_served, streaming, working
 from harness.messages import encode_event
@@ -354,3 +355,16 @@ def test_another_body_mode_is_refused_with_its_fix(mocks, start):
     assert code(reply) == (500, "wrong_body_mode")
     assert "FULL_DUPLEX_STREAMED" in reply.json()["error"]["message"]
     assert fleet.request_counts() == [0]
+
+
+def test_conversations_that_the_cache_cannot_hold_wait_in_the_picker(stack, start):
+    front = start(stack.enter_context(processes.emulator(1, *SMALL_CACHE)).urls)
+    with crowd(front.port):
+        wait_until_held([front.gateway])
+        assert overload_of(front.gateway)["short_of"] == "cache"
+        body = chat_body(words("late", 4000), model="emulated", max_tokens=1)
+        reply = call(front.port, body, headers=[("X-Stainless-Timeout", "1")])
+        assert reply.status == 200
+        explained = json.loads(front.gateway.admin(f"/api/requests/{reply.header('x-request-id')}")[1])
+        assert explained["waited_for"] == "cache"
+    wait_until(lambda: front.gateway.status()["pools"][0]["queued"] == 0, "those that left to be forgotten")

@@ -125,6 +125,7 @@ OTHER_UP = 'warmroute_replica_up{pool="chat",replica="chat-2"}'
 BROKEN = f'warmroute_requests_total{{{REPLICA},outcome="broken"}}'
 REFUSED = 'warmroute_errors_total{code="overloaded"}'
 SOON_PLACED = 'warmroute_queue_time_seconds_bucket{pool="chat",le="1"}'
+OVERLOADED = 'warmroute_overloaded{pool="chat",short_of="cache"}'
 PROMPT_TOKENS = f"warmroute_checked_tokens_total{{{REPLICA}}}"
 
 
@@ -141,6 +142,7 @@ HEALTHY = {
     BROKEN: "0+5x60",
     REFUSED: "0+5x60",
     'warmroute_errors_total{code="model_not_found"}': "0+100x60",
+    OVERLOADED: "0x54 1x5",
     SOON_PLACED: "0+92x60",
     'warmroute_queue_time_seconds_bucket{pool="chat",le="5"}': "0+100x60",
     'warmroute_queue_time_seconds_bucket{pool="chat",le="+Inf"}': "0+100x60",
@@ -154,6 +156,7 @@ TROUBLES = {
     "WarmrouteReplicaDown": {REPLICA_UP: "0x60"},
     "WarmrouteReplicaFailing": {BROKEN: "0+8x60"},
     "WarmrouteFailingClients": {REFUSED: "0+8x60"},
+    "WarmroutePastItsKnee": {OVERLOADED: "1x60"},
     "WarmrouteQueueSlow": {SOON_PLACED: "0+88x60"},
     "WarmrouteWarning": {f'warmroute_warning{{{REPLICA},code="key_refused"}}': "1x60"},
     "WarmrouteCacheTooSmall": {missed("evicted"): "0+2100x60"},

@@ -2,17 +2,18 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace warmroute::core {
 namespace {
 
 constexpr double assumed_work_per_second = 40'000;
-// Any first token waits for a step of the engine. Without this, short prefills would make a replica look slow.
-constexpr double fixed_work = 2000;
 constexpr double ready_seconds_max = 3600;
 // Until its first token comes, a prefill is not over, whatever the clock says.
 constexpr double drained_share_max = 0.5;
 constexpr double gauge_lag_share = 0.1;
+constexpr double swamping_requests_min = 4;
+constexpr double swamping_share = 0.25;  // of those that run
 constexpr Duration report_lifetime = 6s;
 constexpr Duration sharing_lifetime = 1min;
 
@@ -55,10 +56,11 @@ void Load::measure(const Charge& charge, const Usage& usage, Time now) {
     work = prefill_work(cached_share * charge.prompt_bytes, charge.prompt_bytes);
   }
   const double output_tokens = usage.output_tokens.value_or(usage.output_events);
+  delivered_pace_.measure(work, now - std::max(std::exchange(delivered_at_, now), charge.sent_at), now);
   if (usage.prefill_time) {
     prefill_pace_.measure(work, *usage.prefill_time, now);
   } else if (charge.first_token_at) {
-    prefill_pace_.measure(work + fixed_work, charge.prefill_time, now);
+    prefill_pace_.measure(work + first_token_work, charge.prefill_time, now);
   } else if (output_tokens > 0) {
     plain_fit_.add(work, output_tokens, now - charge.sent_at);
     if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);
@@ -88,6 +90,7 @@ void Load::read_report(const EngineReport& report, Time now) {
       std::clamp(waiting - streams_prefilling_ - (plain_backlog(now) / std::max(prefill_pace_.mean_work(), 1.0)), 0.0,
                  foreign_running_) *
       prefill_pace_.mean_work();
+  is_swamped_ = waiting >= std::max(swamping_requests_min, swamping_share * *report.running);
   foreign_until_ = now + report_lifetime;
   if (foreign_running_ >= 1) shared_until_ = now + sharing_lifetime;
 }

@@ -18,6 +18,9 @@ constexpr double prefill_work(double cached_bytes, double prompt_bytes) {
   return (prompt_bytes - cached_bytes) * (1 + ((cached_bytes + prompt_bytes) / (2 * doubling_bytes)));
 }
 
+// Any first token waits for a step of the engine. Without this, short prefills would make a replica look slow.
+inline constexpr double first_token_work = 2000;
+
 // With more requests than this, a replica gives up what is otherwise best kept there.
 constexpr double crowded_requests(double fleets_mean) { return (1.25 * fleets_mean) + 4; }
 
@@ -50,6 +53,8 @@ class Load {
   [[nodiscard]] std::uint32_t own_in_flight() const { return in_flight_ - elsewhere_; }
   [[nodiscard]] std::uint64_t running_bytes() const { return running_bytes_; }
   [[nodiscard]] double foreign_requests(Time now) const { return now < foreign_until_ ? foreign_running_ : 0; }
+  // By its last report, the engine has far more requests than it can begin on.
+  [[nodiscard]] bool is_swamped(Time now) const { return now < foreign_until_ && is_swamped_; }
   [[nodiscard]] bool shared_with_others(Time now) const { return now < shared_until_; }
   // Prefill that a new request would wait behind.
   [[nodiscard]] double queued_work(Time now) const;
@@ -58,6 +63,8 @@ class Load {
   // Measured, or else assumed.
   [[nodiscard]] double work_per_second() const;
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
+  // What it has got through while it had any request. Plain replies show that too, and its true pace is no less.
+  [[nodiscard]] const Pace& delivered_pace() const { return delivered_pace_; }
   // In output tokens, as one request sees it.
   [[nodiscard]] const Pace& decode_pace() const { return decode_pace_; }
   // The same by load, and from plain replies too.
@@ -77,11 +84,14 @@ class Load {
   Time plain_backlog_at_;
   Time head_since_;  // when the oldest prefill in the queue began
   std::uint32_t streams_prefilling_ = 0;
+  bool is_swamped_ = false;
   double foreign_running_ = 0;
   double foreign_work_ = 0;
   Time foreign_until_;
   Time shared_until_;
   Pace prefill_pace_;
+  Pace delivered_pace_;
+  Time delivered_at_;
   Pace decode_pace_;
   DurationFit plain_fit_;
   TokenTimes token_times_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "base/time.hpp"
@@ -12,6 +13,9 @@ struct Reach {
   std::uint32_t held_bytes = 0;
   std::uint32_t hoped_bytes = 0;  // at least as much: it may well be there, but we do not count on it
 };
+
+// Of a prompt: a replica that lacks no more of it than the best one does is as good.
+inline constexpr double home_margin_share = 0.1;
 
 // A part of a prompt that the index knows, between two forks.
 struct Stretch {
@@ -25,6 +29,7 @@ struct Stretch {
 struct Match {
   std::vector<Stretch> stretches;  // from the prompt's start
   std::vector<Reach> reach;        // by replica
+  std::optional<Time> extends;     // the end of the request whose prompt it is the first to go on from
 };
 
 // Where a prompt leaves the earlier ones. An engine that keeps only some blocks can resume at one kind of place, and

@@ -32,6 +32,13 @@ Parting parting_after(const Step& step) {
   return step.node->children > 1 ? Parting::old_fork : Parting::at_end;
 }
 
+// The last block of the earlier prompt may have been an unfinished one.
+bool is_sequel(const Step& last, std::span<const Block> blocks) {
+  const Node& node = *last.node;
+  return node.children == 0 && node.in_flight == 0 && node.ended_at != Time() &&
+         last.blocks + 1 >= node.blocks.size() && blocks.back().end_bytes > node.end_bytes;
+}
+
 }  // namespace
 
 // A node is in `idle_` exactly while no request contains it. Releases go from leaf to root, so a node always stands
@@ -56,6 +63,8 @@ class PrefixIndex::State {
                                   .first_ready_at = node.first_ready_at});
       for (const Holding& holding : node.holdings) extend(match_.reach[holding.replica], holding, step);
     }
+    const bool extends = !path_.empty() && is_sequel(path_.back(), blocks);
+    match_.extends = extends ? std::optional(path_.back().node->ended_at) : std::nullopt;
     return match_;
   }
 
@@ -142,6 +151,7 @@ class PrefixIndex::State {
 
   void release(const Pin& pin, bool computed, std::uint32_t output_bytes, Time now) {
     ShadowCache& cache = caches[pin.replica];
+    if (computed) pin.last->ended_at = now;
     for (Node* node = pin.last; node != nullptr; node = node->parent, output_bytes = 0) {
       if (--node->in_flight == 0) idle_.push_back(*node);
       Holding& holding = *holding_of(*node, pin.replica);

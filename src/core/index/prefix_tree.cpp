@@ -95,6 +95,7 @@ Node& PrefixTree::split(Node& tail, std::size_t head_blocks) {
   head->blocks.assign(blocks.begin(), cut);
   head->end_bytes = head->blocks.back().end_bytes;
   head->children = 1;
+  head->ended_at = {};
   for (Holding& holding : head->holdings) holding.output_bytes = 0;
 
   tail.parent = head.get();

@@ -36,6 +36,7 @@ struct Node : boost::intrusive::list_base_hook<> {
   std::uint32_t children = 0;
   std::uint32_t in_flight = 0;  // over all replicas
   Time first_ready_at;          // when the first copy's prefill should end
+  Time ended_at;                // of the last request whose prompt ended here
   double heat = 0;              // recent requests through here, as of request number heated_at
   std::uint64_t heated_at = 0;
   boost::container::small_vector<Holding, 2> holdings;

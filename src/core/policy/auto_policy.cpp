@@ -12,18 +12,23 @@
 namespace warmroute::core {
 namespace {
 
-constexpr double wait_weight = 12;
-constexpr double own_weight = 5;
+constexpr double wait_weight = 8;
+constexpr double own_weight = 3;
 constexpr double copy_weight = 10;
 constexpr double copy_weight_per_request = 4;
 constexpr double crowding_weight = 20;
 constexpr double room_weight = 30;
 // A fast replica has no more cache than a slow one, so it should draw a little less than its speed suggests.
-constexpr double own_slowness_share = 0.75;
+constexpr double own_slowness_share = 0.5;
 constexpr double tie_margin = 1.02;
 
 // Hits have paid for another copy of a prefix once each existing copy has served this many branches.
 constexpr std::uint32_t branches_per_copy = 4;
+
+// A replica this far ahead of the mean is near its limit. A smaller lead is not worth the cold prefill of a copy.
+constexpr double lasting_lead_requests = 40;
+// Decoding a token of a prompt this long costs the others in the batch as much as prefilling one.
+constexpr double reading_bytes_per_token = 10'000;
 
 constexpr double hinted_wait_seconds_max = 1;
 
@@ -53,12 +58,17 @@ void price_room(const Situation& situation, const FleetView& fleet, std::span<do
   }
 }
 
-// Whether the prefix up to a fork carries more traffic than its holders should.
-bool needs_another_copy(const Situation& situation, const Stretch& fork) {
-  const auto copies = static_cast<double>(std::ranges::count_if(
-      situation.candidates, [&](const Candidate& candidate) { return candidate.reach.held_bytes >= fork.end_bytes; }));
+// Whether the prefix up to a fork carries more traffic than its holders should, or they have too much besides.
+bool needs_another_copy(const Situation& situation, const FleetView& fleet, const Stretch& fork) {
+  double copies = 0;
+  bool are_all_ahead = true;
+  for (std::size_t index = 0; index < situation.candidates.size(); ++index) {
+    if (situation.candidates[index].reach.held_bytes < fork.end_bytes) continue;
+    ++copies;
+    are_all_ahead = are_all_ahead && fleet.standings[index].requests > fleet.mean_requests + lasting_lead_requests;
+  }
   const double copies_wanted = fork.traffic_share * static_cast<double>(situation.candidates.size());
-  return fork.branches >= branches_per_copy * copies && copies_wanted > copies + 0.5;
+  return fork.branches >= branches_per_copy * copies && (copies_wanted > copies + 0.5 || are_all_ahead);
 }
 
 // The cost of computing the bytes in [from, to) again. It is shared among the requests that use them, so a hot prefix
@@ -92,7 +102,7 @@ Choice AutoPolicy::choose(const Situation& situation) {
   const auto candidates = situation.candidates;
   fleet_.survey(situation);
   const Stretch* fork = common_fork(situation, fleet_.best_credit_bytes, branches_per_copy);
-  const bool spreading = fork != nullptr && needs_another_copy(situation, *fork);
+  const bool spreading = fork != nullptr && needs_another_copy(situation, fleet_, *fork);
   price(situation, fork != nullptr || fleet_.best_credit_bytes == 0, spreading ? fleet_.best_credit_bytes : 0);
   if (fleet_.best_credit_bytes == 0 || common_fork(situation, fleet_.best_credit_bytes, 2) != nullptr) {
     price_room(situation, fleet_, costs_);
@@ -126,6 +136,7 @@ Choice AutoPolicy::choose(const Situation& situation) {
 void AutoPolicy::price(const Situation& situation, bool new_branch, double free_bytes) {
   const double prompt_bytes = situation.prompt.size_bytes;
   const double cost_per_copied_byte = copy_weight + (copy_weight_per_request * fleet_.mean_requests);
+  const double reply_work = fleet_.output_tokens * nominal_bytes_per_token * prompt_bytes / reading_bytes_per_token;
   double last_credit = -1;  // most candidates have the same
   double own_work = 0;
   double copying = 0;
@@ -148,10 +159,11 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
       waiting += fleet_.slot_wait(standing, slots) + slot_loss(situation, *candidate.cache, prompt_bytes - credit);
     }
     const double by_size = standing.foreign_requests + (standing.running_bytes * fleet_.requests_per_byte);
-    const double stalling = own_work * (own_weight + ((standing.requests + by_size) / 2));
+    const double running = (standing.requests + by_size) / 2;
+    const double stalling = own_work * (own_weight + running);
     const double crowding = new_branch ? candidate.replica->learner.crowding() : 0;
-    costs_[index] = (wait_weight * waiting) + (stalling * std::lerp(1.0, slowness, own_slowness_share)) + copying +
-                    (crowding_weight * crowding * crowding * prompt_bytes);
+    costs_[index] = (wait_weight * waiting) + (stalling * std::lerp(1.0, slowness, own_slowness_share)) +
+                    (reply_work * running) + copying + (crowding_weight * crowding * crowding * prompt_bytes);
   }
 }
 

@@ -11,6 +11,7 @@ namespace warmroute::core {
 class AutoPolicy final : public Policy {
  public:
   Choice choose(const Situation& situation) override;
+  [[nodiscard]] bool follows_caches() const override { return true; }
   [[nodiscard]] std::span<const double> costs() const override { return costs_; }
 
  private:

@@ -52,6 +52,8 @@ class Policy {
   virtual ~Policy() = default;
 
   virtual Choice choose(const Situation& situation) = 0;
+  // Whether it goes by what replicas hold. Only then is a request made to wait for one of them.
+  [[nodiscard]] virtual bool follows_caches() const { return false; }
   // Of the last choice, by candidate.
   [[nodiscard]] virtual std::span<const double> costs() const { return {}; }
 };

@@ -41,6 +41,7 @@ class Sharing {
   // The key of a replica that another gateway has just used, and that this pool lacks.
   std::optional<Hash> take_unknown_replica() { return std::exchange(unknown_replica_, std::nullopt); }
 
+  [[nodiscard]] std::uint32_t gateways() const { return gateways_; }
   [[nodiscard]] Unseen unseen(Time now) const;
   // The requests on a replica that count against a limit for all gateways.
   [[nodiscard]] std::uint32_t counted_against(std::uint32_t in_flight_max, const Load& load) const;

@@ -39,12 +39,12 @@ void FairQueue::push(Hash tenant, Ticket ticket, Waiter waiter) {
   catch_up(lane);
   if (lane.waiters.empty()) waiting_.push_back(tenant);
   lane.waiting_bytes += waiter.body_bytes;
-  lane.waiters.emplace(ticket, std::move(waiter));
+  lane.waiters.emplace(ticket, waiter);
 }
 
 FairQueue::Waiter FairQueue::erase(Hash tenant, Ticket ticket) {
   Lane& lane = lanes_[tenant];
-  Waiter waiter = std::move(lane.waiters.extract(ticket).mapped());
+  const Waiter waiter = lane.waiters.extract(ticket).mapped();
   lane.waiting_bytes -= waiter.body_bytes;
   if (lane.waiters.empty()) std::erase(waiting_, tenant);
   return waiter;

@@ -30,8 +30,6 @@ class FairQueue {
   struct Waiter {
     double weighted_tokens = 0;  // as estimated
     std::uint32_t body_bytes = 0;
-    std::vector<ReplicaId> homes;  // those that hold its prefix; empty if any will do
-    std::uint32_t overtaken = 0;   // by the same tenant's later requests
   };
   using Waiters = std::map<Ticket, Waiter>;
 

@@ -11,7 +11,9 @@ constexpr double first_output_tokens = 100;  // expected of a tenant that has ha
 constexpr double output_memory = 0.1;
 constexpr double unread_prompt_bytes_max = 32'000;  // a larger body that we cannot read is likely to be media
 constexpr double engine_batch_max = 256;            // the usual default of engines
-constexpr double home_margin_share = 0.1;  // of the prompt: a replica that lacks no more is as good as the best
+constexpr double batch_yield = 0.3;
+constexpr double top_claim_yield = 0.15;
+constexpr Duration top_claim_memory = 10s;
 constexpr Duration interactive_memory = 10min;
 constexpr double wanted_utilisation = 0.8;
 constexpr double wanted_replicas_max = 1e6;
@@ -55,6 +57,7 @@ void ModelUnits::configure(std::span<const Share> shares, Duration prefill_max, 
   sold_ = 0;
   for (const Share& share : shares) {
     accounts_[share.tenant] = known[share.tenant];
+    accounts_[share.tenant].units = share.units;
     if (share.sold) sold_ += share.units;
   }
 }
@@ -90,17 +93,12 @@ void ModelUnits::queued(Ticket ticket, const Fingerprint& prompt, std::span<cons
   const auto serving = fleet.serving(prompt);
   const auto held = [reach](ReplicaId id) { return reach[id].held_bytes; };
   const ReplicaId best = std::ranges::max(serving, {}, held);
-  FairQueue::Waiter waiter{
+  const FairQueue::Waiter waiter{
       .weighted_tokens = meter_.weights().weigh(expect(prompt, held(best), token_bytes_of(prompt, fleet[best]))),
       .body_bytes = prompt.body_bytes};
-  if (const double enough = held(best) - (home_margin_share * prompt.size_bytes); enough > 0) {
-    for (const ReplicaId id : serving) {
-      if (held(id) >= enough) waiter.homes.push_back(id);
-    }
-  }
   // Or a tenant could pass its cap by all that fits in the queue.
   charge(prompt.tenant, waiter.weighted_tokens, now);
-  queue_.push(prompt.tenant, ticket, std::move(waiter));
+  queue_.push(prompt.tenant, ticket, waiter);
 }
 
 void ModelUnits::left_queue(Ticket ticket, const Fingerprint& prompt, Time now) {
@@ -109,7 +107,46 @@ void ModelUnits::left_queue(Ticket ticket, const Fingerprint& prompt, Time now) 
 
 void ModelUnits::refused(const Fingerprint& prompt, Time now) {
   refused_.add(meter_.weights().weigh(expect(prompt, 0, nominal_bytes_per_token)), now);
-  if (Account* account = account_of(prompt.tenant)) ++account->use.refused;
+  Account* account = account_of(prompt.tenant);
+  if (account == nullptr) return;
+  ++account->use.refused;
+  if (const double own = claim(prompt.tenant, now); own >= top_claim_ || now > top_claim_until_) {
+    top_claim_ = own;
+    top_claim_until_ = now + top_claim_memory;
+  }
+}
+
+double ModelUnits::held(const Fingerprint& prompt, Time now) {
+  Account* account = account_of(prompt.tenant);
+  if (account == nullptr) return 0;
+  ++account->use.queued;
+  const double weighted_tokens = meter_.weights().weigh(expect(prompt, 0, nominal_bytes_per_token));
+  charge(prompt.tenant, weighted_tokens, now);
+  return weighted_tokens;
+}
+
+void ModelUnits::left_hold(const Fingerprint& prompt, double weighted_tokens, Time now) {
+  if (weighted_tokens == 0) return;
+  charge(prompt.tenant, -weighted_tokens, now);
+  Account* account = account_of(prompt.tenant);
+  if (account != nullptr && account->use.queued > 0) --account->use.queued;
+}
+
+double ModelUnits::claim(Hash tenant, Time now) const {
+  const auto found = accounts_.find(tenant);
+  return found == accounts_.end() ? 0 : found->second.recent.units(now) / found->second.units;
+}
+
+double ModelUnits::rank(Hash tenant, Time now) const {
+  const double own = claim(tenant, now);
+  return (queue_.is_batch(tenant) ? 1 : 0) + (own / (1 + own));
+}
+
+double ModelUnits::yield(Hash tenant, Time now) const {
+  if (tenant == 0) return 0;
+  if (now < interactive_until_ && queue_.is_batch(tenant)) return batch_yield;
+  if (now > top_claim_until_ || top_claim_ == 0) return 0;
+  return top_claim_yield * std::min(1.0, claim(tenant, now) / top_claim_);
 }
 
 ModelUnits::UnitCharge ModelUnits::placed(const Fingerprint& prompt, const Candidate& chosen, Time now) {
@@ -183,7 +220,7 @@ TenantUse ModelUnits::use_of(Hash tenant, Time now) const {
   if (account == accounts_.end()) return {};
   TenantUse use = account->second.use;
   use.units = account->second.recent.units(now);
-  use.queued = queue_.waiting(tenant);
+  use.queued += queue_.waiting(tenant);
   return use;
 }
 

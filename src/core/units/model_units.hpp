@@ -65,6 +65,13 @@ class ModelUnits {
   void left_queue(Ticket ticket, const Fingerprint& prompt, Time now);
   // For want of room, at once or after a wait.
   void refused(const Fingerprint& prompt, Time now);
+  // The same for a wait at the ConversationGate. The first returns what the second takes back.
+  double held(const Fingerprint& prompt, Time now);
+  void left_hold(const Fingerprint& prompt, double weighted_tokens, Time now);
+  // The lower, the more a tenant deserves room: by its class, and then by what it has had for its units.
+  [[nodiscard]] double rank(Hash tenant, Time now) const;
+  // Under an SLO, the share of a replica that its requests leave to those that deserve it more.
+  [[nodiscard]] double yield(Hash tenant, Time now) const;
   FairQueue& queue() { return queue_; }
 
   UnitCharge placed(const Fingerprint& prompt, const Candidate& chosen, Time now);
@@ -82,12 +89,14 @@ class ModelUnits {
 
  private:
   struct Account {
+    double units = 1;
     TenantUse use;
     RecentUse recent;
     std::optional<double> usual_output_tokens;
   };
 
   Account* account_of(Hash tenant);
+  [[nodiscard]] double claim(Hash tenant, Time now) const;
   Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
   double settle(const UnitCharge& unit_charge, const Tokens& used, Time now);
   void charge(Hash tenant, double weighted_tokens, Time now);
@@ -95,6 +104,8 @@ class ModelUnits {
 
   Duration prefill_max_{};
   Time interactive_until_;  // interactive tenants count as active
+  double top_claim_ = 0;    // among the tenants that were refused of late
+  Time top_claim_until_;
   std::uint32_t in_flight_max_ = 0;
   double sold_ = 0;
   Charges* charges_ = nullptr;

@@ -3,21 +3,14 @@
 #include <algorithm>
 
 namespace warmroute::core {
-namespace {
-
-// A tenant's turn goes to one of its oldest requests whose prefix is on a replica with room. The oldest of all would
-// mostly land wherever room happened to appear, and miss the cache.
-constexpr std::uint32_t turn_choices_max = 32;
-constexpr std::uint32_t overtaken_max = 64;
-
-}  // namespace
 
 void TenantTurns::admit_waiting(Dispatcher& dispatcher, Time now) {
-  std::vector<std::string> full_models;
   const auto takes_turn = [&](Hash tenant) {
-    const auto ticket = choose(tenant, full_models, dispatcher, now);
-    if (ticket) place(tenant, *ticket, dispatcher, now);
-    return ticket.has_value();
+    Pick pick(*this, dispatcher, now);
+    for (const auto& [ticket, waiter] : units_.queue().waiters(tenant)) {
+      if (!pick.consider(ticket)) break;
+    }
+    return pick.place();
   };
   const auto any_room = [&] {
     const auto& active = fleet().active();
@@ -26,46 +19,6 @@ void TenantTurns::admit_waiting(Dispatcher& dispatcher, Time now) {
   for (bool placed = true; placed && !queue().entries().empty() && any_room();) {
     placed = std::ranges::any_of(units_.queue().order(), takes_turn);
   }
-}
-
-std::optional<Ticket> TenantTurns::choose(Hash tenant, std::vector<std::string>& full_models, Dispatcher& dispatcher,
-                                          Time now) {
-  const auto is_open = [&](ReplicaId id) {
-    return std::ranges::count(dispatcher.candidates(), id, &Candidate::id) > 0 && has_room(id, now);
-  };
-  FairQueue::Waiters::value_type* oldest = nullptr;
-  std::uint32_t choices = 0;
-  for (auto& entry : units_.queue().waiters(tenant)) {
-    const auto& [ticket, waiter] = entry;
-    const std::string& model = queue().entries().at(ticket).prompt.model;
-    const bool ordinary = dispatcher.is_ordinary(ticket);
-    if (ordinary && std::ranges::count(full_models, model) > 0) continue;
-    const auto availability = dispatcher.gather_for(ticket, now);
-    if (availability == Availability::full) {
-      if (ordinary) full_models.push_back(model);
-      continue;
-    }
-    if (availability == Availability::nobody || !ordinary || waiter.homes.empty() ||
-        waiter.overtaken >= overtaken_max || std::ranges::any_of(waiter.homes, is_open)) {
-      if (oldest != nullptr) ++oldest->second.overtaken;
-      return ticket;
-    }
-    if (oldest == nullptr) oldest = &entry;
-    if (++choices == turn_choices_max) break;
-  }
-  return oldest == nullptr ? std::nullopt : std::optional(oldest->first);
-}
-
-void TenantTurns::place(Hash tenant, Ticket ticket, Dispatcher& dispatcher, Time now) {
-  const auto availability = dispatcher.gather_for(ticket, now);
-  // A policy that weighs costs would move it to spare a wait. But a saturated pool gains only by hits.
-  const auto& homes = units_.queue().waiters(tenant).at(ticket).homes;
-  const auto is_away = [&](const Candidate& each) {
-    return std::ranges::count(homes, each.id) == 0 || !has_room(each.id, now);
-  };
-  auto& candidates = dispatcher.candidates();
-  if (dispatcher.policy_weighs_costs() && !std::ranges::all_of(candidates, is_away)) std::erase_if(candidates, is_away);
-  dispatcher.end_wait(ticket, availability, now);
 }
 
 // The gateway's own requests have no tenant, and need no turn.

@@ -15,10 +15,12 @@ class KeepOpen {
   void look(Time now);
 
  private:
+  [[nodiscard]] Duration interval() const;
   void open_stream();
 
   Request& request_;
   Time commented_at_;
+  bool was_held_ = false;
 };
 
 }  // namespace warmroute::features

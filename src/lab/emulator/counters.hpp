@@ -17,6 +17,7 @@ struct Counters {
   // At each step.
   std::uint64_t output_tokens = 0;
   std::uint64_t finished_requests = 0;
+  std::uint64_t preemptions = 0;
   std::uint64_t resets = 0;  // asked for, with or without success
 };
 

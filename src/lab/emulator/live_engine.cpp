@@ -35,13 +35,15 @@ Time LiveEngine::catch_up() {
     const sim::EngineTotals before = std::exchange(counted_, engine_.totals());
     counters_.queried_tokens += counted_.prompt_tokens - before.prompt_tokens;
     counters_.hit_tokens += counted_.cached_tokens - before.cached_tokens;
+    counters_.preemptions += counted_.preemptions - before.preemptions;
     while (const auto event = engine_.poll(end)) deliver(*event);
   }
   return now;
 }
 
 std::uint32_t LiveEngine::tokens_of(const Progress& progress, Time now) const {
-  return progress.first_step == 0 ? 0 : static_cast<std::uint32_t>(engine_.steps_ended(now) - progress.first_step + 1);
+  if (progress.first_step == 0) return progress.earlier_tokens;
+  return progress.earlier_tokens + static_cast<std::uint32_t>(engine_.steps_ended(now) - progress.first_step + 1);
 }
 
 Counters LiveEngine::counters() {
@@ -105,13 +107,19 @@ void LiveEngine::deliver(const sim::JobEvent& event) {
     if (connector_) connector_->forget(event.job);
     return;
   }
-  counters_.prompt_tokens += progress.prompt_tokens;
-  counters_.cached_tokens += event.cached_tokens;
-  ++counters_.first_tokens;
-  counters_.first_token_seconds += to_seconds(event.time - progress.submitted_at);
+  if (event.kind == sim::JobEvent::Kind::preempted) {
+    progress.earlier_tokens += static_cast<std::uint32_t>(event.step - std::exchange(progress.first_step, 0) + 1);
+    return;
+  }
+  if (event.kind == sim::JobEvent::Kind::first_token) {
+    counters_.prompt_tokens += progress.prompt_tokens;
+    counters_.cached_tokens += event.cached_tokens;
+    ++counters_.first_tokens;
+    counters_.first_token_seconds += to_seconds(event.time - progress.submitted_at);
+  }
   progress.first_step = event.step;
   if (!progress.stream) return;
-  progress.ready_tokens = 1;
+  progress.ready_tokens = progress.earlier_tokens + 1;
   progress.changed.set();
   next_feed_ = std::min(next_feed_, event.time);
   schedule_changed_.set();

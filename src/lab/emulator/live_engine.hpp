@@ -20,7 +20,8 @@ struct Progress {
   std::uint32_t output_tokens = 0;
   std::uint32_t ready_tokens = 0;
   std::uint32_t cached_tokens = 0;
-  std::uint64_t first_step = 0;  // the one that gave the first token, or 0 before it
+  std::uint32_t earlier_tokens = 0;  // before it was last preempted
+  std::uint64_t first_step = 0;      // the one that gave the first token since, or 0 before it
   bool cancelled = false;
   net::Event changed;
 

@@ -47,7 +47,7 @@ std::string vllm_metrics(const sim::Engine& engine, const Counters& counters, st
   add("vllm:generation_tokens_total", "Output tokens", counters.output_tokens);
   add("vllm:request_success_total", "Requests that ran to their end", counters.finished_requests,
       R"(,finished_reason="length")");
-  add("vllm:num_preemptions_total", "Always 0, since a request reserves its memory", 0);
+  add("vllm:num_preemptions_total", "Running requests that had to give up their memory", counters.preemptions);
   out += first_token_histogram(labels, counters);
   const std::uint64_t pages = settings.cache_tokens / settings.page_tokens;
   out += family("vllm:cache_config_info", "The size of the cache",

@@ -35,7 +35,10 @@ Engine::Engine(const EngineSettings& settings, EngineAttachment* attachment)
 bool Engine::submit(Job job, Time now) {
   if (std::uint64_t{job.prompt_tokens} + job.output_tokens > settings_.cache_tokens) return false;
   run_until(now);
-  waiting_.push_back(std::move(job));
+  waiting_.push_back({.id = job.id,
+                      .chunks = std::move(job.chunks),
+                      .prompt_tokens = job.prompt_tokens,
+                      .output_tokens = job.output_tokens});
   if (run_.steps == 0) {
     start_run(now);
   } else if (waiting_.size() == 1) {
@@ -54,7 +57,7 @@ void Engine::abort(JobId id, Time now) {
     cache_.release(starter->hold);
     prefilling_.erase(starter);
   } else {
-    std::erase_if(waiting_, [id](const Job& job) { return job.id == id; });
+    std::erase_if(waiting_, [id](const Sequence& sequence) { return sequence.id == id; });
   }
   memory_full_ = false;
   cut_run(now);
@@ -64,7 +67,7 @@ void Engine::restart(Time now) {
   run_until(now);
   for (const Sequence& sequence : decoding_) report(JobEvent::Kind::lost, sequence, now);
   for (const Sequence& sequence : prefilling_) report(JobEvent::Kind::lost, sequence, now);
-  for (const Job& job : waiting_) report(JobEvent::Kind::lost, {.id = job.id}, now);
+  for (const Sequence& sequence : waiting_) report(JobEvent::Kind::lost, sequence, now);
   Engine fresh(settings_, attachment_);
   fresh.events_ = std::move(events_);
   *this = std::move(fresh);
@@ -98,13 +101,15 @@ void Engine::run_until(Time now) {
 }
 
 void Engine::start_run(Time start) {
+  while (running() > 1 && steps_with_memory() == 0) preempt_newest(start);
   const double prefill_seconds = schedule_prefill();
   run_ = {.start = start};
   if (running() == 0) return;
   const auto batch = static_cast<double>(decoding_.size());
   const double decode_seconds =
       (batch * settings_.token_seconds) + (static_cast<double>(context_tokens_) * settings_.kv_read_seconds);
-  run_.steps = prefilling_.empty() ? decoding_.front().last_step - steps_ : 1;
+  run_.steps =
+      prefilling_.empty() ? std::clamp<std::uint64_t>(steps_with_memory(), 1, decoding_.front().last_step - steps_) : 1;
   run_.first_seconds = (settings_.step_seconds + prefill_seconds + decode_seconds) / settings_.speed;
   run_.growth_seconds = batch * settings_.kv_read_seconds / settings_.speed;
   run_.end = run_.end_of(run_.steps);
@@ -131,26 +136,62 @@ double Engine::schedule_prefill() {
 
 bool Engine::admit_next() {
   if (waiting_.empty() || memory_full_ || running() >= settings_.sequences_max) return false;
-  const Job& job = waiting_.front();
-  auto hold = cache_.acquire(job.chunks);
+  Sequence& next = waiting_.front();
+  auto hold = cache_.acquire(next.chunks);
+  if (!hold) {
+    const std::uint64_t unwritten = unwritten_tokens() + next.output_tokens;
+    // Each that runs is about to write a token, and this one would be preempted for it.
+    hold = cache_.acquire(next.chunks, unwritten - std::min<std::uint64_t>(unwritten, running() + 1));
+  }
   memory_full_ = !hold;
   if (!hold) return false;
   const std::uint32_t found_tokens = hold->found_tokens;
-  const std::uint32_t loadable_tokens = attachment_ == nullptr ? 0 : attachment_->loadable_tokens(job.id);
+  const std::uint32_t loadable_tokens = attachment_ == nullptr ? 0 : attachment_->loadable_tokens(next.id);
   // The prompt's last token is always computed: its logits give the first token of the output.
-  const std::uint32_t usable_tokens = std::min(std::max(found_tokens, loadable_tokens), job.prompt_tokens - 1);
-  const std::uint32_t cached_tokens = usable_tokens - (usable_tokens % settings_.page_tokens);
-  totals_.prompt_tokens += job.prompt_tokens;
-  totals_.cached_tokens += cached_tokens;
-  prefilling_.push_back({.id = job.id,
-                         .hold = std::move(*hold),
-                         .prompt_tokens = job.prompt_tokens,
-                         .output_tokens = job.output_tokens,
-                         .cached_tokens = cached_tokens,
-                         .prefilled_tokens = cached_tokens,
-                         .tokens_to_load = cached_tokens - std::min(cached_tokens, found_tokens)});
+  const std::uint32_t usable_tokens = std::min(std::max(found_tokens, loadable_tokens), next.prompt_tokens - 1);
+  next.hold = std::move(*hold);
+  next.prefilled_tokens = usable_tokens - (usable_tokens % settings_.page_tokens);
+  next.tokens_to_load = next.prefilled_tokens - std::min(next.prefilled_tokens, found_tokens);
+  if (std::exchange(next.start_number, ++starts_) == 0) {
+    next.cached_tokens = next.prefilled_tokens;
+    totals_.prompt_tokens += next.prompt_tokens;
+    totals_.cached_tokens += next.cached_tokens;
+  }
+  prefilling_.push_back(std::move(next));
   waiting_.pop_front();
   return true;
+}
+
+std::uint64_t Engine::unwritten_tokens() const {
+  std::uint64_t tokens = 0;
+  for (const Sequence& sequence : prefilling_) tokens += sequence.output_tokens;
+  for (const Sequence& sequence : decoding_) tokens += sequence.last_step - steps_;
+  return tokens;
+}
+
+std::uint64_t Engine::steps_with_memory() const {
+  if (cache_.held_tokens() <= settings_.cache_tokens || decoding_.empty()) return UINT64_MAX;
+  const std::uint64_t room = settings_.cache_tokens + unwritten_tokens();
+  return (room - std::min(room, cache_.held_tokens())) / decoding_.size();
+}
+
+void Engine::preempt_newest(Time now) {
+  ++totals_.preemptions;
+  if (!prefilling_.empty()) {
+    cache_.release(prefilling_.back().hold);
+    waiting_.push_front(std::move(prefilling_.back()));
+    prefilling_.pop_back();
+  } else {
+    const auto newest = std::ranges::max_element(decoding_, {}, &Sequence::start_number);
+    Sequence& sequence = waiting_.emplace_front(std::move(*newest));
+    decoding_.erase(newest);
+    std::ranges::make_heap(decoding_, ends_later);
+    stop_decoding(sequence, steps_);
+    report(JobEvent::Kind::preempted, sequence, now);
+    sequence.prompt_tokens = sequence.length_at(steps_);
+    sequence.output_tokens = static_cast<std::uint32_t>(sequence.last_step - steps_);
+  }
+  memory_full_ = true;
 }
 
 void Engine::publish(const Sequence& sequence, std::uint32_t computed_tokens) {
@@ -167,7 +208,8 @@ void Engine::end_run() {
 
   auto ready = prefilling_.begin();
   for (; ready != prefilling_.end() && ready->prefilled_tokens == ready->prompt_tokens; ++ready) {
-    report(JobEvent::Kind::first_token, *ready, run_.end);
+    report(std::exchange(ready->has_tokens, true) ? JobEvent::Kind::resumed : JobEvent::Kind::first_token, *ready,
+           run_.end);
     start_decoding(std::move(*ready));
   }
   prefilling_.erase(prefilling_.begin(), ready);

@@ -22,7 +22,13 @@ struct Job {
 
 // A job that is not aborted ends in one `finished` or `lost`.
 struct JobEvent {
-  enum class Kind : std::uint8_t { first_token, finished, lost };
+  enum class Kind : std::uint8_t {
+    first_token,
+    preempted,  // after its first token; it gets no more until it has resumed
+    resumed,    // with its next token
+    finished,
+    lost,
+  };
 
   Kind kind = Kind::first_token;
   JobId job = 0;
@@ -37,10 +43,12 @@ struct EngineTotals {
   std::uint64_t cached_tokens = 0;
   std::uint64_t output_tokens = 0;
   std::uint64_t finished_jobs = 0;
+  std::uint64_t preemptions = 0;
 };
 
 // A model of an inference engine: continuous batching, first-come chunked prefill and a prefix cache. A job starts
-// once there is memory for its prompt and its output, so none is preempted. The times handed in must never go back.
+// once there is memory for its prompt. When outputs then run out of it, the newest job is preempted, as in vLLM: it
+// waits again, first in line, and computes what has been evicted of it. The times handed in must never go back.
 class Engine {
  public:
   // An attachment must outlive the engine.
@@ -67,14 +75,19 @@ class Engine {
   [[nodiscard]] std::size_t running() const { return prefilling_.size() + decoding_.size(); }
   [[nodiscard]] std::size_t waiting() const { return waiting_.size(); }
   [[nodiscard]] const KvCache& cache() const { return cache_; }
+  // Of the tokens that it holds, the outputs that were still to come when the batch last changed.
+  [[nodiscard]] std::uint64_t unwritten_tokens() const;
   [[nodiscard]] const EngineTotals& totals() const { return totals_; }
   [[nodiscard]] const EngineSettings& settings() const { return settings_; }
 
  private:
   struct Sequence {
     JobId id = 0;
-    KvCache::Hold hold;
-    std::uint32_t prompt_tokens = 0;
+    std::vector<Chunk> chunks{};
+    KvCache::Hold hold{};
+    std::uint64_t start_number = 0;  // 0 until it has started once
+    bool has_tokens = false;
+    std::uint32_t prompt_tokens = 0;  // after a preemption, the output so far counts as prompt
     std::uint32_t output_tokens = 0;
     std::uint32_t cached_tokens = 0;
     std::uint32_t prefilled_tokens = 0;
@@ -104,6 +117,8 @@ class Engine {
   void start_run(Time start);
   double schedule_prefill();
   bool admit_next();
+  [[nodiscard]] std::uint64_t steps_with_memory() const;
+  void preempt_newest(Time now);
   void publish(const Sequence& sequence, std::uint32_t computed_tokens);
   void end_run();
   void cut_run(Time now);
@@ -114,12 +129,13 @@ class Engine {
   EngineSettings settings_;
   EngineAttachment* attachment_;
   KvCache cache_;
-  std::deque<Job> waiting_;
+  std::deque<Sequence> waiting_;
   std::vector<Sequence> prefilling_;  // in order of arrival
   std::vector<Sequence> decoding_;    // a heap, with the first to end on top
   bool memory_full_ = false;          // the first waiting job did not fit, and nothing has been freed since
   std::uint64_t steps_ = 0;           // ended before the run
   std::uint64_t context_tokens_ = 0;  // the lengths of `decoding_` before the run
+  std::uint64_t starts_ = 0;
   Run run_;
   std::deque<JobEvent> events_;
   EngineTotals totals_;

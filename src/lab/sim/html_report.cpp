@@ -123,7 +123,7 @@ std::vector<Fact> facts_of(const Study& study, std::span<const std::string> even
                                   scenario.policy.concurrency_threshold)}};
   if (scenario.limits.in_flight_max > 0) {
     facts.push_back({"Queue", fmt::format("beyond {} requests a replica, for up to {}", scenario.limits.in_flight_max,
-                                          time_text(scenario.queue_timeout))});
+                                          time_text(scenario.limits.queue.timeout))});
   }
   if (scenario.session_hints) facts.push_back({"Session hints", "on every request"});
   if (scenario.direct_share > 0) facts.push_back({"Past the gateway", percent(scenario.direct_share) + " of sessions"});

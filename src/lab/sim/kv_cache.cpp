@@ -20,7 +20,7 @@ KvCache::KvCache(KvCache&&) noexcept = default;
 KvCache& KvCache::operator=(KvCache&&) noexcept = default;
 KvCache::~KvCache() = default;
 
-std::optional<KvCache::Hold> KvCache::acquire(std::span<const Chunk> chunks) {
+std::optional<KvCache::Hold> KvCache::acquire(std::span<const Chunk> chunks, std::uint64_t unwritten_tokens) {
   Hold hold;
   hold.slots.reserve(chunks.size());
   std::uint64_t needed_tokens = 0;
@@ -33,7 +33,7 @@ std::optional<KvCache::Hold> KvCache::acquire(std::span<const Chunk> chunks) {
   }
   const auto unknown = chunks.subspan(hold.slots.size());
   for (const Chunk& chunk : unknown) needed_tokens += chunk.tokens;
-  if (held_tokens_ + needed_tokens > capacity_tokens_) return std::nullopt;
+  if (held_tokens_ + needed_tokens > capacity_tokens_ + unwritten_tokens) return std::nullopt;
 
   hold.found_tokens = count_computed(hold.slots);
   if (!hold.slots.empty()) entries_[hold.slots.back()].ends_run = true;
@@ -66,6 +66,7 @@ void KvCache::release(const Hold& hold) {
       link_newest(*slot);
     }
   }
+  evict_excess();
 }
 
 std::uint32_t KvCache::cached_tokens(std::span<const Chunk> chunks) const {
@@ -115,6 +116,7 @@ void KvCache::evict_excess() {
     return evicts_whole_runs_ && idle_tokens_ > 0 && !entries_[entries_.front().newer].ends_run;
   };
   for (bool has_begun = false; used_tokens() > capacity_tokens_ || (has_begun && is_inside_run()); has_begun = true) {
+    if (idle_tokens_ == 0) return;
     const std::uint32_t oldest = entries_.front().newer;
     Entry& entry = entries_[oldest];
     const std::uint64_t pages = evicts_whole_runs_

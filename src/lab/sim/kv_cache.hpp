@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -35,8 +36,9 @@ class KvCache {
   // A run is the chunks between two places where sequences have parted or ended.
   void evict_whole_runs() { evicts_whole_runs_ = true; }
 
-  // Makes room for a whole sequence. Fails, and changes nothing, when running sequences leave too little.
-  std::optional<Hold> acquire(std::span<const Chunk> chunks);
+  // Makes room for a whole sequence. Fails, and changes nothing, when running sequences leave too little. Of all that
+  // would then be held, `unwritten_tokens` need no memory yet.
+  std::optional<Hold> acquire(std::span<const Chunk> chunks, std::uint64_t unwritten_tokens = 0);
 
   // Lets other sequences find the first `computed_tokens`.
   void publish(const Hold& hold, std::uint32_t computed_tokens);
@@ -50,7 +52,7 @@ class KvCache {
   [[nodiscard]] std::uint32_t computed_tokens(const Hold& hold) const { return count_computed(hold.slots); }
 
   [[nodiscard]] double held_share() const {
-    return static_cast<double>(held_tokens_) / static_cast<double>(capacity_tokens_);
+    return static_cast<double>(std::min(held_tokens_, capacity_tokens_)) / static_cast<double>(capacity_tokens_);
   }
   [[nodiscard]] std::uint64_t held_tokens() const { return held_tokens_; }
   [[nodiscard]] std::uint64_t used_tokens() const { return held_tokens_ + idle_tokens_; }

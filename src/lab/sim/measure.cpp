@@ -31,6 +31,7 @@ void add_latency(std::span<const Record> records, Measurement& measurement) {
   const auto ttfts = sorted_times(records, &Record::ttft);
   if (ttfts.empty()) return;
   for (const double share : curve_shares) measurement.ttft_curve.push_back({share, quantile(ttfts, share)});
+  measurement.ttft_max = ttfts.back();
   const auto paces = sorted_times(records, per_token_of);
   measurement.per_token_mean = std::reduce(paces.begin(), paces.end()) / std::ssize(paces);
   measurement.per_token_p99 = quantile(paces, 0.99);
@@ -68,6 +69,8 @@ Measurement measure(std::span<const Record> records, std::size_t warm_up_request
                           .attainment = static_cast<double>(met) / count,
                           .timeline = timeline_of(records),
                           .warm_up = warm_up_requests > 0 ? judged.front().sent : Duration{}};
+  measurement.served_per_second =
+      measurement.requests_per_second * (1 - (static_cast<double>(measurement.summary.failures) / count));
   add_latency(judged, measurement);
 
   auto& counts = measurement.summary.requests_by_replica;

@@ -31,6 +31,8 @@ struct Measurement {
   Summary summary;
   double requests_per_second = 0;  // as sent
   double attainment = 0;           // the share of requests that succeeded inside the SLO
+  double served_per_second = 0;
+  Duration ttft_max{};
   Duration per_token_mean{};
   Duration per_token_p99{};
   std::optional<double> load_spread;  // the busiest replica's requests over the mean
@@ -70,6 +72,7 @@ struct Report {
   std::uint32_t replicas = 0;  // 0 where unknown
   std::uint32_t slow_replicas = 0;
   double requests_per_second = 0;  // as asked for
+  std::uint32_t crowd = 0;         // in its place
   double ceiling_hit_rate = 0;
   std::optional<double> pooled_hit_rate;  // of one LRU as large as the fleet's caches together
   Slo slo;

@@ -9,7 +9,7 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-Row row_of(const PolicyResult& result) {
+Row row_of(const PolicyResult& result, bool is_crowd) {
   const Measurement& run = result.measurement;
   const Summary& summary = run.summary;
   Row row{label_of(result), percent(summary.hit_rate)};
@@ -19,6 +19,7 @@ Row row_of(const PolicyResult& result) {
   row.push_back(run.load_spread ? fmt::format("{:.2f}x", *run.load_spread) : "-");
   row.push_back(std::to_string(summary.failures));
   row.push_back(percent(run.attainment));
+  if (is_crowd) row.push_back(brief(run.served_per_second) + "/s");
   if (result.goodput) row.push_back(text_of(*result.goodput));
   if (result.sizing) row.push_back(text_of(*result.sizing));
   return row;
@@ -42,8 +43,9 @@ std::string aligned(const std::vector<Row>& rows) {
 }
 
 std::string heading_of(const Report& report) {
-  std::string text =
-      fmt::format("{}: {} at {} requests/s", report.source, report.workload, brief(report.requests_per_second));
+  const std::string load = report.crowd > 0 ? fmt::format("with a crowd of {}", report.crowd)
+                                            : fmt::format("at {} requests/s", brief(report.requests_per_second));
+  std::string text = fmt::format("{}: {} {}", report.source, report.workload, load);
   if (report.replicas > 0) text += fmt::format(" on {} replica{}", report.replicas, report.replicas > 1 ? "s" : "");
   if (report.slow_replicas > 0) text += fmt::format(" ({} slow)", report.slow_replicas);
   return text + fmt::format("\nSLO: the first token within {}, then {} a token. Hit rate ceiling: {}.\n\n",
@@ -75,6 +77,10 @@ Table tabulate(const Report& report) {
   std::vector<Row> rows{{"policy", "hits", "TTFT mean", "p50", "p99", "per token", "spread", "failed", "in SLO"}};
   std::vector<std::string> notes{"spread: the busiest replica's requests over the mean"};
   const auto any = [&](auto has) { return std::ranges::any_of(report.policies, has); };
+  if (report.crowd > 0) {
+    rows.front().emplace_back("served");
+    notes.emplace_back("served: the turns that the crowd got through");
+  }
   if (any([](const PolicyResult& result) { return result.goodput.has_value(); })) {
     rows.front().emplace_back("goodput");
     notes.emplace_back("goodput: the highest rate with 90% of requests in the SLO");
@@ -89,7 +95,7 @@ Table tabulate(const Report& report) {
   }
   if (any(&PolicyResult::reimplementation))
     notes.emplace_back("*: a re-implementation of that router's formula, not the router");
-  for (const PolicyResult& result : report.policies) rows.push_back(row_of(result));
+  for (const PolicyResult& result : report.policies) rows.push_back(row_of(result, report.crowd > 0));
   return {.rows = std::move(rows), .notes = std::move(notes)};
 }
 

@@ -21,12 +21,13 @@ class Runner {
     for (const std::string& name : study_.policies) {
       report_.policies.push_back({.policy = name, .reimplementation = scenario_of(name, 0).peer.has_value()});
     }
-    if (study_.goodput || !study_.requests_per_second) {
+    if (study_.goodput || (!study_.requests_per_second && report_.crowd == 0)) {
       rough_rate_ = estimate_rate(traffic_.workload, study_.fleet.with(study_.fleet.replicas));
     }
     if (study_.goodput) for_each_policy(&Runner::add_goodput);
     report_.requests_per_second = study_.requests_per_second.value_or(default_rate());
     for_each_policy(&Runner::add_measurement);
+    if (report_.crowd > 0) report_.requests_per_second = report_.policies.front().measurement.requests_per_second;
     if (study_.sizing) for_each_policy(&Runner::add_sizing);
     return std::move(report_);
   }
@@ -57,6 +58,7 @@ class Runner {
     scenario.replicas = study_.fleet.with(replicas);
     if (const auto* peer = std::ranges::find(peer_names, policy); peer != peer_names.end()) {
       scenario.peer = static_cast<Peer>(peer - peer_names.begin());
+      scenario.limits.slo = {};  // they have no such thing
     } else {
       scenario.policy.kind = static_cast<PolicyKind>(std::ranges::find(policy_names, policy) - policy_names.begin());
     }
@@ -117,6 +119,7 @@ class Runner {
   Report report_{.source = "simulator",
                  .replicas = study_.fleet.replicas,
                  .slow_replicas = study_.fleet.slow_replicas,
+                 .crowd = traffic_.workload.crowd.sessions,
                  .slo = study_.slo,
                  .seed = study_.scenario.seed};
   double rough_rate_ = 0;

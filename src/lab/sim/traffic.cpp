@@ -71,6 +71,7 @@ class Memory {
 
 Duration Pacing::delay_of(const Session& session, std::size_t turn) const {
   const Duration delay = session.turns[turn].delay;
+  if (is_fixed) return delay;
   if (turn > 0) return stretch_turns ? scaled(delay, 1 / requests_per_second) : delay;
   const double place = to_seconds(delay);
   const double seconds = place < ramp_requests ? 2 * std::sqrt(place * ramp_requests) : place + ramp_requests;
@@ -80,7 +81,8 @@ Duration Pacing::delay_of(const Session& session, std::size_t turn) const {
 Pacing pacing_of(const Traffic& traffic, double requests_per_second) {
   return {.requests_per_second = requests_per_second,
           .ramp_requests = static_cast<double>(traffic.warm_up_requests) / 3,
-          .stretch_turns = traffic.stretch_turns};
+          .stretch_turns = traffic.stretch_turns,
+          .is_fixed = traffic.workload.crowd.sessions > 0};
 }
 
 Workload at_rate(const Traffic& traffic, double requests_per_second) {
@@ -91,6 +93,21 @@ Workload at_rate(const Traffic& traffic, double requests_per_second) {
       session.turns[turn].delay = pacing.delay_of(session, turn);
   }
   return workload;
+}
+
+void make_crowd(Traffic& traffic, std::uint32_t sessions) {
+  Workload& workload = traffic.workload;
+  workload.loop = Loop::closed;
+  workload.crowd = {.sessions = sessions, .requests = traffic.requests};
+  double think_seconds = 0;
+  for (Session& session : workload.sessions) {
+    session.turns.front().delay = {};
+    for (const Turn& turn : session.turns) think_seconds += to_seconds(turn.delay);
+  }
+  const double gap_seconds = think_seconds / static_cast<double>(workload.sessions.size()) / sessions;
+  for (std::uint32_t session = 0; session < count_starters(workload); ++session) {
+    workload.sessions[session].turns.front().delay = from_seconds(session * gap_seconds);
+  }
 }
 
 void scatter_starts(Workload& workload, std::uint64_t seed) {

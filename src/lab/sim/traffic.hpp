@@ -24,6 +24,7 @@ struct Pacing {
   double requests_per_second = 1;
   double ramp_requests = 0;  // the rate rises evenly from nothing while sessions with this many requests start
   bool stretch_turns = false;
+  bool is_fixed = false;  // a crowd has no rate
 
   [[nodiscard]] Duration delay_of(const Session& session, std::size_t turn) const;
 };
@@ -32,6 +33,9 @@ Pacing pacing_of(const Traffic& traffic, double requests_per_second);
 
 // The same as a plain workload, with the delays for this rate.
 Workload at_rate(const Traffic& traffic, double requests_per_second);
+
+// Turns it into a crowd of this many sessions. They join over a mean session's thinking time, so their ages differ.
+void make_crowd(Traffic& traffic, std::uint32_t sessions);
 
 // Makes sessions start at random, for one request a second.
 void scatter_starts(Workload& workload, std::uint64_t seed);

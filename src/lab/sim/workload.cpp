@@ -90,6 +90,11 @@ std::size_t count_requests(const Workload& workload) {
   return requests;
 }
 
+std::uint32_t count_starters(const Workload& workload) {
+  const auto all = static_cast<std::uint32_t>(workload.sessions.size());
+  return workload.crowd.sessions > 0 ? std::min(workload.crowd.sessions, all) : all;
+}
+
 double ceiling_hit_rate(const Workload& workload) {
   // Each distinct chunk of input is missed exactly once, whatever the order of the requests.
   std::unordered_set<Hash> seen;

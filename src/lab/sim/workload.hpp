@@ -41,11 +41,20 @@ enum class Loop : std::uint8_t {
   closed,  // a delay is time to think, and counts from the end of the reply before
 };
 
+// A fixed number of sessions at a time, in a closed loop: when one ends, the next begins.
+struct Crowd {
+  std::uint32_t sessions = 0;  // 0 for no crowd
+  std::size_t requests = 0;    // a sender stops after so many, while the crowd is still whole
+
+  bool operator==(const Crowd&) const = default;
+};
+
 struct Workload {
   std::vector<Session> sessions;
   Loop loop = Loop::open;
   std::string bodies_path{};         // the log of request bodies that it was read from, if any
   std::vector<std::string> notes{};  // what the user should know of a trace, such as requests that it lacks
+  Crowd crowd{};
 
   bool operator==(const Workload&) const = default;
 };
@@ -62,6 +71,9 @@ Fingerprint fingerprint_of(const std::vector<Chunk>& chunks, std::uint32_t head_
 std::string text_of(const Segment& segment);
 
 std::size_t count_requests(const Workload& workload);
+
+// The sessions that begin by their own delay: all but those that replace others in a crowd.
+std::uint32_t count_starters(const Workload& workload);
 
 // The share of prompt tokens that one endless cache would have seen before. No routing does better.
 double ceiling_hit_rate(const Workload& workload);

@@ -78,6 +78,7 @@ class World final : public Oracle {
     std::optional<core::ReplicaId> replica;
     std::vector<Chunk> chunks;  // until the first attempt
     Backlog charge;
+    bool is_held = false;
     Time gives_up_at;  // in the queue
     std::optional<core::Outcome> ending;
     std::coroutine_handle<> parked;
@@ -99,7 +100,7 @@ class World final : public Oracle {
     for (const Change& change : scenario.changes) changes_.emplace(start + change.time, change);
     for (const EngineSettings& settings : scenario.replicas) add_replica(settings);
     gateways_.meet(now_);
-    for (std::uint32_t session = 0; session < workload.sessions.size(); ++session) schedule(session, 0);
+    while (next_session_ < count_starters(workload)) schedule(next_session_++, 0);
   }
 
   std::vector<Record> run() {
@@ -142,7 +143,8 @@ class World final : public Oracle {
     const Time arrival = arrivals_.empty() ? never : arrivals_.top().time;
     skip_idle_probes(std::min(change_time, arrival));
     const Time exchange = gateways_.next_exchange(now_);
-    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, exchange, arrival});
+    const Time look = queued_.empty() ? never : std::max(next_look_, now_);
+    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, exchange, look, arrival});
     if (now_ == poll_time) {
       poll(static_cast<core::ReplicaId>(first_poll - next_polls_.begin()));
     } else if (now_ == change_time) {
@@ -158,6 +160,9 @@ class World final : public Oracle {
       next_probe_ += probe_interval;
     } else if (now_ == exchange) {
       gateways_.exchange(now_);
+    } else if (now_ == look) {
+      for (core::Router& router : gateways_) router.admit_waiting(now_);
+      next_look_ = now_ + core::Router::look_interval;
     } else {
       send_next();
     }
@@ -289,6 +294,7 @@ class World final : public Oracle {
     const core::Admission admission = router_of(flight.id).submit(prompt, now_);
     flight.ticket = admission.ticket;
     flight.take(admission.grant);
+    flight.is_held = admission.is_held;
     return !admission.refusal;
   }
 
@@ -314,8 +320,8 @@ class World final : public Oracle {
 
   void enqueue(Flight& flight) {
     queued_.emplace(std::pair(flight.gateway, *flight.ticket), flight.id);
-    flight.gives_up_at = now_ + scenario_.queue_timeout;
-    deadlines_.emplace(flight.gives_up_at, flight.id);
+    flight.gives_up_at = flight.is_held ? never : now_ + scenario_.limits.queue.timeout;
+    if (!flight.is_held) deadlines_.emplace(flight.gives_up_at, flight.id);
   }
 
   void time_out(Flight& flight) {
@@ -331,7 +337,12 @@ class World final : public Oracle {
         for (const core::Admission& admission : batch) {
           Flight& flight = flights_[queued_.extract({gateway, admission.ticket}).mapped()];
           flight.take(admission.grant);
-          unpark(flight.parked);
+          flight.is_held = admission.is_held;
+          if (admission.grant || admission.refusal) {
+            unpark(flight.parked);
+          } else {
+            enqueue(flight);
+          }
         }
       }
     }
@@ -383,6 +394,8 @@ class World final : public Oracle {
       switch (event->kind) {
         case JobEvent::Kind::first_token: first_token(event->job, event->cached_tokens); break;
         case JobEvent::Kind::finished: flights_[event->job].end_attempt(core::Outcome::served); break;
+        case JobEvent::Kind::preempted:
+        case JobEvent::Kind::resumed: break;
         case JobEvent::Kind::lost: lose(event->job); break;
       }
     }
@@ -425,6 +438,8 @@ class World final : public Oracle {
     if (request < requests_) --requests_left_;
     if (referee_) referee_->note_end(request, record);
     if (workload_.loop == Loop::closed) schedule(record.session, record.turn + 1);
+    const bool ends_session = record.turn + 1 == workload_.sessions[record.session].turns.size();
+    if (ends_session && next_session_ < workload_.sessions.size()) schedule(next_session_++, 0);
   }
 
   const Workload& workload_;
@@ -437,6 +452,7 @@ class World final : public Oracle {
   Time next_warming_ = start;
 
   Time now_ = start;
+  Time next_look_ = start;
   Time next_probe_ = start + probe_interval;
   std::multimap<Time, Change> changes_;
   std::multimap<Time, JobId> stranded_;           // on hung replicas, by when the gateway gives up
@@ -453,6 +469,7 @@ class World final : public Oracle {
   std::vector<JobId> closed_;  // whose tasks are yet to be freed
 
   std::map<std::pair<std::uint32_t, core::Ticket>, JobId> queued_;  // by gateway and ticket
+  std::uint32_t next_session_ = 0;
   std::size_t requests_;
   std::size_t requests_left_;
   std::size_t in_flight_ = 0;

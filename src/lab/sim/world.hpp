@@ -49,8 +49,7 @@ struct Scenario {
   bool keep_warm = false;             // as `keep_warm: auto`; peers have no such thing
   double direct_share = 0;            // of sessions, those that bypass the router, each to one replica
   std::uint32_t direct_replicas = 0;  // they go to the first so many; 0 for all
-  Duration queue_timeout = 30s;
-  Duration silence_timeout = 5min;  // how long the gateway waits on a hung replica
+  Duration silence_timeout = 5min;    // how long the gateway waits on a hung replica
   std::uint64_t seed = 1;
 };
 

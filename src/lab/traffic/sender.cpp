@@ -32,7 +32,8 @@ class Sender {
         outcome_(outcome),
         sent_(outcome.sent),
         origin_(target.url),
-        requests_(count_requests(workload)) {
+        requests_(count_to_send(workload)),
+        next_session_(count_starters(workload)) {
     if (!workload.bodies_path.empty()) log_.emplace(workload.bodies_path);
   }
 
@@ -42,7 +43,7 @@ class Sender {
     // A session starts only when it is due, so that the text of later ones takes no memory.
     for (const auto& [delay, session] : schedule) {
       co_await net::sleep_until(start_ + delay);
-      net::spawn(converse(session));
+      net::spawn(take_part(session));
     }
     if (outcome_.ended < requests_) co_await all_ended_.wait();
   }
@@ -50,7 +51,7 @@ class Sender {
  private:
   [[nodiscard]] std::vector<std::pair<Duration, std::uint32_t>> starts() const {
     std::vector<std::pair<Duration, std::uint32_t>> starts;
-    for (std::uint32_t session = 0; session < workload_.sessions.size(); ++session) {
+    for (std::uint32_t session = 0; session < count_starters(workload_); ++session) {
       const auto& turns = workload_.sessions[session].turns;
       if (!turns.empty()) starts.emplace_back(turns.front().delay, session);
     }
@@ -58,19 +59,27 @@ class Sender {
     return starts;
   }
 
-  Task<> converse(std::uint32_t session) {
+  Task<> take_part(std::uint32_t session) {
+    co_await converse(session, start_);
+    while (next_session_ < workload_.sessions.size() && !has_sent_all())
+      co_await converse(next_session_++, Clock::now());
+  }
+
+  [[nodiscard]] bool has_sent_all() const { return sent_.records.size() == requests_; }
+
+  Task<> converse(std::uint32_t session, Time due) {
     const auto& turns = workload_.sessions[session].turns;
     Chat chat(target_, workload_.sessions[session]);
-    Time due = start_;
     for (std::uint32_t turn = 0; turn < turns.size(); ++turn) {
       Result<Request> next = request_for(turns[turn], chat);
       due += turns[turn].delay;
       if (due > Clock::now()) co_await net::sleep_until(due);
+      if (has_sent_all()) co_return;
       const std::size_t index = sent_.records.size();
       sent_.records.push_back({.session = session, .turn = turn, .sent = due - start_});
       const bool last = turn + 1 == turns.size();
       Chat* history = last || !turns[turn + 1].prompt.empty() ? nullptr : &chat;
-      if (last || workload_.loop == sim::Loop::open) {
+      if ((last && workload_.crowd.sessions == 0) || workload_.loop == sim::Loop::open) {
         net::spawn(request(index, std::move(next), nullptr));
         if (history != nullptr) history->add_answer(text_of(turns[turn].output));
       } else {
@@ -132,6 +141,7 @@ class Sender {
   net::Origin origin_;
   std::optional<sim::TraceLines> log_;
   std::size_t requests_;
+  std::uint32_t next_session_;  // of those that replace others in a crowd
   Time start_;
   net::Event all_ended_;
 };
@@ -149,6 +159,11 @@ Task<> first_model_on_loop(const Target* target, std::promise<Result<std::string
 }
 
 }  // namespace
+
+std::size_t count_to_send(const sim::Workload& workload) {
+  const std::size_t all = count_requests(workload);
+  return workload.crowd.sessions > 0 ? std::min(all, workload.crowd.requests) : all;
+}
 
 Sent send(const sim::Workload& workload, const Target& target, const Watcher& watcher) {
   Outcome outcome;

@@ -29,6 +29,8 @@ struct Progress {
 // Called ten times a second on the caller's thread. Returning false abandons the requests that have not ended.
 using Watcher = std::function<bool(const Progress&)>;
 
+std::size_t count_to_send(const sim::Workload& workload);
+
 // Sends every turn on schedule as a streamed request, and returns when all have ended. Times count from when a
 // request was due. In a closed loop a turn repeats the server's real answers; in an open one it cannot wait for them,
 // and has stand-ins.

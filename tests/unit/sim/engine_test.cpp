@@ -26,6 +26,7 @@ struct Outcome {
   double end_seconds = -1;
   std::uint32_t cached_tokens = 0;
   int ends = 0;
+  int preemptions = 0;
   bool lost = false;
 };
 
@@ -38,6 +39,8 @@ struct Bench {
     now = time;
     while (const auto event = engine.poll(now)) {
       Outcome& outcome = outcomes[event->job];
+      outcome.preemptions += event->kind == Kind::preempted ? 1 : 0;
+      if (event->kind == Kind::preempted || event->kind == Kind::resumed) continue;
       (event->kind == Kind::first_token ? outcome.first_token_seconds : outcome.end_seconds) =
           to_seconds(event->time - t0);
       outcome.cached_tokens = event->cached_tokens;
@@ -139,6 +142,20 @@ TEST(Engine, JobsWaitInOrderForMemoryOrAPlaceInTheBatch) {
   }
 }
 
+TEST(Engine, TheNewestJobIsPreemptedWhenOutputsRunOutOfMemory) {
+  Bench bench({.cache_tokens = 2000});
+  bench.submit(1, {{1, 500}, {2, 1000}});
+  bench.submit(2, {{3, 500}, {4, 1000}});
+  bench.drain();
+  EXPECT_LT(bench.outcomes[2].first_token_seconds, 0.1);
+  EXPECT_EQ(bench.outcomes[1].preemptions, 0);
+  EXPECT_EQ(bench.outcomes[2].preemptions, 1);
+  EXPECT_GT(bench.outcomes[2].end_seconds, 1.4 * bench.outcomes[1].end_seconds);
+  EXPECT_EQ(bench.engine.totals().prompt_tokens, 1000);
+  EXPECT_EQ(bench.engine.totals().output_tokens, 2000);
+  EXPECT_EQ(bench.engine.cache().held_tokens(), 0);
+}
+
 TEST(Engine, RunningJobsShareTheMemoryOfTheirPrefix) {
   Bench bench({.cache_tokens = 1000});
   for (JobId id = 1; id <= 3; ++id) bench.submit(id, {{100, 700}, {id, 100}});
@@ -198,7 +215,8 @@ void drive_at_random(Bench& bench, bool single_steps) {
     bench.wait_until(arrival);
     bench.submit(id, {{up_to(12), 1500}, {random.next(), up_to(900)}, {random.next(), up_to(150)}});
     if (id % 5 == 0) bench.engine.abort(id - random.below(5), bench.now);
-    ASSERT_LE(bench.engine.cache().used_tokens(), bench.engine.settings().cache_tokens);
+    ASSERT_LE(bench.engine.cache().used_tokens(),
+              bench.engine.settings().cache_tokens + bench.engine.unwritten_tokens());
   }
   bench.drain();
 }

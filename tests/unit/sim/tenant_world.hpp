@@ -128,6 +128,7 @@ class TenantWorld {
         if (teams_[user.team].stream) router.first_token(user.ticket, now);
         continue;
       }
+      if (event->kind != JobEvent::Kind::finished) continue;
       const std::uint32_t prompt = prompt_tokens_of(user.session, user.session.turns.size() - 1);
       const std::uint32_t output = user.session.turns.back().output.tokens;
       result.tokens.uncached += prompt - event->cached_tokens;
