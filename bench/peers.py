@@ -1,4 +1,4 @@
-"""warmroute beside the real smg, vllm-router and nginx: hit rate, time to first token and CPU time.
+"""warmroute beside the real smg, vllm-router, Dynamo and nginx: hit rate, time to first token and CPU time.
 
 docs/benchmarks/peers.md has the method.
 """
@@ -6,17 +6,20 @@ docs/benchmarks/peers.md has the method.
 import argparse
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import Manager
 from pathlib import Path
 from statistics import mean, median, quantiles
 from threading import Barrier, BrokenBarrierError
 
 from harness import processes
+from overhead import Server
 from peers_aiperf import cross_check
 from peers_cpu import compare_cpu
 from peers_docs import write_docs
+from peers_dynamo import DYNAMO_CONTENDERS, dynamo_python, relayed
 from peers_install import installed
 from peers_load import Reply, send_all
 from peers_routers import CONTENDERS, NGINX, SMG, VLLM_ROUTER, WARMROUTE, Contender, started
@@ -25,9 +28,10 @@ from report import Report, Row, argument_parser, progress
 
 SECONDS, QUICK_SECONDS = 30, 10
 CPU_ROUNDS, QUICK_CPU_ROUNDS = 7, 2
-CASES = [*(workload.name for workload in WORKLOADS), "cpu", "aiperf"]
+CASES = [*(workload.name for workload in WORKLOADS), "cpu", "aiperf", "dynamo"]
 QUICK_CASES = ["prefixes", "fanout", "cpu"]
 CROSS_CHECKED = "rag"
+DYNAMO_WORKLOADS = ["prefixes", "agents"]
 SETTLING_S = 0.5
 STAGGER_S = 0.037  # so that the contenders do not all want a core for the same request
 
@@ -50,14 +54,25 @@ def race(workload: Workload, sessions: Sequence[Session], contenders: Sequence[C
         return [run.result() for run in sorted(runs, key=lambda run: isinstance(run.exception(), BrokenBarrierError))]
 
 
+@contextmanager
+def serving(contender: Contender, cache_tokens: int) -> Iterator[Server]:
+    """The contender, before fresh replicas."""
+    if contender in DYNAMO_CONTENDERS:
+        with relayed(contender, cache_tokens) as server:
+            yield server
+    else:
+        with (
+            processes.emulator(REPLICAS, "--cache-tokens", cache_tokens) as fleet,
+            started(contender, fleet, cache_tokens) as server,
+        ):
+            yield server
+
+
 def run_one(
     workload: Workload, sessions: Sequence[Session], contender: Contender, together: Barrier, delay_s: float
 ) -> Row:
     try:
-        with (
-            processes.emulator(REPLICAS, "--cache-tokens", workload.cache_tokens) as fleet,
-            started(contender, fleet, workload.cache_tokens) as server,
-        ):
+        with serving(contender, workload.cache_tokens) as server:
             together.wait()
             time.sleep(SETTLING_S + delay_s)
             idle_before, all_before = machine_ticks()
@@ -95,8 +110,8 @@ def p99(values: Sequence[float]) -> float:
 
 
 def judge(name: str, rows: Sequence[Row], report: Report) -> None:
-    """Each figure is held against whichever peer and setting did best on it."""
-    ours = next(row for row in rows if row["router"] == WARMROUTE.name)
+    """Each figure of the first row is held against whichever peer and setting did best on it."""
+    ours = rows[0]
     peers = [row for row in rows if not str(row["router"]).startswith(WARMROUTE.router)]
     best = max(peers, key=lambda row: row["hit_percent"])
     behind = float(best["hit_percent"]) - float(ours["hit_percent"])
@@ -124,8 +139,8 @@ def read_options() -> argparse.Namespace:
         parser.error("--seconds must be from 5 to 600")
     if options.at_once < 1:
         parser.error("--at-once must be 1 or more")
-    if options.write_docs and (options.quick or options.case):
-        parser.error("--write-docs needs a whole run: leave out --quick and --case")
+    if options.write_docs and (options.quick or options.case not in (None, ["dynamo"])):
+        parser.error("--write-docs needs a whole run or --case dynamo alone: leave out --quick and other cases")
     return options
 
 
@@ -135,16 +150,23 @@ def main() -> int:
     seconds = options.seconds or (QUICK_SECONDS if options.quick else SECONDS)
     contenders = [WARMROUTE, SMG, VLLM_ROUTER, NGINX] if options.quick else CONTENDERS
 
-    for peer in (SMG, VLLM_ROUTER):
-        installed(peer.router)
+    if set(chosen) - {"aiperf", "dynamo"}:
+        for peer in (SMG, VLLM_ROUTER):
+            installed(peer.router)
+    if "dynamo" in chosen:
+        dynamo_python()
     report = Report("peers", f"real routers before {REPLICAS} emulated replicas, {seconds} s, seed {options.seed}")
-    for workload in (workload for workload in WORKLOADS if workload.name in chosen):
-        progress(f"{workload.name}: {len(contenders)} contenders for {seconds} s")
+
+    def compare(name: str, workload: Workload, contenders: Sequence[Contender]) -> None:
+        progress(f"{name}: {len(contenders)} contenders for {seconds} s")
         sessions = workload.sessions(options.seed, seconds)
         heats = [contenders[first : first + options.at_once] for first in range(0, len(contenders), options.at_once)]
         rows = [row for heat in heats for row in race(workload, sessions, heat)]
-        report.add_table(workload.name, rows)
-        judge(workload.name, rows, report)
+        report.add_table(name, rows)
+        judge(name, rows, report)
+
+    for workload in (workload for workload in WORKLOADS if workload.name in chosen):
+        compare(workload.name, workload, contenders)
     if "cpu" in chosen:
         compare_cpu(QUICK_CPU_ROUNDS if options.quick else CPU_ROUNDS, report)
     if "aiperf" in chosen:
@@ -152,6 +174,9 @@ def main() -> int:
         sessions = workload.sessions(options.seed, seconds)
         rows = list(report.tables.get(workload.name) or race(workload, sessions, [WARMROUTE]))
         cross_check(workload, sessions, rows[0], report)
+    if "dynamo" in chosen:
+        for workload in (workload for workload in WORKLOADS if workload.name in DYNAMO_WORKLOADS):
+            compare(f"dynamo {workload.name}", workload, DYNAMO_CONTENDERS)
     if options.write_docs:
         write_docs(report)
     return report.finish(options.json)

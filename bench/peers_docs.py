@@ -11,23 +11,36 @@ from report import Report, Row, markdown_table, target_row
 PAGE = ROOT / "docs" / "benchmarks" / "peers.md"
 PLOT = PAGE.with_suffix(".svg")
 
-_RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 _FIGURES = {"hit_percent": "Hit rate, %", "ttft_mean_ms": "Mean TTFT, ms", "ttft_p99_ms": "p99 TTFT, ms"}
 _COLOURS = {"warmroute": "#d55e00", "smg": "#0072b2", "vllm-router": "#009e73", "nginx": "#777777"}
 _LABEL_WIDTH, _PANEL_WIDTH, _BAR_WIDTH, _LINE_HEIGHT = 140, 230, 175, 16
 
 
 def write_docs(report: Report) -> None:
+    """Dynamo has a section of its own, which its case alone can rewrite."""
+    dynamo, others = Report(report.benchmark, report.source), Report(report.benchmark, report.source)
+    for name, rows in report.tables.items():
+        (dynamo if name.startswith("dynamo") else others).add_table(name, rows)
+    for target in report.targets:
+        (dynamo if target.name.startswith("dynamo") else others).targets.append(target)
+    _write_section("dynamo results", dynamo)
+    if others.tables:
+        picture = f"![Hit rate and time to first token of each router on each workload]({PLOT.name})"
+        _write_section("results", others, picture)
+        PLOT.write_text(_plot(others))
+
+
+def _write_section(marker: str, report: Report, *pictures: str) -> None:
     missed = [target_row(target) for target in report.targets if not target.met]
     parts = [
         f"From {report.source}. {len(report.targets) - len(missed)} of {len(report.targets)} targets are met.",
         *([markdown_table(missed)] if missed else []),
-        f"![Hit rate and time to first token of each router on each workload]({PLOT.name})",
+        *pictures,
     ]
     for name, rows in {**report.tables, "targets": [target_row(target) for target in report.targets]}.items():
         parts += [f"### {name}", markdown_table(rows)]
-    PAGE.write_text(_RESULTS.sub(lambda _: "\n" + "\n\n".join(parts) + "\n\n", PAGE.read_text()))
-    PLOT.write_text(_plot(report))
+    section = re.compile(rf"(?<=<!-- {marker} -->\n).*(?=<!-- end of {marker} -->)", re.DOTALL)
+    PAGE.write_text(section.sub(lambda _: "\n" + "\n\n".join(parts) + "\n\n", PAGE.read_text()))
 
 
 def _plot(report: Report) -> str:

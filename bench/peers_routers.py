@@ -25,7 +25,7 @@ _FIXED_FLAGS = {
 class Contender:
     router: str
     setting: str
-    flags: str = ""  # may name a cache's size: {replica_characters} or {fleet_characters}
+    flags: str = ""  # may name a cache's size, {replica_characters} or {fleet_characters}; for Dynamo, variables
 
     @property
     def name(self) -> str:
