@@ -112,6 +112,9 @@ def run(kind: str, quick: bool, report: Report) -> Chart:
             turns = TURNS_SENT_GATED if name == "auto" and size > FITTING_CROWD else TURNS_SENT
             return ["--trace", log, "--crowd", size, "--requests", turns]
 
+        _turns_per_second(
+            "auto", replicas, ["--trace", log, "--crowd", FITTING_CROWD, "--requests", 60]
+        )  # warms them up
         names = ["auto"] if quick else ["auto", UNGATED, OWN_ROUTERS[kind]]
         lines = {name: [_turns_per_second(name, replicas, load(name, size)) for size in sizes] for name in names}
         peak = max(max(line) for line in lines.values())

@@ -6,7 +6,7 @@ from html import escape
 
 from report import Row
 
-COLOURS = ("#d55e00", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#555555")
+COLOURS = ("#d55e00", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#56b4e9", "#555555", "#999933")
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM, LEGEND_WIDTH = 330, 280, 45, 30, 235, 150
 
 

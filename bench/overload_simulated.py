@@ -17,7 +17,7 @@ Result = dict[str, Any]
 
 UNGATED = "auto, no gate"
 CROWDS = {"agents": (100, 170, 200, 230, 260, 300, 380), "agent-trace": (30, 45, 60, 75, 90, 110)}
-SLO_WORKLOADS = ("aws", "rag", "mixed")
+SLO_WORKLOADS = ("aws", "rag", "mixed", "hot", "unshared")  # the last two had next to no say in the constants
 REQUESTS = 8000  # at the goodput; a higher load gets more, and so as long to warm up
 
 
@@ -32,14 +32,15 @@ def simulate_each(runs: Sequence[Sequence[object]]) -> list[Result]:
         return list(pool.map(lambda flags: simulate("--no-goodput", *flags), runs))
 
 
-def _routers(ours: dict[str, list[str]], quick: bool) -> dict[str, list[str]]:
+def _routers(ours: dict[str, list[str]], seed: int, quick: bool) -> dict[str, list[str]]:
     peers = {peer: [f"--policy={peer}"] for peer in (PEERS[:1] if quick else PEERS)}
-    return {name: ["--policy=auto", *flags] for name, flags in ours.items()} | peers
+    routers = {name: ["--policy=auto", *flags] for name, flags in ours.items()} | peers
+    return {name: [*flags, f"--seed={seed}"] for name, flags in routers.items()}
 
 
-def crowds(trace: Path | None, quick: bool, report: Report) -> list[Chart]:
+def crowds(trace: Path | None, seed: int, quick: bool, report: Report) -> list[Chart]:
     sources = {"agents": "--workload=agents"} | ({"agent-trace": f"--trace={trace}"} if trace else {})
-    routers = _routers({"auto": [], UNGATED: ["--cache-wait=0"]}, quick)
+    routers = _routers({"auto": [], UNGATED: ["--cache-wait=0"]}, seed, quick)
     return [_crowd_chart(name, source, routers, report) for name, source in sources.items()]
 
 
@@ -72,8 +73,10 @@ def _crowd_chart(name: str, source: str, routers: dict[str, list[str]], report: 
     return chart
 
 
-def _goodput(workload: str) -> float:
-    return float(simulate(f"--workload={workload}", "--policy=auto")["goodput"]["requests_per_second"])
+def _goodput(workload: str, seed: int) -> float:
+    return float(
+        simulate(f"--workload={workload}", "--policy=auto", f"--seed={seed}")["goodput"]["requests_per_second"]
+    )
 
 
 def _at(workload: str, goodput: float, multiple: float) -> list[str]:
@@ -84,13 +87,13 @@ def _at(workload: str, goodput: float, multiple: float) -> list[str]:
     ]
 
 
-def slo(quick: bool, report: Report) -> list[Chart]:
-    routers = _routers({"auto, slo": ["--enforce-slo"], "auto": []}, quick)
+def slo(seed: int, quick: bool, report: Report) -> list[Chart]:
+    routers = _routers({"auto, slo": ["--enforce-slo"], "auto": []}, seed, quick)
     multiples = (1, 2) if quick else (0.5, 0.8, 1, 1.25, 1.5, 2, 3)
     charts = []
     for workload in SLO_WORKLOADS:
         progress(f"slo: {workload}")
-        goodput = _goodput(workload)
+        goodput = _goodput(workload, seed)
         lines = {}
         for router, flags in routers.items():
             results = simulate_each([[*_at(workload, goodput, multiple), *flags] for multiple in multiples])
@@ -104,13 +107,12 @@ def slo(quick: bool, report: Report) -> list[Chart]:
     return charts
 
 
-def queue(report: Report) -> None:
+def queue(seed: int, report: Report) -> None:
     progress("queue: aws")
-    goodput = _goodput("aws")
+    goodput = _goodput("aws", seed)
+    load = [*_at("aws", goodput, 2), "--policy=auto", f"--seed={seed}"]
     limits = [(places, seconds) for places in (8, 24, 64) for seconds in (1, 30)]
-    runs = [
-        [*_at("aws", goodput, 2), "--policy=auto", f"--max-in-flight={n}", f"--queue-timeout={s}"] for n, s in limits
-    ]
+    runs = [[*load, f"--max-in-flight={n}", f"--queue-timeout={s}"] for n, s in limits]
     rows: list[Row] = [
         {
             "max_in_flight": places,

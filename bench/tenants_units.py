@@ -33,11 +33,14 @@ def key_of(tenant: str) -> str:
 
 
 @contextmanager
-def shared_pool(replicas: int, tenants: dict[str, Json]) -> Iterator[Gateway]:
+def shared_pool(replicas: int, tenants: dict[str, Json], *engine_flags: object) -> Iterator[Gateway]:
     listed = [{"name": name, "api_key_env": f"KEY_{name}", **own} for name, own in tenants.items()]
     config = json.dumps({"tenants": listed} if tenants else {})
     env = {f"KEY_{name}": key_of(name) for name in tenants}
-    with emulator(replicas) as fleet, gateway(fleet.urls, "--threads", 1, config=config, env=env) as front:
+    with (
+        emulator(replicas, *engine_flags) as fleet,
+        gateway(fleet.urls, "--threads", 1, config=config, env=env) as front,
+    ):
         yield front.wait_until_all_usable()
 
 

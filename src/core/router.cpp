@@ -57,8 +57,10 @@ Admission Router::enter(Ticket ticket, const Fingerprint& prompt, const Turn& tu
     const bool waits_for_home = !is_home_open && now < homes.awaited_until && queue_.has_room(prompt, limits_.queue);
     if (!waits_for_home) return place(ticket, prompt, turn, seen, now);
   }
-  order_->make_room_for(prompt, limits_.queue, *this, now);
-  if (!queue_.has_room(prompt, limits_.queue)) return refuse(ticket, prompt, Refusal::queue_full, now);
+  if (turn.waited != Wait::cache) {  // one that was held has been accepted already
+    order_->make_room_for(prompt, limits_.queue, *this, now);
+    if (!queue_.has_room(prompt, limits_.queue)) return refuse(ticket, prompt, Refusal::queue_full, now);
+  }
   enqueue(ticket, {.prompt = prompt, .turn = turn, .homes = std::move(homes)}, seen.reach, now);
   return {.ticket = ticket};
 }
@@ -66,7 +68,7 @@ Admission Router::enter(Ticket ticket, const Fingerprint& prompt, const Turn& tu
 // A first attempt, on one of the candidates.
 Admission Router::place(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now) {
   rate_candidates(seen);
-  if (limits_.slo.is_set() &&
+  if (limits_.slo.is_set() && turn.waited != Wait::cache &&
       !slo_.narrow(prompt, candidates_, now - turn.arrived_at, units_.yield(prompt.tenant, now), now)) {
     return refuse(ticket, prompt, Refusal::too_slow, now);
   }

@@ -99,8 +99,8 @@ class Router final : private Dispatcher {
   [[nodiscard]] bool needs_looks(Time now) const;
   // For a ticket that is held, and whose client would not wait any longer.
   void end_hold(Ticket ticket, Time now);
-  // For good: the gateway is stopping, and what is held would be lost.
-  void open_gate() { gate_stays_open_ = true; }
+  // For good: the pool or the gateway is going, and what is held would be lost.
+  void open_gate(Time now);
 
   // What has become of waiting tickets since the last call.
   std::vector<Admission> take_admissions() { return std::exchange(admissions_, {}); }
@@ -156,6 +156,7 @@ class Router final : private Dispatcher {
   Admission hold(Ticket ticket, const Fingerprint& prompt, Turn turn, Time now);
   void admit_held(Time now);
   bool let_in(Ticket ticket, bool is_due, Time now);
+  [[nodiscard]] bool queue_hides_conversations(const std::string& model, Time now) const;
   WaitingRoom::Held unhold(Ticket ticket, Time now);
   [[nodiscard]] Homes gate_homes(std::vector<ReplicaId> replicas, Time now) const;
 
@@ -177,6 +178,7 @@ class Router final : private Dispatcher {
   [[nodiscard]] Homes homes_of(const Fingerprint& prompt, std::span<const Reach> reach, Time now) const;
   void enqueue(Ticket ticket, WaitQueue::Entry entry, std::span<const Reach> reach, Time now);
   WaitQueue::Entry dequeue(Ticket ticket, Time now);
+  [[nodiscard]] Duration home_wait_max() const;
   void refuse_late(Time now);
   Availability gather_for(Ticket waiting, Time now) override;
   std::vector<Candidate>& candidates() override { return candidates_; }

@@ -44,8 +44,11 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
     std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
   }
   if (candidates_.empty()) return any_full_ ? Availability::full : Availability::nobody;
-  const bool had_its_turn = !tried.empty();
-  return had_its_turn || order_->narrow(prompt, candidates_, now) ? Availability::room : Availability::full;
+  if (!tried.empty()) return Availability::room;  // it has had its turn
+  const std::size_t before = candidates_.size();
+  const bool has_room = order_->narrow(prompt, candidates_, now);
+  any_full_ = any_full_ || candidates_.size() < before;
+  return has_room ? Availability::room : Availability::full;
 }
 
 // The least context that a candidate must have. Sizes are estimates, so a prompt that seems to fit nowhere still goes

@@ -22,6 +22,11 @@ bool Router::needs_looks(Time now) const {
   return waiting() > 0 || units_.has_tenants() || limits_.in_flight_max > 0 || gate_.is_shut(now);
 }
 
+Duration Router::home_wait_max() const {
+  const Duration first_token = limits_.slo.first_token;
+  return (first_token > Duration::zero() ? std::min(first_token, limits_.queue.timeout) : limits_.queue.timeout) / 3;
+}
+
 Homes Router::holders_of(const Fingerprint& prompt, std::span<const Reach> reach, double margin_bytes, Time now) const {
   const auto serving = fleet_.serving(prompt);
   const auto held = [&](ReplicaId id) { return fleet_[id].health.usable(now) ? reach[id].held_bytes : 0; };
@@ -35,16 +40,17 @@ Homes Router::holders_of(const Fingerprint& prompt, std::span<const Reach> reach
 
 Homes Router::homes_of(const Fingerprint& prompt, std::span<const Reach> reach, Time now) const {
   Homes homes = holders_of(prompt, reach, home_margin_share * prompt.size_bytes, now);
-  if (homes.replicas.empty() || limits_.in_flight_max == 0) return homes;
+  if (homes.replicas.empty()) return homes;
   const ReplicaId home = homes.replicas.front();
   const Load& load = fleet_[home].load;
-  const auto work_per_second = load.prefill_pace().last_per_second();
+  auto work_per_second = load.prefill_pace().last_per_second();
+  if (!work_per_second) work_per_second = load.delivered_pace().last_per_second();
   if (!work_per_second) return homes;
   const double seconds = std::min(home_wait_per_prefill * prefill_work(0, reach[home].held_bytes) / *work_per_second,
-                                  to_seconds(limits_.queue.timeout) / 2);
+                                  to_seconds(home_wait_max()));
   const Pace& replies = load.token_times().among(load.in_flight());
   const double reply_seconds = replies.mean_work() / replies.last_per_second().value_or(1);
-  const auto places = static_cast<double>(homes.replicas.size() * limits_.in_flight_max);
+  const auto places = static_cast<double>(homes.replicas.size() * std::max(load.in_flight(), 1U));
   if (reply_seconds / places <= seconds) homes.awaited_until = now + from_seconds(seconds);
   return homes;
 }
@@ -58,6 +64,9 @@ void Router::find_homes(Ticket waiting, Time now) {
 
 void Router::enqueue(Ticket ticket, WaitQueue::Entry entry, std::span<const Reach> reach, Time now) {
   entry.queued_at = now;
+  // In a long queue all would fall due, and the hits would be lost. One that found it short is held up by its home
+  // alone.
+  if (queue_.entries().size() <= fleet_.active().size()) entry.due_at = now + (2 * home_wait_max());
   entry.turn.waited = std::max(entry.turn.waited, Wait::replica);
   units_.queued(ticket, entry.prompt, reach, fleet_, now);
   queue_.push(ticket, std::move(entry));

@@ -108,7 +108,10 @@ void Members::remove_dropped() {
 }
 
 void Members::close() {
-  scheduler_.change([](Routing& routing, Time) { routing.closed = true; });
+  scheduler_.change([](Routing& routing, Time now) {
+    routing.closed = true;
+    routing.router.open_gate(now);
+  });
   for (const auto& backend : backends()) warnings_.drop(*backend);
 }
 

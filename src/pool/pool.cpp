@@ -87,7 +87,7 @@ bool admit_waiting(Pool& pool) {
 }
 
 void open_gate(Pool& pool) {
-  pool.scheduler.change([](Routing& routing, Time) { routing.router.open_gate(); });
+  pool.scheduler.change([](Routing& routing, Time now) { routing.router.open_gate(now); });
 }
 
 void import_index(Pool& pool, const core::SavedIndex& saved) {

@@ -132,3 +132,20 @@ def test_a_crowd_has_no_rate(name):
     flags = ["--url", f"http://{HOST}:1"] if name == "replay" else []
     done = subprocess.run([binary(), name, "--crowd", "2", "--rate", "1", *flags], capture_output=True, text=True)
     assert (done.returncode, "--rate or --crowd" in done.stderr) == (2, True)
+
+
+def test_turns_that_are_held_in_a_pool_that_a_reload_removes_are_served(stack, start_emulator, start_gateway, tmp_path):
+    fleet, file = start_emulator(1, *SMALL_CACHE), tmp_path / "gateway.yaml"
+    file.write_text(json.dumps({"pools": [{"name": "old", "backends": fleet.urls}]}))
+    gateway = start_gateway([], "--config", file)
+    stack.enter_context(crowd(gateway.port))
+    wait_until_held([gateway])
+    before = overload_of(gateway)["held_requests"]
+    client = stack.enter_context(closing(Client(gateway.port, LONGEST_S / 2)))
+    client.send(newcomer("plain"))
+    wait_until(lambda: overload_of(gateway)["held_requests"] > before, "it to be held")
+
+    file.write_text(json.dumps({"pools": [{"name": "new", "backends": fleet.urls}]}))
+    gateway.process.popen.send_signal(signal.SIGHUP)
+
+    assert client.read_reply().status == 200

@@ -13,6 +13,7 @@ constexpr Duration memory_min = 10s;
 constexpr Duration refill_time_max = 10min;
 
 constexpr double tolerated_loss_share = 0.25;  // of a history that counts as cached
+constexpr double tiny_share = 0.04;            // of a usual conversation: such a prompt evicts next to nothing
 constexpr double first_usable_share = 0.9;
 constexpr double usable_share_min = 0.6;
 constexpr double usable_share_step = 0.5;
@@ -35,9 +36,9 @@ void ConversationGate::note_placed(const Turn& turn, const Fingerprint& prompt, 
     count_loss(turn, prompt, replica, prefill_work(turn.known_bytes() - lost, turn.known_bytes()), gateways, now);
   }
   if (!is_shut(now) || is_exempt(turn, prompt)) return;
-  if (replica >= promised_bytes_.size()) promised_bytes_.resize(replica + 1);
+  if (replica >= promises_.size()) promises_.resize(replica + 1);
   const double change = is_warm(turn, held_bytes) ? -static_cast<double>(turn.new_bytes) : expected_growth(turn);
-  promised_bytes_[replica] = std::max(0.0, promised_bytes_[replica] + (gateways * change));
+  promises_[replica] = {.bytes = std::max(0.0, promised_bytes(replica, now) + (gateways * change)), .at = now};
 }
 
 void ConversationGate::note_shortfall(const Turn& turn, const Fingerprint& prompt, ReplicaId replica,
@@ -69,7 +70,7 @@ void ConversationGate::count_loss(const Turn& turn, const Fingerprint& prompt, R
   if (!is_shut(now)) {
     shut_at_ = now;
     usable_share_ = first_usable_share;
-    promised_bytes_.clear();
+    promises_.clear();
   }
   note_demand(now);
 }
@@ -84,7 +85,8 @@ void ConversationGate::note_return(const Turn& turn, bool has_lost, Time now) {
 }
 
 bool ConversationGate::is_exempt(const Turn& turn, const Fingerprint& prompt) const {
-  return prompt.blocks.empty() || prompt.pinned_to != 0 || habits_.is_one_off(turn);
+  const bool is_tiny = prompt.size_bytes < tiny_share * habits_.usual_bytes();
+  return prompt.blocks.empty() || prompt.pinned_to != 0 || is_tiny || habits_.is_one_off(turn);
 }
 
 bool ConversationGate::is_warm(const Turn& turn, std::uint32_t held_bytes) {
@@ -99,7 +101,7 @@ ConversationGate::Room ConversationGate::find_room(const Turn& turn, const Finge
     const ShadowCache& cache = index_.cache(id);
     const auto capacity = static_cast<double>(cache.capacity_bytes());
     const double wanted = std::min(prompt.size_bytes - reach[id].held_bytes + expected_growth(turn), capacity / 2);
-    const double depth = (usable_share_ * capacity) - wanted - promised_bytes(id);
+    const double depth = (usable_share_ * capacity) - wanted - promised_bytes(id, now);
     const auto pinned = static_cast<double>(cache.pinned_bytes());
     if (cache.slots() > 0) return think_seconds;
     if (pinned > 0 && depth < pinned) return (depth - pinned) / capacity;
@@ -112,7 +114,7 @@ ConversationGate::Room ConversationGate::find_room(const Turn& turn, const Finge
     if (health.usable(now) && !health.asleep() && !health.record.is_suspect(now))
       ages.emplace_back(age_evicted(id), id);
   }
-  if (ages.empty()) return {};
+  if (ages.empty()) return {.is_free = false};
   const double best = std::ranges::max(ages).first;
   Room room{.is_free = best >= think_seconds};
   const double enough = room.is_free ? best : std::min(best, good_enough_age_share * best);
@@ -134,8 +136,10 @@ double ConversationGate::expected_growth(const Turn& turn) const {
   return std::max(0.0, habits_.usual_bytes() - turn.own_bytes());
 }
 
-double ConversationGate::promised_bytes(ReplicaId replica) const {
-  return replica < promised_bytes_.size() ? promised_bytes_[replica] : 0;
+// A promise fades, since its conversation may never go on.
+double ConversationGate::promised_bytes(ReplicaId replica, Time now) const {
+  if (replica >= promises_.size()) return 0;
+  return promises_[replica].bytes * std::exp(-to_seconds(now - promises_[replica].at) / to_seconds(memory()));
 }
 
 double ConversationGate::fleet_bytes() const {

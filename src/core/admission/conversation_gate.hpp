@@ -14,7 +14,7 @@ namespace warmroute::core {
 // docs/overload.md explains it.
 class ConversationGate {
  public:
-  // Where a turn should go, and whether it may now. No homes means anywhere.
+  // Where a turn should go, and whether it may now. Without a sound replica it has no homes.
   struct Room {
     std::vector<ReplicaId> homes;
     bool is_free = true;
@@ -49,10 +49,16 @@ class ConversationGate {
   [[nodiscard]] double replicas_for(std::size_t conversations) const;
 
  private:
+  // What the conversations that a replica was given have yet to grow.
+  struct Promise {
+    double bytes = 0;
+    Time at;
+  };
+
   void count_loss(const Turn& turn, const Fingerprint& prompt, ReplicaId replica, double work, std::uint32_t gateways,
                   Time now);
   [[nodiscard]] double expected_growth(const Turn& turn) const;
-  [[nodiscard]] double promised_bytes(ReplicaId replica) const;
+  [[nodiscard]] double promised_bytes(ReplicaId replica, Time now) const;
   [[nodiscard]] double fleet_bytes() const;
   [[nodiscard]] Duration memory() const;
 
@@ -66,7 +72,7 @@ class ConversationGate {
   Time shut_at_;
   Time shut_until_;
   double usable_share_ = 1;
-  std::vector<double> promised_bytes_;  // by replica: what the conversations that it was given have yet to grow
+  std::vector<Promise> promises_;  // by replica
 };
 
 }  // namespace warmroute::core

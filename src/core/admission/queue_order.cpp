@@ -1,7 +1,6 @@
 #include "core/admission/queue_order.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace warmroute::core {
 namespace {
@@ -33,16 +32,15 @@ bool QueueOrder::Pick::consider(Ticket ticket) {
     return !is_ordinary || order_.fleet_.serving(entry.prompt).size() < order_.fleet_.active().size();
   }
   const std::vector<ReplicaId>& homes = entry.homes.replicas;
-  if (availability == Availability::room && homes.empty() && !has_homeless_) dispatcher_.find_homes(ticket, now_);
+  if (availability == Availability::room && homes.empty() && !picked_) dispatcher_.find_homes(ticket, now_);
   // One that any replica will do for goes only in its turn, or such requests would take every place.
-  const bool is_its_turn = entry.overtakes_left == 0 || (homes.empty() && passed_.empty());
+  const bool is_its_turn = entry.overtakes_left == 0 || now_ >= entry.due_at || (homes.empty() && passed_.empty());
   if (availability == Availability::nobody || is_its_turn || has_open_home(entry)) {
     picked_ = ticket;
     return false;
   }
-  // These get the place if no later one is at home there.
-  if (homes.empty() ? !std::exchange(has_homeless_, true) : !picked_ && now_ >= entry.homes.awaited_until)
-    picked_ = ticket;
+  // It gets the place if no later one is at home there.
+  if (!picked_ && now_ >= entry.homes.awaited_until) picked_ = ticket;
   passed_.push_back(ticket);
   return passed_.size() < passed_max;
 }

@@ -65,7 +65,6 @@ class QueueOrder {
     Dispatcher& dispatcher_;
     Time now_;
     std::optional<Ticket> picked_;
-    bool has_homeless_ = false;
     std::vector<Ticket> passed_;
     std::vector<std::string_view> full_models_;
     const std::string* gathered_for_ = nullptr;  // the model that the candidates are of

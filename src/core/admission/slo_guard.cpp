@@ -13,8 +13,10 @@ constexpr double away_yield = 0.6;
 
 constexpr double token_deviations = 2.2;
 constexpr double deviation_share_max = 0.15;  // more is a change of load, and not noise
-// So much of the allowed time is taken to be a step's fixed time, which does not grow with the requests.
+// A step's fixed time does not grow with the requests. It is taken to be so much of the allowed time, or so much of
+// what a lone request's token takes.
 constexpr double fixed_token_share = 0.25;
+constexpr double fixed_lone_share = 0.95;
 constexpr double places_per_prefill = 3;
 constexpr double reserved_share_max = 0.25;
 constexpr double replies_remembered_min = 8;
@@ -76,6 +78,7 @@ void SloGuard::note_served(const Replica& replica, const Load::Charge& charge, c
   cost.measured_at = now;
   const double token_seconds = to_seconds(now - began_at) / (output_tokens - 1);
   const double requests = ((charge.in_flight + replica.load.in_flight()) / 2.0) + replica.load.foreign_requests(now);
+  if (requests < 1.5 || token_seconds < cost.lone_token_seconds) cost.lone_token_seconds = token_seconds;
   const double remembered = std::clamp(requests, replies_remembered_min, replies_remembered_max);
   const double weight = 1 / std::min<double>(++cost.replies, remembered);
   cost.requests = std::lerp(cost.requests, requests, weight);
@@ -119,7 +122,8 @@ bool SloGuard::keeps_pace(const Replica& replica, double work, double share, Tim
   // In a surge, prefill could keep the replies from ending that would tell us of it.
   if (to_seconds(record.prefill_paid_at - now) > share * share * prefill_burst_seconds) return false;
   const double allowed = to_seconds(slo_.per_token);
-  const double fixed = fixed_token_share * allowed;
+  const double fixed =
+      std::max(fixed_token_share * allowed, fixed_lone_share * std::min(cost.lone_token_seconds, allowed));
   const double slow =
       cost.token_seconds + (token_deviations * std::min(cost.deviation, deviation_share_max * cost.token_seconds));
   if (cost.replies < replies_min || now - cost.measured_at > cost_lifetime || slow <= fixed) return true;

@@ -28,6 +28,7 @@ class SloGuard {
   // Means over recent replies.
   struct TokenCost {
     double token_seconds = 0;
+    double lone_token_seconds = 0;  // of the last request that ran alone, or of a quicker one since
     double deviation = 0;
     double requests = 0;  // that shared the replica
     double output_tokens = 0;

@@ -28,7 +28,8 @@ class WaitQueue {
     Turn turn;
     Homes homes;
     Time queued_at;
-    std::size_t overtakes_left = 0;  // then it takes any place
+    std::size_t overtakes_left = 0;  // after these it takes any place, and so it does once it is due
+    Time due_at = never;
   };
 
   [[nodiscard]] bool has_room(const Fingerprint& prompt, const QueueLimits& limits) const {

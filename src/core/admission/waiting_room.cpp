@@ -44,9 +44,11 @@ bool WaitingRoom::look(Duration wait_max, Time now) {
   return true;
 }
 
-std::vector<Ticket> WaitingRoom::next_in_line(const Rank& rank, Duration wait_max, Time now) const {
-  if (entries_.empty()) return {};
-  if (is_overdue(wait_max, now)) return {entries_.begin()->first};
+std::optional<Ticket> WaitingRoom::overdue(Duration wait_max, Time now) const {
+  return entries_.empty() || longest_wait(now) < wait_max ? std::nullopt : std::optional(entries_.begin()->first);
+}
+
+std::vector<Ticket> WaitingRoom::next_in_line(const Rank& rank) const {
   std::vector<Ticket> line;
   const auto order = [&](const auto& lane) { return std::pair(rank(lane.first), *lane.second.begin()); };
   for (const auto& [model, by_tenant] : by_model_) {

@@ -26,13 +26,16 @@ class WaitingRoom {
   Held take(Ticket ticket);
   // It has been given a place, which counts towards the pace.
   void count_admission() { due_ = std::max(0.0, due_ - 1); }
+  void owe(double admissions) { due_ += admissions; }
 
   // False if the last look was only a moment ago.
   bool look(Duration wait_max, Time now);
+  // The oldest, if its time is up.
+  [[nodiscard]] std::optional<Ticket> overdue(Duration wait_max, Time now) const;
   // Whether the next has to go in, room or not.
-  [[nodiscard]] bool is_due(Duration wait_max, Time now) const { return due_ >= 1 || is_overdue(wait_max, now); }
-  // For each model, the oldest turn of the most deserving tenant; but one that is overdue stands alone.
-  [[nodiscard]] std::vector<Ticket> next_in_line(const Rank& rank, Duration wait_max, Time now) const;
+  [[nodiscard]] bool is_due() const { return due_ >= 1; }
+  // For each model, the oldest turn of the most deserving tenant.
+  [[nodiscard]] std::vector<Ticket> next_in_line(const Rank& rank) const;
 
   [[nodiscard]] bool has_any_for(const std::string& model) const { return by_model_.contains(model); }
   [[nodiscard]] const std::map<Ticket, Held>& entries() const { return entries_; }
@@ -40,8 +43,6 @@ class WaitingRoom {
   [[nodiscard]] Duration longest_wait(Time now) const;
 
  private:
-  [[nodiscard]] bool is_overdue(Duration wait_max, Time now) const { return longest_wait(now) >= wait_max; }
-
   std::map<Ticket, Held> entries_;                                    // oldest first
   std::map<std::string, std::map<Hash, std::set<Ticket>>> by_model_;  // and by tenant
   std::uint64_t body_bytes_ = 0;

@@ -11,8 +11,15 @@ constexpr double overfull_prefill_factor = 1.5;
 constexpr double overfull_requests_factor = 1.05;
 constexpr double memory_short_usage = 0.9;
 constexpr double limit_growth = 1.2;
-constexpr double plain_speed_gain = 1.07;
-constexpr double plain_speed_loss = 0.8;
+
+// How the engine's queue corrects the speed of plain replies' prefill.
+struct Correction {
+  std::uint32_t waiting_max;
+  double gain;
+  double loss;
+};
+constexpr Correction never_idle{.waiting_max = 2, .gain = 1.2, .loss = 0.85};
+constexpr Correction never_late{.waiting_max = 0, .gain = 1.07, .loss = 0.8};  // where batch must leave room
 constexpr double plain_speed_min = 0.25;
 constexpr double plain_speed_max = 8;
 constexpr double plain_filled_share = 0.25;
@@ -27,9 +34,11 @@ void Fullness::read_report(const EngineReport& report, const Load& load, Duratio
   slots_ = report.slots.value_or(slots_);
   if (!report.running || !report.waiting) return;
   if (std::exchange(plain_filled_, false)) {
-    const double change = *report.waiting > 0 ? plain_speed_loss : plain_speed_gain;
+    const Correction& correction = plain_yields_ ? never_late : never_idle;
+    const double change = *report.waiting > correction.waiting_max ? correction.loss : correction.gain;
     plain_speed_ = std::clamp(plain_speed_ * change, plain_speed_min, plain_speed_max);
   }
+  plain_yields_ = false;
   const double running = *report.running;
   const bool memory_short = report.kv_usage >= memory_short_usage;
   // Plain replies do not show when their prefill ends, so their backlog may be far longer than we estimate.
@@ -47,7 +56,8 @@ void Fullness::read_report(const EngineReport& report, const Load& load, Duratio
   limited_until_ = now + limit_lifetime;
 }
 
-void Fullness::add_plain(double prefill_seconds, const Load& load, Duration prefill_max, Time now) {
+void Fullness::add_plain(double prefill_seconds, const Load& load, Duration prefill_max, bool yields, Time now) {
+  plain_yields_ = plain_yields_ || yields;
   const double ahead = load.in_flight() > 1 ? plain_seconds(now) : 0;
   plain_ends_at_ = now + from_seconds(std::min(ahead + (prefill_seconds / plain_speed_), plain_seconds_max));
   plain_filled_ = plain_filled_ || (ahead > 0 && plain_seconds(now) >= plain_filled_share * to_seconds(prefill_max));

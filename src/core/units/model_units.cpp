@@ -77,7 +77,7 @@ bool ModelUnits::has_room(const Replica& replica, Time now) const {
 
 bool ModelUnits::narrow(Hash tenant, std::vector<Candidate>& candidates, Time now) const {
   // An interactive request waits behind all that is in the engine, so batch leaves it most of the room.
-  const bool yields = now < interactive_until_ && queue_.is_batch(tenant) && !queue_.batch_is_due();
+  const bool yields = is_outranked(tenant, now) && !queue_.batch_is_due();
   const Duration prefill_max = yields ? prefill_max_ / 4 : prefill_max_;
   bool any_room = false;
   std::erase_if(candidates, [&](const Candidate& candidate) {
@@ -144,7 +144,7 @@ double ModelUnits::rank(Hash tenant, Time now) const {
 
 double ModelUnits::yield(Hash tenant, Time now) const {
   if (tenant == 0) return 0;
-  if (now < interactive_until_ && queue_.is_batch(tenant)) return batch_yield;
+  if (is_outranked(tenant, now)) return batch_yield;
   if (now > top_claim_until_ || top_claim_ == 0) return 0;
   return top_claim_yield * std::min(1.0, claim(tenant, now) / top_claim_);
 }
@@ -160,7 +160,8 @@ ModelUnits::UnitCharge ModelUnits::placed(const Fingerprint& prompt, const Candi
     const Load& load = chosen.replica->load;
     const double speed =
         meter_.tokens_per_second().value_or(load.work_per_second() / chosen.replica->learner.bytes_per_token());
-    fullness_[chosen.id].add_plain(unit_charge.expected.uncached / speed, load, prefill_max_, now);
+    fullness_[chosen.id].add_plain(unit_charge.expected.uncached / speed, load, prefill_max_,
+                                   is_outranked(unit_charge.tenant, now), now);
   }
   unit_charge.charged = meter_.weights().weigh(unit_charge.expected);
   queue_.start(unit_charge.tenant, unit_charge.charged);

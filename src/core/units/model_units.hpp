@@ -96,6 +96,10 @@ class ModelUnits {
   };
 
   Account* account_of(Hash tenant);
+  // It is of the batch class, and interactive tenants are active.
+  [[nodiscard]] bool is_outranked(Hash tenant, Time now) const {
+    return now < interactive_until_ && queue_.is_batch(tenant);
+  }
   [[nodiscard]] double claim(Hash tenant, Time now) const;
   Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
   double settle(const UnitCharge& unit_charge, const Tokens& used, Time now);

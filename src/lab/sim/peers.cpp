@@ -61,6 +61,13 @@ const core::Candidate& dynamo(Offers offers) {
   return cheapest(offers, [](const Offer& offer) { return offer.queued + offer.uncached + offer.running; });
 }
 
+// With DYN_ROUTER_PREFILL_LOAD_SCALE at the value that did best on the routing benchmark's tuning set.
+const core::Candidate& dynamo_tuned(Offers offers) {
+  constexpr double prefill_scale = 16;
+  return cheapest(offers,
+                  [](const Offer& offer) { return (prefill_scale * (offer.queued + offer.uncached)) + offer.running; });
+}
+
 const core::Candidate& lmetric(Offers offers) {
   return cheapest(
       offers, [](const Offer& offer) { return (offer.queued + offer.uncached) * (offer.candidate->in_flight() + 1); });
@@ -141,6 +148,7 @@ std::unique_ptr<core::Policy> make_peer(Peer peer, const Oracle& oracle) {
     case Peer::llm_d: return std::make_unique<InformedPeer>(llm_d, oracle);
     case Peer::llm_d_optimised: return std::make_unique<InformedPeer>(llm_d_optimised, oracle);
     case Peer::dynamo: return std::make_unique<InformedPeer>(dynamo, oracle);
+    case Peer::dynamo_tuned: return std::make_unique<InformedPeer>(dynamo_tuned, oracle);
     case Peer::lmetric: return std::make_unique<InformedPeer>(lmetric, oracle);
     case Peer::sglang: break;
   }

@@ -13,9 +13,10 @@ namespace warmroute::sim {
 
 // Other routers' published formulas, re-implemented for comparison. All but `sglang` see inside the engines at no
 // delay, which no gateway can.
-enum class Peer : std::uint8_t { sglang, llm_d, llm_d_optimised, dynamo, lmetric };
+enum class Peer : std::uint8_t { sglang, llm_d, llm_d_optimised, dynamo, dynamo_tuned, lmetric };
 
-inline constexpr std::array<std::string_view, 5> peer_names{"sglang", "llm-d", "llm-d-optimised", "dynamo", "lmetric"};
+inline constexpr std::array<std::string_view, 6> peer_names{"sglang", "llm-d",        "llm-d-optimised",
+                                                            "dynamo", "dynamo-tuned", "lmetric"};
 
 // What the gateway has sent to one replica and not yet seen the end of.
 struct Backlog {

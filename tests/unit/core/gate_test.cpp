@@ -90,8 +90,8 @@ TEST(Gate, AHoldEndsForAClientThatLeavesOrCannotWaitAndWhenTheGatewayStops) {
   EXPECT_TRUE(bench.router.take_admissions().at(0).grant);
 
   ASSERT_TRUE(bench.start(turn_of(11, 0)).is_held);
-  bench.router.open_gate();
-  EXPECT_TRUE(bench.look_after(20ms).at(0).grant);
+  bench.router.open_gate(bench.now);
+  EXPECT_TRUE(bench.router.take_admissions().at(0).grant);
   EXPECT_TRUE(bench.start(turn_of(12, 0)).grant);
 }
 
@@ -103,6 +103,64 @@ TEST(Gate, RequestsThatBeginNoConversationAreNotHeld) {
   EXPECT_TRUE(bench.start(title(20)).grant);
   EXPECT_TRUE(bench.start({.model = "m"}).grant);
   EXPECT_TRUE(bench.start(turn_of(10, 0)).is_held);
+}
+
+TEST(Gate, ATinyPromptIsNotHeld) {
+  Thrashing bench;
+  ASSERT_TRUE(bench.thrash().is_held);
+  EXPECT_TRUE(bench.start(prompt_of({{3, 20}})).grant);
+}
+
+TEST(Gate, RoomThatWasPromisedToRequestsThatNeverGrewComesBack) {
+  Thrashing bench;
+  bench.router.cancel(bench.thrash().ticket, bench.now);
+  ASSERT_TRUE(bench.start(prompt_of({{3, 20}})).grant);
+  for (std::uint64_t id = 0; id < 6; ++id) {
+    bench.running.push_back(bench.start(prompt_of({system_prompt, {50 + id, 64}})).ticket);
+    bench.router.end_hold(bench.running.back(), bench.now);
+  }
+  for (const Ticket ticket : bench.running) bench.router.finish(ticket, Outcome::served, {}, bench.now);
+  bench.router.take_admissions();
+  bench.now += 1s;
+  ASSERT_TRUE(bench.start(turn_of(10, 0)).is_held);
+  EXPECT_TRUE(bench.look_after(20s).at(0).grant);
+}
+
+TEST(Gate, HeldTurnsStayWhileNoReplicaIsUp) {
+  Thrashing bench;
+  ASSERT_TRUE(bench.thrash().is_held);
+  for (int probe = 0; probe < 5; ++probe) bench.router.observe(0, Probe::unreachable, bench.now);
+  EXPECT_TRUE(bench.look_after(5s).empty());
+}
+
+TEST(Gate, AHeldTurnIsNotRefusedByAFullQueueOrByAnSloThatCameLater) {
+  Thrashing queued;
+  ASSERT_TRUE(queued.thrash().is_held);
+  queued.router.set_limits({.in_flight_max = 1, .queue = {.requests_max = 0}, .cache_wait_max = 0s});
+  EXPECT_FALSE(queued.look_after(1s).at(0).refusal);
+  EXPECT_EQ(queued.router.waiting(), 1);
+
+  Thrashing promised;
+  ASSERT_TRUE(promised.thrash().is_held);
+  promised.router.set_limits({.slo = {.first_token = 1ms}});
+  EXPECT_TRUE(promised.look_after(1s).at(0).grant);
+}
+
+TEST(Slo, AReplicaThatIsSlowEvenAloneIsStillGivenMoreToDo) {
+  Bench bench(1, {}, {.slo = {.per_token = 50ms}});
+  std::size_t admitted = 0;
+  for (std::uint64_t round = 0; round < 20; ++round) {
+    std::vector<Ticket> running;
+    for (std::uint64_t client = 0; client < (round < 5 ? 1 : 8); ++client) {
+      const Admission admission = bench.start(prompt_of({{(100 * round) + client, 64}}));
+      if (admission.grant) running.push_back(admission.ticket);
+    }
+    for (const Ticket ticket : running) bench.router.first_token(ticket, bench.now += 5ms);
+    bench.now += 100 * 35ms;
+    for (const Ticket ticket : running) bench.router.finish(ticket, Outcome::served, {.output_tokens = 101}, bench.now);
+    admitted = running.size();
+  }
+  EXPECT_GE(admitted, 5);
 }
 
 TEST(Gate, WithNoMemoryToWaitInATurnIsServedAndNotRefused) {
@@ -159,6 +217,19 @@ TEST(Queue, APlaceGoesToTheOldestRequestThatIsAtHomeThere) {
   const Ticket third = bench.ask(1).ticket;
   EXPECT_EQ(bench.free_place(1).ticket, third);
   EXPECT_EQ(bench.free_place(0).ticket, first);
+}
+
+TEST(Queue, ARequestWhoseHomeStaysBusyGoesElsewhereBeforeItsTimeIsUp) {
+  TwoHomes cold;
+  const Ticket before_cold = cold.ask(0).ticket;
+  cold.ask(7);
+  EXPECT_EQ(cold.free_place(1).ticket, before_cold);
+
+  TwoHomes warm;
+  const Ticket before_warm = warm.ask(0).ticket;
+  warm.now += 25s;
+  warm.ask(1);
+  EXPECT_EQ(warm.free_place(1).ticket, before_warm);
 }
 
 TEST(Queue, ARequestIsOvertakenOnlySoOften) {

@@ -103,8 +103,6 @@ TEST(Overload, ASmallTenantDoesNotWaitBehindALargeOnesCrowd) {
 TEST(Overload, TenantsThatBothCrowdTheCachesKeepTheirShares) {
   const std::vector teams{agents_of(1, 60, 2), agents_of(2, 60, 1)};
   TenantWorld world(teams, /*fair=*/true, {.cache_tokens = 200'000});
-  // The bound on a wait outranks the shares.
-  world.router.set_limits({.tenants = {teams[0].share, teams[1].share}, .cache_wait_max = 1h});
   world.run(300s);
   const auto results = world.run(600s);
   EXPECT_EQ(world.router.overload(world.now).shortage, core::Shortage::cache);

@@ -17,7 +17,8 @@ bool last_follows_first(Peer peer, std::vector<Session> sessions, std::vector<Ch
 }
 
 TEST(Peers, AllFollowAPrefixButOnlySglangMissesARestart) {
-  for (const Peer peer : {Peer::sglang, Peer::llm_d, Peer::llm_d_optimised, Peer::dynamo, Peer::lmetric}) {
+  for (const Peer peer :
+       {Peer::sglang, Peer::llm_d, Peer::llm_d_optimised, Peer::dynamo, Peer::dynamo_tuned, Peer::lmetric}) {
     const std::vector sessions{ask(1, 100, 1s), ask(1, 100, 10s)};
     EXPECT_TRUE(last_follows_first(peer, sessions));
     EXPECT_EQ(last_follows_first(peer, sessions, {{.time = 5s, .kind = Change::Kind::restart}}), peer == Peer::sglang);
@@ -36,6 +37,7 @@ TEST(Peers, SmallMatchesFallUnderTheirThresholds) {
 
 TEST(Peers, DynamoAddsRunningPromptsAndLmetricMultipliesByRequests) {
   EXPECT_FALSE(last_follows_first(Peer::dynamo, {ask(1, 100, 1s, 5000), ask(1, 100, 5s)}));
+  EXPECT_TRUE(last_follows_first(Peer::dynamo_tuned, {ask(1, 100, 1s, 5000), ask(1, 100, 5s)}));
   EXPECT_TRUE(last_follows_first(Peer::lmetric, {ask(1, 100, 1s, 5000), ask(1, 7900, 5s)}));
   EXPECT_FALSE(last_follows_first(Peer::lmetric, {ask(1, 100, 1s, 5000), ask(1, 8100, 5s)}));
 }

@@ -72,6 +72,26 @@ TEST(Tenants, ABatchFloodHardlyDelaysInteractiveRequests) {
   }
 }
 
+TEST(Tenants, NearSaturationTheyCostNoWork) {
+  for (const Team& team :
+       {Team{.share = {.tenant = 1}, .users = 300, .thinking = 2s, .stream = false},
+        Team{.share = {.tenant = 1}, .users = 120, .input_tokens = 2000, .output_tokens = 10, .thinking = 2s}}) {
+    const auto served = [&](bool fair) {
+      TenantWorld world({team}, fair);
+      return static_cast<double>(settled(world)[0].first_token_seconds.size());
+    };
+    EXPECT_GT(served(true), 0.97 * served(false)) << "stream: " << team.stream;
+  }
+}
+
+TEST(Tenants, SharesHoldWhereMemoryRunsOut) {
+  const Team gold{.share = gold_team.share, .users = 450, .input_tokens = 2000, .output_tokens = 1000, .turns = 1};
+  Team bronze = gold;
+  bronze.share = bronze_team.share;
+  TenantWorld world({gold, bronze}, true, {.cache_tokens = 300'000});
+  EXPECT_NEAR(work_ratio(world, settled(world)), 3, 0.3);
+}
+
 TEST(Tenants, BatchKeepsATenth) {
   Team flood = flood_team;
   flood.output_tokens = gold_team.output_tokens;  // or its replies would lag the window
