@@ -34,9 +34,9 @@ SETTLE_S = 0.3  # for work that the gateway does after the reply
 
 # For one request or event of the release build. Raise one only for something that is worth it.
 INSTRUCTION_BUDGETS = {
-    "instructions-2kb": 82_000,
-    "instructions-32kb": 174_000,
-    "instructions-event": 8_200,
+    "instructions-2kb": 77_000,
+    "instructions-32kb": 153_000,
+    "instructions-event": 6_600,
 }
 
 

@@ -8,7 +8,7 @@ set(apis
 
 list(TRANSFORM apis APPEND _call)
 list(JOIN apis ", " makers)
-file(CONFIGURE OUTPUT all_apis.inc CONTENT "MakeCall ${makers};\nconstexpr std::array all_apis{${makers}};\n")
+file(CONFIGURE OUTPUT all_apis.hpp CONTENT "MakeCall ${makers};\ninline constexpr std::array all_apis{${makers}};\n")
 
 warmroute_library(PUBLIC warmroute_runtime warmroute_prompt warmroute_wire PRIVATE OpenSSL::Crypto)
-target_include_directories(warmroute_apis PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(warmroute_apis PUBLIC ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,8 +4,6 @@
 
 namespace warmroute::apis {
 
-#include "all_apis.inc"
-
 std::unique_ptr<Call> call_for(const Call::Context& context) {
   for (const auto api : all_apis) {
     if (auto call = api(context)) return call;

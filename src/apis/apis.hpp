@@ -13,6 +13,8 @@ std::unique_ptr<Call> call_for(const Call::Context& context);
 // What each API's file defines as NAME_call. It gives nothing for a request that is not its own.
 using MakeCall = std::unique_ptr<Call>(const Call::Context& context);
 
+#include "all_apis.hpp"
+
 // A path without a closing slash or "/v1", which llama.cpp does not insist on.
 std::string_view bare_path(const net::Head& request);
 

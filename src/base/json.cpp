@@ -80,7 +80,8 @@ const Json& json_at(const Json& object, std::string_view key) {
   static const Json absent;
   const auto* members = object.get_ptr<const Json::object_t*>();
   if (members == nullptr) return absent;
-  const auto found = std::find_if(members->rbegin(), members->rend(), [key](auto& each) { return each.first == key; });
+  const auto found =
+      std::ranges::find_if(members->rbegin(), members->rend(), [key](auto& each) { return each.first == key; });
   return found == members->rend() ? absent : found->second;
 }
 

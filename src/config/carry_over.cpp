@@ -57,6 +57,16 @@ void keep_changes_by_hand(const NamesByUrl& declared, const Pool& running, Pool&
   if (!backends.empty() || pool.discovers()) pool.backends = std::move(backends);
 }
 
+void name_the_rest(Pool& pool, std::unordered_set<std::string>& taken) {
+  std::size_t number = 0;
+  for (Backend& backend : pool.backends) {
+    while (backend.name.empty()) {
+      const auto name = fmt::format("{}-{}", pool.name, ++number);
+      if (taken.insert(name).second) backend.name = name;
+    }
+  }
+}
+
 // A generated name stays with its URL, unless the file gives it to another. A new one is none that was in use.
 void renew_generated_names(std::vector<Pool>& pools, const std::vector<Pool>& running) {
   std::unordered_set<std::string> taken;
@@ -74,15 +84,7 @@ void renew_generated_names(std::vector<Pool>& pools, const std::vector<Pool>& ru
     }
   }
   for (const auto& [url, name] : names_in(running)) taken.insert(name);
-  for (Pool& pool : pools) {
-    std::size_t number = 0;
-    for (Backend& backend : pool.backends) {
-      while (backend.name.empty()) {
-        const auto name = fmt::format("{}-{}", pool.name, ++number);
-        if (taken.insert(name).second) backend.name = name;
-      }
-    }
-  }
+  for (Pool& pool : pools) name_the_rest(pool, taken);
 }
 
 }  // namespace

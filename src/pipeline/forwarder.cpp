@@ -183,7 +183,7 @@ bool Forwarder::begin_relay() {
 }
 
 Task<> Forwarder::conclude(Outcome outcome) {
-  if (request_.waits.client_left && !course_.last_piece) co_return;
+  if (request_.waits.client_left && !course_.last_piece) co_return note_left();
   if (!course_.miss && !course_.last_piece) {  // a reply that does no work, and that the client gets after all
     unlink();
     std::unique_ptr<features::SaltMask> mask;
@@ -211,9 +211,17 @@ Task<> Forwarder::conclude(Outcome outcome) {
     std::ignore = co_await request_.client.write_last(rest);
   } else if (last_piece.error().client_side) {
     record.end = End::client;
-  } else if (!request_.waits.client_left) {
+    note_left();
+  } else if (request_.waits.client_left) {
+    note_left();
+  } else {
     co_await break_off(last_piece.error().fault);
   }
+}
+
+// Envoy does not say which side has left, so it may have been the replica.
+void Forwarder::note_left() {
+  if (!upstream_.is_direct() && request_.report.record.attempts > 0) note_end(Outcome::broken);
 }
 
 void Forwarder::end_lease(Outcome outcome) {

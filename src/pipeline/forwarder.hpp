@@ -33,6 +33,7 @@ class Forwarder final : public core::Carrier, public Watched {
   core::Outcome note_miss(Miss miss);
   core::Outcome note_end(core::Outcome outcome, bool died = false);
   core::Outcome note_relayed(Result<std::string_view, Relay::Failure> result);
+  void note_left();
   bool begin_relay();
   void fail_without_reply();
   Task<> fail_with_reply();

@@ -36,12 +36,12 @@ Task<Result<std::string_view, Relay::Failure>> Relay::run(const Timing& timing) 
     const auto ready = next_piece(timing);
     if (!ready || is_whole()) co_return ready;
     if (!holding_) {
-      if (!request_.body.bytes().empty()) request_.body = {};
+      free_body();
       writing_ = true;
       const auto sent = co_await request_.client.write(*ready);
       if (!sent) co_return Failure{.client_side = true, .fault = sent.error()};
       writing_ = false;
-      if (!held_.empty()) std::string().swap(held_);
+      std::string().swap(held_);
     }
     filter_.settle();
     if (upstream_.done()) co_return Failure{};
@@ -55,6 +55,11 @@ Task<Result<std::string_view, Relay::Failure>> Relay::run(const Timing& timing) 
     if (received || (hold_ends_first && received.error() == net::Fault::timed_out)) continue;
     co_return Failure{.fault = received.error()};
   }
+}
+
+// No attempt can follow a byte to the client.
+void Relay::free_body() {
+  if (!request_.body.bytes().empty()) request_.body = {};
 }
 
 // What may go to the client now.

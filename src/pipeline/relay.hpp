@@ -65,6 +65,7 @@ class Relay final : public RelayedReply {
   [[nodiscard]] Progress progress() const { return progress_; }
 
  private:
+  void free_body();
   Result<std::string_view, Failure> next_piece(const Timing& timing);
   [[nodiscard]] bool is_still_opening(const Timing& timing) const;
   [[nodiscard]] bool is_whole() const { return upstream_.done() && !filter_.cut_short(); }

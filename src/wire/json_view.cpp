@@ -48,7 +48,8 @@ void JsonObject::read(std::string_view padded) {
 }
 
 JsonView JsonObject::operator[](std::string_view key) const {
-  const auto found = std::find_if(members_.rbegin(), members_.rend(), [key](auto& each) { return each.first == key; });
+  const auto found =
+      std::ranges::find_if(members_.rbegin(), members_.rend(), [key](auto& each) { return each.first == key; });
   return found == members_.rend() ? JsonView() : found->second;
 }
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import select
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
@@ -15,7 +16,7 @@ from harness.client import Client, call, encode_request
 from harness.messages import encode_head
 from harness.mock_engine import Exchange
 from harness.ports import HOST, free_port
-from harness.processes import binary, process, wait_until
+from harness.processes import PATIENCE_S, binary, process, wait_until
 
 ANN, BOB = ([("x-api-key", f"key-of-{name}")] for name in ("ann", "bob"))
 OTHER_ADDRESS = "127.0.0.2"
@@ -176,7 +177,10 @@ def test_unverified_uploads_from_many_addresses_are_one_clients(start, quick, co
     assert call(gateway.port, chat_body(), headers=BOB).status == 200
 
     # With a share of its own it would fit beside the first.
-    connect_from(gateway, "127.0.0.3").write(encode_request(b" " * 100_000, headers=signed_by("ANN"))[:-1])
+    second = connect_from(gateway, "127.0.0.3")
+    second.write(encode_request(b" " * 100_000, headers=signed_by("ANN"))[:-1])
 
-    assert first.read_reply().status == 503
+    # The one that the gateway has read to its end first is the one that stalls.
+    answered, _, _ = select.select([first.socket, second.socket], [], [], PATIENCE_S)
+    assert (first if first.socket in answered else second).read_reply().status == 503
     assert call(gateway.port, chat_body(user="x" * 200_000), headers=BOB).status == 200

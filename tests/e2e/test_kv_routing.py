@@ -211,6 +211,8 @@ def test_lost_batches_and_restarts_end_trust(start_mocks, start_fed, sequence, c
 
 def test_a_silent_feed_is_named_and_estimates_take_over(start_emulator, start_fed):
     gateway, _ = start_fed(start_emulator(1, "--speed", 1000).urls)
+    # Until the engine has told its block's size, these prompts may fill none.
+    wait_until(lambda: gateway.replicas()["r0"]["cache_capacity"], "the engine's metrics")
     for seed in range(3):
         ask(gateway.port, words(seed, 500))
     wait_for_warning(gateway, "kv_events_silent")

@@ -50,6 +50,7 @@ std::optional<Ticket> WaitingRoom::overdue(Duration wait_max, Time now) const {
 
 std::vector<Ticket> WaitingRoom::next_in_line(const Rank& rank) const {
   std::vector<Ticket> line;
+  line.reserve(by_model_.size());
   const auto order = [&](const auto& lane) { return std::pair(rank(lane.first), *lane.second.begin()); };
   for (const auto& [model, by_tenant] : by_model_) {
     line.push_back(*std::ranges::min_element(by_tenant, {}, order)->second.begin());

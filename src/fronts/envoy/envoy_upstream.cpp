@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "features/crash_guard/crash_guard.hpp"
 #include "features/model_lists/model_lists.hpp"
 #include "fronts/envoy/gaps.hpp"
 #include "wire/sse.hpp"
@@ -149,8 +148,6 @@ Task<net::Status> EnvoyUpstream::receive(Time deadline) {
   }
   if (request_.attempt.reply->has_said_all()) co_return piece.error();
   note_if_gone(request_, piece.error());
-  // Envoy does not say which side has left.
-  if (request_.waits.client_left) features::note_for_crashes(request_, {.outcome = Outcome::broken});
   co_return piece.error();
 }
 

@@ -31,6 +31,7 @@ Task<> follow_settings(Worker& worker, bool warns) {
 }
 
 // One request that Envoy shows us.
+// NOLINTNEXTLINE(misc-multiple-inheritance): the second is only a list's hook
 class Pick final : public pipeline::Front,
                    public boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
  public:
