@@ -14,7 +14,7 @@ namespace {
 
 constexpr double wait_weight = 8;
 constexpr double own_weight = 3;
-constexpr double copy_weight = 10;
+constexpr double copy_weight = 12;
 constexpr double copy_weight_per_request = 4;
 constexpr double crowding_weight = 20;
 constexpr double room_weight = 30;
@@ -68,7 +68,7 @@ bool needs_another_copy(const Situation& situation, const FleetView& fleet, cons
     are_all_ahead = are_all_ahead && fleet.standings[index].requests > fleet.mean_requests + lasting_lead_requests;
   }
   const double copies_wanted = fork.traffic_share * static_cast<double>(situation.candidates.size());
-  return fork.branches >= branches_per_copy * copies && (copies_wanted > copies + 0.5 || are_all_ahead);
+  return fork.branches >= branches_per_copy * copies && (copies_wanted > copies + 0.5 || (copies > 0 && are_all_ahead));
 }
 
 // The cost of computing the bytes in [from, to) again. It is shared among the requests that use them, so a hot prefix
