@@ -211,12 +211,11 @@ def test_lost_batches_and_restarts_end_trust(start_mocks, start_fed, sequence, c
 
 def test_a_silent_feed_is_named_and_estimates_take_over(start_emulator, start_fed):
     gateway, _ = start_fed(start_emulator(1, "--speed", 1000).urls)
-    # Until the engine has told its block's size, these prompts may fill none.
-    wait_until(lambda: gateway.replicas()["r0"]["cache_capacity"], "the engine's metrics")
+    # These fill blocks of any size, since the feed may not have been told the engine's yet.
     for seed in range(3):
-        ask(gateway.port, words(seed, 500))
+        ask(gateway.port, words(seed, 2500))
     wait_for_warning(gateway, "kv_events_silent")
-    assert ask(gateway.port, words(0, 500)).expected_cached_tokens > 450
+    assert ask(gateway.port, words(0, 2500)).expected_cached_tokens > 2250
 
 
 def test_tokens_that_events_never_show_are_a_disagreement(start_emulator, start_fed):

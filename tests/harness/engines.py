@@ -62,7 +62,7 @@ class Hits:
 
 @dataclass(frozen=True)
 class Engine:
-    """It takes four ports in a row: HTTP, KV events, their replay, and one that SGLang wants for itself."""
+    """It takes four ports in a row: HTTP, KV events, their replay, and one for SGLang itself or for NIXL."""
 
     kind: str
     port: int
@@ -104,11 +104,15 @@ def vllm(
     kv_events: bool = False,
     resettable: bool = False,
     adapters: Path | None = None,
+    connector: str = "",
     cache_tokens: int = CACHE_TOKENS,
     layers: int = TEST_LAYERS,
     port: int | None = None,
 ) -> Iterator[Engine]:
-    """Beside `flags` it gets only what a CPU needs. It loads an adapter of the folder `adapters` when first named."""
+    """Beside `flags` it gets only what a CPU needs. It loads an adapter of the folder `adapters` when first named.
+
+    `connector` is NixlConnector or NixlPushConnector.
+    """
     engine, root = Engine("vllm", port or free_ports(4)[0]), installed()
     cache_bytes = cache_tokens * layers * KV_BYTES_PER_TOKEN_AND_LAYER
     command = [root / "env/bin/vllm", "serve", model_folder(layers), "--enforce-eager"]
@@ -128,6 +132,11 @@ def vllm(
         if adapters:
             command += ["--enable-lora"]
             env |= {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_LORA_RESOLVER_CACHE_DIR": str(adapters)}
+        if connector:
+            transfers = {"kv_connector": connector, "kv_role": "kv_both", "kv_buffer_device": "cpu"}
+            command += ["--block-size", "32", "--kv-transfer-config", json.dumps(transfers)]
+            env |= {"PYTHONPATH": str(root / "nixl_first"), "UCX_NET_DEVICES": "lo", "UCX_TLS": "tcp,self,sm"}
+            env |= {"VLLM_NIXL_SIDE_CHANNEL_HOST": HOST, "VLLM_NIXL_SIDE_CHANNEL_PORT": str(engine.port + 3)}
         if kv_events:
             events = {"enable_kv_cache_events": True, **_relayed_events(stack, engine, scratch)}
             command += ["--kv-events-config", json.dumps(events)]

@@ -32,6 +32,12 @@ def __getattr__(name):
     return missing
 """
 
+# NIXL's own protobuf crashes if PyTorch has loaded another first.
+_LOAD_NIXL_FIRST = """\
+import ctypes, glob, os, sysconfig
+ctypes.CDLL(glob.glob(sysconfig.get_path("purelib") + "/nixl_cu12/_bindings.*.so")[0], os.RTLD_NOW | os.RTLD_LOCAL)
+"""
+
 
 def pins(name: str) -> list[str]:
     return [line for line in (PINS / f"{name}.txt").read_text().splitlines() if line and not line.startswith("#")]
@@ -70,6 +76,8 @@ def _install(root: Path) -> None:
         _install_pins(scratch, root / "sglang", "sglang")
         shutil.copy(kernels.result(), env / SITE_PACKAGES / "vllm")
     _mend_vllm(env / SITE_PACKAGES / "vllm")
+    (root / "nixl_first").mkdir()
+    (root / "nixl_first/sitecustomize.py").write_text(_LOAD_NIXL_FIRST)
     stand_in = root / "sglang" / SITE_PACKAGES / "sgl_kernel"
     stand_in.mkdir()
     for module in ("__init__.py", "kvcacheio.py"):
