@@ -8,6 +8,7 @@ import http.client
 import itertools
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -29,12 +30,14 @@ CLIENTS = 16
 OUTPUT_TOKENS = 8
 SECONDS_BETWEEN_FAULTS = 1.0
 RUN_SECONDS_MAX = 900
+REPLY_ID = re.compile(rb'"id":"[^"]*"')
 
 
 class Rig:
     """The replicas and the gateway, and the faults that can be done to them."""
 
-    def __init__(self, stack: ExitStack, seed: int) -> None:
+    def __init__(self, stack: ExitStack, seed: int, resumes: bool) -> None:
+        self.resumes = resumes
         self.stack = stack
         self.chance = random.Random(seed)
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="warmroute-chaos-")))
@@ -62,7 +65,13 @@ class Rig:
             "listen": f"{HOST}:{self.port}",
             "admin": f"{HOST}:{self.admin_port}",
             "takeover_socket": str(self.folder / "takeover"),
-            "pools": [{"name": "chaos", "backends": [f"http://{HOST}:{port}" for port in replica_ports]}],
+            "pools": [
+                {
+                    "name": "chaos",
+                    "resume_streams": self.resumes,
+                    "backends": [f"http://{HOST}:{port}" for port in replica_ports],
+                }
+            ],
         }
         (self.folder / "next.yaml").write_text(json.dumps(settings))
         (self.folder / "next.yaml").rename(self.folder / "gateway.yaml")
@@ -103,6 +112,7 @@ def ask(connection: http.client.HTTPConnection, number: int) -> str:
     if reply.status != 200:
         return "failed before streaming"
     whole = b'"finish_reason":"length"' in stream and stream.endswith(b"data: [DONE]\n\n")
+    whole = whole and stream.count(b'"content":') == 1 + OUTPUT_TOKENS and len(set(REPLY_ID.findall(stream))) == 1
     return "complete" if whole else "looked complete and was not"
 
 
@@ -114,11 +124,11 @@ def send(port: int, numbers: Iterator[int], requests: int, deadline: float) -> C
     return seen
 
 
-def run(requests: int, seed: int) -> tuple[Counter[str], Counter[str]]:
+def run(requests: int, seed: int, resumes: bool) -> tuple[Counter[str], Counter[str]]:
     """What the clients saw, and the faults that were done."""
     done: Counter[str] = Counter()
     with ThreadPoolExecutor(CLIENTS) as pool, ExitStack() as stack:
-        rig = Rig(stack, seed)
+        rig = Rig(stack, seed, resumes)
         numbers, deadline = itertools.count(), time.monotonic() + RUN_SECONDS_MAX
         clients = [pool.submit(send, rig.port, numbers, requests, deadline) for _ in range(CLIENTS)]
         faults = itertools.cycle([rig.kill_replica, rig.reload_settings, rig.kill_replica, rig.replace_gateway])
@@ -135,15 +145,18 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the faults (default 1)")
     options = parser.parse_args()
     requests = 10_000 if options.quick else 100_000
-    progress(f"sending {requests:,} requests")
-    seen, faults = run(requests, options.seed)
-
     report = Report("chaos", "the real gateway before emulated replicas; for gray failures, mocks and a real nginx")
-    report.add_table("faults", [{"fault": fault, "times": times} for fault, times in faults.items()])
-    report.add_table("requests", [{"outcome": outcome, "requests": count} for outcome, count in seen.most_common()])
-    report.add_target("requests sent", seen.total(), "at least", requests)
-    for outcome in ("failed before streaming", "looked complete and was not", "broke off without one"):
-        report.add_target(outcome, seen[outcome], "at most", 0)
+    for mode, resumes in (("by default", False), ("resuming", True)):
+        progress(f"sending {requests:,} requests, {mode}")
+        seen, faults = run(requests, options.seed, resumes)
+        report.add_table(f"faults, {mode}", [{"fault": fault, "times": times} for fault, times in faults.items()])
+        report.add_table(
+            f"requests, {mode}", [{"outcome": name, "requests": count} for name, count in seen.most_common()]
+        )
+        report.add_target(f"requests sent, {mode}", seen.total(), "at least", requests)
+        bad = ["failed before streaming", "looked complete and was not", "broke off without one"]
+        for outcome in bad + ["broke off with an error event"] * resumes:
+            report.add_target(f"{outcome}, {mode}", seen[outcome], "at most", 0)
     add_gray_failures(report, chats=100 if options.quick else 400)
     return report.finish(options.json)
 

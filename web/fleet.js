@@ -13,7 +13,7 @@ const isServing = (replica) => replica.state === "up" && replica.membership === 
 
 /** @param {Replica} replica */
 function state(replica) {
-  if (isServing(replica)) return h("span.state.good", "up");
+  if (isServing(replica)) return h("span.state.good", replica.role === "both" ? "up" : `up, ${replica.role}`);
   return replica.state === "up" ? h("span.state.warn", replica.membership) : h("span.state.bad", replica.state);
 }
 

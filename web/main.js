@@ -5,6 +5,7 @@ import { prefixes, replicas, warnings } from "./fleet.js";
 import { overloads } from "./overload.js";
 import { explanation, requests } from "./requests.js";
 import { lackCachedCounts, misses, potential, summary } from "./savings.js";
+import { splits } from "./split.js";
 import { tenants } from "./tenants.js";
 
 const refreshMs = 2000;
@@ -45,6 +46,8 @@ function draw() {
   render(byId("misses"), misses(pools, uncounted));
   render(byId("potential"), potential(pools));
   render(byId("replicas"), replicas(pools, control("filter").value));
+  byId("split-card").hidden = pools.every((pool) => pool.split === null);
+  render(byId("split"), splits(pools));
   byId("tenants-card").hidden = status.tenants.length === 0;
   render(byId("tenants"), status.tenants.length === 0 ? [] : tenants(status.tenants, pools));
   render(byId("prefixes"), prefixes(pools));

@@ -14,6 +14,8 @@ const reasons = new Map([
   ["adapter", "The replica has the LoRA adapter on its GPU."],
   ["loaded", "The replica has the model in memory."],
   ["speculative", "The replica speculates, and was measured to write long replies faster."],
+  ["decode", "The replica had the most room for the reply."],
+  ["pull", "The replica could load the prefix from a busier one."],
 ]);
 const tones = new Map([["warm", ".good"], ["spill", ".warn"]]);
 
@@ -50,6 +52,7 @@ export function explanation(request) {
   return [
     h("p", h("code", request.id)),
     h("p", reason(request), " ", meaning(request.reason)),
+    request.prefill_replica && h("p", `${request.prefill_replica} computed the prompt.`),
     request.waited_for && h("p", `It waited ${duration(request.measured.wait_seconds)} for ${request.waited_for === "cache" ? "room in the caches" : "a place on a replica"}.`),
     table(request.candidates, [
       ["Replica", ({ replica, chosen }) => h(chosen ? "b" : "span", replica ?? "removed", chosen ? " (chosen)" : null)],

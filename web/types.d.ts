@@ -38,6 +38,7 @@ interface Replica extends Figures {
   url: string;
   state: string;
   membership: string;
+  role: string;
   models: string[];
   in_flight: number;
   requests: number;
@@ -54,12 +55,16 @@ interface Prefix {
   replicas: Record<string, number>;
 }
 
+interface RoleLoad { replicas: number; in_flight: number; queued_prefill_seconds: Maybe; memory_share: Maybe }
+interface Split { prefill: RoleLoad; decode: RoleLoad; split_requests: number; wanted_prefill_share: Maybe }
+
 interface Pool extends Figures {
   name: string;
   policy: string;
   queued: number;
   wanted_replicas: number;
   overload: { short_of: "cache" | "compute" | null; longest_wait_seconds: number; slo_refusals: number };
+  split: Split | null;
   model_units: { capacity: Maybe; used: number; sold: number };
   top_prefixes: Prefix[];
   replicas: Replica[];
@@ -96,6 +101,7 @@ interface Routed {
   model: string;
   pool: string;
   replica: string | null;
+  prefill_replica: string | null;
   reason: string;
   outcome: string | null;
   waited_for: "cache" | "replica" | null;

@@ -280,6 +280,17 @@ void add_overload(MetricsPage& page, const Labels& labels, const core::Overload&
                overload.slo_refusals);
 }
 
+void add_split(MetricsPage& page, const Labels& labels, const core::SplitStatus& split) {
+  page.counter("warmroute_split_requests_total", "Prompts that a prefill replica has computed for another.", labels,
+               split.split_requests);
+  page.counter("warmroute_pulled_requests_total", "Requests sent where their prefix has to be pulled.", labels,
+               split.pulled_requests);
+  if (!split.wanted_prefill_share) return;
+  page.gauge("warmroute_wanted_prefill_share",
+             "Of the replicas, those that recent traffic would keep busy with prompts.", labels,
+             *split.wanted_prefill_share);
+}
+
 void add_pool(MetricsPage& page, const pool::PoolStatus& pool) {
   const Labels labels{{"pool", pool.name}};
   page.gauge("warmroute_index_bytes", "Memory of the prefix index.", labels, pool.index_bytes);
@@ -300,6 +311,7 @@ void add_pool(MetricsPage& page, const pool::PoolStatus& pool) {
     page.gauge("warmroute_kv_bytes_per_token", "As it is set.", labels, pool.costs.kv_bytes_per_token);
   add_units(page, labels, pool.units);
   add_overload(page, labels, pool.overload);
+  add_split(page, labels, pool.split);
   add_warnings(page, labels, pool.warnings);
 }
 
@@ -326,6 +338,8 @@ std::string metrics_text(const runtime::Runtime& runtime) {
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);
+  page.counter("warmroute_resumed_streams_total", "Times that another replica was asked to go on with a stream.", {},
+               counts.resumed);
   for (const auto& [kind, lags] : counts.loop_lags) {
     page.histogram("warmroute_loop_lag_seconds", "How late an event loop was for a timer, ten times a second.",
                    {{"loop", std::string(kind)}}, lags);

@@ -19,8 +19,8 @@ Names names_in(const pool::Pool& pool) {
   return names;
 }
 
-Json name_of(const observe::Option& option, const Names& names) {
-  const auto found = names.find(option.replica);
+Json name_of(Hash replica, const Names& names) {
+  const auto found = names.find(replica);
   return found == names.end() ? Json() : Json(found->second);
 }
 
@@ -33,7 +33,8 @@ Json request_json(const observe::Entry& entry, const pool::Pool& pool, const Nam
           {"route", entry.route},
           {"model", entry.model},
           {"pool", pool.name},
-          {"replica", name_of(entry.options.front(), names)},
+          {"replica", name_of(entry.options.front().replica, names)},
+          {"prefill_replica", name_of(entry.prefilled_by, names)},
           {"reason", to_string(entry.reason)},
           {"waited_for", entry.waited_for == core::Wait::none ? Json() : Json(to_string(entry.waited_for))},
           {"attempts", entry.attempts},
@@ -84,7 +85,7 @@ std::optional<std::string> request_json(const runtime::Runtime& runtime, std::st
     json = request_json(*entry, *pool, names);
     json["candidate_count"] = entry->candidates;
     for (const observe::Option& option : entry->options) {
-      json["candidates"].push_back({{"replica", name_of(option, names)},
+      json["candidates"].push_back({{"replica", name_of(option.replica, names)},
                                     {"chosen", &option == entry->options.data()},
                                     {"matched_tokens", std::lround(option.matched_tokens)},
                                     {"in_flight", option.in_flight},

@@ -81,6 +81,7 @@ Json replica_json(const pool::ReplicaStatus& replica) {
                     : replica.ejected ? "ejected"
                                       : "down"},
           {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
+          {"role", to_string(replica.role)},
           {"models", names_in(*replica.models)},
           {"in_flight", replica.in_flight},
           {"in_flight_elsewhere", replica.in_flight_elsewhere},
@@ -93,6 +94,36 @@ Json replica_json(const pool::ReplicaStatus& replica) {
           {"speculative", replica.backend->speculative},
           {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
           {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
+}
+
+Json role_json(const pool::PoolStatus& pool, bool prefills) {
+  std::uint32_t replicas = 0;
+  std::uint32_t in_flight = 0;
+  double queued_seconds = 0;
+  double running_share = 0;
+  for (const pool::ReplicaStatus& replica : pool.replicas) {
+    if ((replica.role == Role::prefill) != prefills || !replica.usable) continue;
+    ++replicas;
+    in_flight += replica.in_flight + replica.in_flight_elsewhere;
+    queued_seconds += replica.queued_prefill_seconds;
+    running_share += replica.running_share;
+  }
+  return {{"replicas", replicas},
+          {"in_flight", in_flight},
+          {"queued_prefill_seconds", replicas > 0 ? Json(queued_seconds / replicas) : Json()},
+          {"memory_share", replicas > 0 ? Json(running_share / replicas) : Json()}};
+}
+
+Json split_json(const pool::PoolStatus& pool) {
+  const auto has_role = [](const pool::ReplicaStatus& replica) { return replica.role != Role::both; };
+  if (std::ranges::none_of(pool.replicas, has_role)) return nullptr;
+  const core::SplitStatus& split = pool.split;
+  const double tokens_per_second = split.transfer_bytes_per_second / nominal_bytes_per_token;
+  return {{"prefill", role_json(pool, true)},
+          {"decode", role_json(pool, false)},
+          {"split_requests", split.split_requests},
+          {"transfer_tokens_per_second", tokens_per_second > 0 ? Json(std::llround(tokens_per_second)) : Json()},
+          {"wanted_prefill_share", or_null(split.wanted_prefill_share)}};
 }
 
 Json overload_json(const core::Overload& overload) {
@@ -142,6 +173,8 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"queued", status.queued},
                      {"wanted_replicas", status.units.wanted_replicas},
                      {"overload", overload_json(status.overload)},
+                     {"split", split_json(status)},
+                     {"pulled_requests", status.split.pulled_requests},
                      {"model_units", model_units_json(status.units)},
                      {"response_cache", response_cache_json(pool->response_cache.status())},
                      {"age_seconds", to_seconds(status.age)},
@@ -156,6 +189,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                     {"pools", pools},
                     {"tenants", tenants_json(runtime)},
                     {"shared_state", shared_state_json(runtime.sharing())},
+                    {"resumed_streams", runtime.counts().resumed},
                     {"dropped_lines", dropped_lines_json(snapshot->access_log.get(), runtime.recorder())},
                     {"warnings", warnings}};
   return to_text(status);

@@ -72,6 +72,16 @@ wire::Problem refused(core::Refusal refusal, std::string_view pool) {
   if (refusal == core::Refusal::no_replica) {
     return {503, "no_replica", fmt::format("Pool \"{}\" has no replica for this request.", pool)};
   }
+  if (refusal == core::Refusal::names_peer) {
+    return {400, "field_not_allowed",
+            fmt::format("The gateway pairs the replicas of pool \"{}\" itself. Leave out kv_transfer_params, the "
+                        "bootstrap_ fields and the headers that name a prefiller or a cache's source.",
+                        pool)};
+  }
+  if (refusal == core::Refusal::unreadable) {
+    return {400, "ambiguous_body",
+            fmt::format("For pool \"{}\", the body must be one valid JSON object in UTF-8.", pool)};
+  }
   if (refusal == core::Refusal::too_slow) {
     return {429, "overloaded",
             fmt::format("No replica of pool \"{}\" could serve this request within its slo. Try again shortly.", pool)};
@@ -124,6 +134,10 @@ wire::Problem unusable_reply(std::string_view replica, unsigned status, std::str
 
 wire::Problem broken_reply(std::string_view replica, net::Fault fault) {
   return {502, "replica_failed", fmt::format("The reply from replica {} broke off: {}.", replica, to_string(fault))};
+}
+
+wire::Problem cannot_resume() {
+  return {502, "replica_failed", "The reply broke off at a place where no other replica could take it up exactly."};
 }
 
 wire::Problem lost_shared_reply() {

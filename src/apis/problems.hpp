@@ -27,6 +27,7 @@ wire::Problem no_connection(std::string_view replica, net::Fault fault);
 wire::Problem no_reply(std::string_view replica, net::Fault fault);
 wire::Problem unusable_reply(std::string_view replica, unsigned status, std::string_view body);
 wire::Problem broken_reply(std::string_view replica, net::Fault fault);
+wire::Problem cannot_resume();
 wire::Problem lost_shared_reply();
 // `limit` is the key of the setting that ran out.
 wire::Problem out_of_time(std::string_view replica, std::string_view limit);

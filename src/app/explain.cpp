@@ -34,6 +34,8 @@ constexpr auto reasons = std::to_array<std::pair<std::string_view, std::string_v
     {"adapter", "it had the LoRA adapter on its GPU"},
     {"loaded", "it had the model in memory"},
     {"speculative", "it speculates, and was measured to write long replies faster"},
+    {"decode", "it had the most room for the reply"},
+    {"pull", "it could load the prefix from a busier replica"},
 });
 
 std::string_view meaning_of(std::string_view reason) {
@@ -77,6 +79,7 @@ void print_request(const Json& request) {
       {"Waited:", wait_text(request)},
       {"Sent to:", fmt::format("{}, on attempt {}", text_at(request, "/replica", "a replica since removed"),
                                count_at(request, "/attempts"))},
+      {"Prefill:", text_at(request, "/prefill_replica", "on the same replica")},
       {"Reason:", fmt::format("{}: {}", reason, meaning_of(reason))},
       {"Outcome:", fmt::format("{}; first token {}, duration {}", text_at(request, "/outcome", "still running"),
                                seconds_at(request, "/measured/first_token_seconds"),

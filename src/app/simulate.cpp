@@ -37,11 +37,26 @@ struct SimulateArguments {
   std::string html_path;
 };
 
+std::vector<std::string> policy_choices() {
+  std::vector<std::string> names = sim::simulated_policies();
+  std::ranges::copy(sim::split_policies(), std::back_inserter(names));
+  return names;
+}
+
 Result<sim::Study> study_of(const SimulateArguments& arguments) {
   sim::Study study = arguments.study;
   if (study.fleet.slow_replicas > study.fleet.replicas) return Error{"--slow-replicas must be at most --replicas"};
   for (const std::string& policy : study.policies) {
-    if (const auto known = check_name("policy", policy, sim::simulated_policies()); !known) return known.error();
+    if (const auto known = check_name("policy", policy, policy_choices()); !known) return known.error();
+    if (study.fleet.prefill_replicas == 0 && std::ranges::count(sim::split_policies(), policy) > 0) {
+      return Error{fmt::format("--policy {} needs --prefill-replicas", policy)};
+    }
+  }
+  if (study.fleet.prefill_replicas >= study.fleet.replicas)
+    return Error{"--prefill-replicas must be less than --replicas"};
+  if (study.policies.empty() && study.fleet.prefill_replicas > 0) {
+    study.policies = sim::split_policies();
+    study.policies.insert(study.policies.begin(), "auto");
   }
   // The peers' formulas are given true state, which says nothing of how several copies of them would do.
   const bool with_peers = study.scenario.gateways.count == 1;
@@ -111,6 +126,10 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
   sim::EngineSettings& engine = fleet.engine;
   return {number_option("--replicas", "The fleet's size", fleet.replicas, 1, 1000),
           number_option("--slow-replicas", "How many of them run at half speed", fleet.slow_replicas, 0, 1000),
+          number_option("--prefill-replicas", "Compare with a fleet in which so many only prefill",
+                        fleet.prefill_replicas, 0, 999),
+          number_option("--transfer-seconds", "For each token of KV that comes from another replica",
+                        engine.transfer_seconds, 0, 1),
           number_option("--cache-tokens", "Each replica's KV cache", engine.cache_tokens, 16, 100'000'000),
           number_option("--page-tokens", "The unit in which it is reused", engine.page_tokens, 1, 65'536),
           switch_option("--evict-whole-runs", "Evict all the tokens back to a fork at once, as SGLang does",
@@ -129,10 +148,10 @@ std::vector<Option> fleet_options(sim::FleetShape& fleet) {
 std::vector<Option> gateway_options(SimulateArguments& arguments) {
   sim::Scenario& scenario = arguments.study.scenario;
   return {
-      with_choices(list_option("--policy", "NAME",
-                               fmt::format("One of {}; all by default", fmt::join(sim::simulated_policies(), ", ")),
-                               arguments.study.policies),
-                   sim::simulated_policies()),
+      with_choices(
+          list_option("--policy", "NAME", fmt::format("One of {}; all by default", fmt::join(policy_choices(), ", ")),
+                      arguments.study.policies),
+          policy_choices()),
       number_option("--prefix-length", "Characters that prefix-hash hashes", scenario.policy.prefix_length, 1,
                     1U << 24U),
       number_option("--concurrency-threshold", "Requests in flight at which prefix-hash spills",
@@ -157,6 +176,8 @@ std::vector<Option> gateway_options(SimulateArguments& arguments) {
           arguments.events),
       switch_option("--keep-warm", "Keep the static parts of prompts warm, as keep_warm: auto does",
                     scenario.keep_warm),
+      switch_option("--pull-prefixes", "Replicas can load a prefix from each other",
+                    scenario.limits.split.pulls_prefixes),
       switch_option("--session-hints", "Requests name their session", scenario.session_hints),
       switch_option("--plain-replies", "Do not stream, so the gateway sees no first token", arguments.plain_replies),
       switch_option("--no-usage", "Replies carry no token counts", arguments.no_usage),

@@ -33,8 +33,10 @@ std::string models_text(const Json& replica) {
 
 std::vector<std::string> replica_row(const Json& replica, bool has_counts) {
   const std::string membership = text_at(replica, "/membership");
+  const std::string role = text_at(replica, "/role", "both");
   return {text_at(replica, "/name"),
-          text_at(replica, "/state") + (membership == "active" ? "" : "," + membership),
+          text_at(replica, "/state") + (membership == "active" ? "" : "," + membership) +
+              (role == "both" ? "" : "," + role),
           count_at(replica, "/in_flight"),
           count_at(replica, "/requests"),
           count_at(replica, "/failures"),
@@ -65,6 +67,22 @@ void print_overload(const Json& pool) {
       count_at(pool, "/overload/slo_refusals"), count_at(pool, "/wanted_replicas"));
 }
 
+void add_split(const Json& pool, Rows& figures) {
+  if (!number_at(pool, "/split/split_requests")) return;
+  figures.push_back(
+      {"Prefill:", fmt::format("{} up, {} in flight, a queue of {}; {} prompts so far",
+                               count_at(pool, "/split/prefill/replicas"), count_at(pool, "/split/prefill/in_flight"),
+                               seconds_at(pool, "/split/prefill/queued_prefill_seconds"),
+                               count_at(pool, "/split/split_requests"))});
+  figures.push_back(
+      {"Decode:",
+       fmt::format("{} up, {} in flight, {} of their memory", count_at(pool, "/split/decode/replicas"),
+                   count_at(pool, "/split/decode/in_flight"), percent_at(pool, "/split/decode/memory_share"))});
+  if (!number_at(pool, "/split/wanted_prefill_share")) return;
+  figures.push_back(
+      {"Estimated ratio:", percent_at(pool, "/split/wanted_prefill_share") + " of the replicas for prefill"});
+}
+
 void print_pool(const Json& pool, const Json& warnings) {
   Rows rows{
       {"REPLICA", "STATE", "IN FLIGHT", "REQUESTS", "FAILED", "HIT RATE", "TTFT P50", "CACHE TOKENS", "URL", "MODELS"}};
@@ -80,6 +98,7 @@ void print_pool(const Json& pool, const Json& warnings) {
   print_rows(rows);
 
   Rows figures;
+  add_split(pool, figures);
   if (number_at(pool, "/response_cache/hits")) {
     figures.push_back(
         {"Response cache:",

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/role.hpp"
+
 namespace warmroute {
 
 // What an engine says of itself when probed. A missing value is unknown, never zero.
@@ -24,6 +26,9 @@ struct EngineReport {
   std::optional<double> started_at;             // seconds since the Unix epoch; a change means a restart
   std::optional<std::uint32_t> adapter_slots;   // LoRA adapters that fit on the GPU at once
   std::vector<std::string> running_adapters{};
+  bool has_kv_connector = false;  // that can load a prefill from another replica
+  std::optional<Role> role{};     // where it was started for one, and can do nothing else
+  std::optional<std::uint16_t> bootstrap_port{};
 
   bool operator==(const EngineReport&) const = default;
 };

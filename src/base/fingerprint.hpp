@@ -33,6 +33,9 @@ struct Fingerprint {
   bool stream = false;
   bool is_plain_text = false;       // no media, stored history or engine's tool adds tokens to it
   bool may_skip_cache = false;      // it has media or an option for which an engine may find or count no hit
+  bool may_split = false;           // between replicas for which a handover is optional
+  bool may_split_rooms = false;     // between those that require one
+  bool is_prefill_leg = false;      // of a request that is split
   std::uint16_t choices = 0;        // the answers that may each reach the limit on output; 0 if unknown
   Hash head_hash = 0;               // the key of the prefix-hash policy; filled in only for that policy
   Hash hint = 0;                    // the client's name for its session, with the model; 0 if it gave none
@@ -63,6 +66,9 @@ struct Fingerprint {
             .stream = stream,
             .is_plain_text = is_plain_text,
             .may_skip_cache = may_skip_cache,
+            .may_split = may_split,
+            .may_split_rooms = may_split_rooms,
+            .is_prefill_leg = is_prefill_leg,
             .choices = choices,
             .head_hash = head_hash,
             .hint = hint,

@@ -75,6 +75,10 @@ class Checker {
     check_source(pool, node);
     const auto* backends = node.find("backends");
     if (backends == nullptr || backends->kind != Node::Kind::list) return;
+    const auto prefills = [](const Backend& backend) { return backend.role == Role::prefill; };
+    if (!pool.discovers() && !pool.backends.empty() && std::ranges::all_of(pool.backends, prefills)) {
+      mistakes_->add(backends->place, "every backend has role: prefill; add one with role: decode to the same pool");
+    }
     for (std::size_t i = 0; i < pool.backends.size(); ++i) {
       check_backend(pool.backends[i], backends->children[i]);
       check_replicas(pool, pool.backends[i], backends->children[i]);

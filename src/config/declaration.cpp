@@ -70,6 +70,9 @@ Type<Backend> backend() {
             "Its data-parallel ranks, each a replica of its own; 0 for the pool's number"),
           O("speculative", &Backend::speculative, boolean(),
             "The engine runs speculative decoding: prefer it for long replies while it is measured to be faster"),
+          O("role", &Backend::role, choice<Role>(role_names),
+            "Whether it computes prompts for others, writes replies, or both"),
+          O("bootstrap_port", &Backend::bootstrap_port, integer(0, 65535), "Of a Mooncake prefill replica; 0 for 8998"),
       },
       /*shorthand=*/"url");
 }
@@ -226,6 +229,15 @@ Type<Pool> pool() {
           O("max_queued_prefill", &Pool::queued_prefill_max, duration(1ms, 1h),
             "With tenants, a replica that has this much prefill to do is full"),
           O("slo", &Pool::slo, service_level(), "Refuse at once what cannot be served in this time"),
+          O("split", &Pool::split, choice<SplitRule>(split_rule_names),
+            "With roles: what decides whether a request's prompt goes to a prefill replica"),
+          O("pull_prefixes", &Pool::pull_prefixes, choice<PrefixPull>(prefix_pull_names),
+            "How the engines can load a prefix from each other"),
+          O("pull_port", &Pool::pull_port, integer(1, 65535),
+            "For pull_prefixes: vllm, the port of each engine's p2p tier"),
+          O("resume_streams", &Pool::resume_streams, boolean(),
+            "Have another replica finish a stream whose own has died or is drained")
+              .with_flag(),
           O("ask_for_usage", &Pool::ask_for_usage, boolean(),
             "Ask for usage on streams that do not, and hide it from the client")
               .with_flag(),

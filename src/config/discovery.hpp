@@ -19,6 +19,7 @@ struct KubernetesService {
   std::string name_space;  // empty for the gateway's own
   std::string port;        // a name or a number; empty for the only one
   Scheme scheme = Scheme::http;
+  std::string role_label{};  // empty for none
 
   bool operator==(const KubernetesService&) const = default;
 };

@@ -19,6 +19,8 @@ Type<KubernetesService> kubernetes_service() {
           O("port", &KubernetesService::port, kubernetes_port(),
             "The name of the Service's port, or its number on the pods; the only one unless given"),
           O("scheme", &KubernetesService::scheme, choice<Scheme>(scheme_names), "What the pods speak"),
+          O("role_label", &KubernetesService::role_label, label_key(),
+            "The pods' label that says prefill or decode, such as llm-d.ai/role"),
       });
 }
 

@@ -9,6 +9,7 @@
 #include "base/access_key.hpp"
 #include "base/address.hpp"
 #include "base/policy_settings.hpp"
+#include "base/role.hpp"
 #include "base/service_level.hpp"
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
@@ -29,10 +30,13 @@ struct Backend {
   HostPort kv_events_replay{};
   std::uint32_t ranks = 0;  // 0 for the pool's
   bool speculative = false;
+  Role role = Role::both;
+  std::uint32_t bootstrap_port = 0;  // 0 for the one that the engine names, or the usual one
 
   bool operator==(const Backend& other) const {
     return name == other.name && url == other.url && kv_events == other.kv_events &&
-           kv_events_replay == other.kv_events_replay && ranks == other.ranks && speculative == other.speculative;
+           kv_events_replay == other.kv_events_replay && ranks == other.ranks && speculative == other.speculative &&
+           role == other.role && bootstrap_port == other.bootstrap_port;
   }
 };
 
@@ -62,6 +66,11 @@ enum class TenantIsolation : std::uint8_t { automatic, salt, none };
 // The public names, in the order of TenantIsolation.
 inline constexpr std::array<std::string_view, 3> tenant_isolation_names{"auto", "salt", "none"};
 
+enum class PrefixPull : std::uint8_t { off, vllm, lmcache };
+
+// The public names, in the order of PrefixPull.
+inline constexpr std::array<std::string_view, 3> prefix_pull_names{"none", "vllm", "lmcache"};
+
 struct Pool {
   std::string name;
   std::vector<Backend> backends;
@@ -89,6 +98,10 @@ struct Pool {
   Url dns{};  // no host for none
   bool lend_api_key = false;
   ServiceLevel slo{};
+  SplitRule split = SplitRule::automatic;
+  PrefixPull pull_prefixes = PrefixPull::off;
+  std::uint32_t pull_port = 5710;
+  bool resume_streams = false;
 
   [[nodiscard]] bool discovers() const { return !kubernetes.name.empty() || !dns.address.host.empty(); }
   bool operator==(const Pool&) const = default;

@@ -256,6 +256,17 @@ Type<std::string> kubernetes_port() {
       as_written);
 }
 
+Type<std::string> label_key() {
+  return scalar<std::string>(
+      {.expected = "a label's key without a value, such as llm-d.ai/role", .value_name = "KEY"},
+      [](const std::string& text, const Environment&) -> Result<std::string> {
+        const auto fits = [](char c) { return c == '/' || is_name(std::string{'a', c}); };
+        if (text.empty() || !std::ranges::all_of(text, fits)) return Error{};
+        return text;
+      },
+      as_written);
+}
+
 Type<std::string> listed_model() {
   return scalar<std::string>(
       {.expected = "a model's name", .value_name = "MODEL"},

@@ -30,6 +30,7 @@ bool is_name(std::string_view text);
 // Of a Service or a namespace.
 Type<std::string> kubernetes_name();
 Type<std::string> kubernetes_port();  // its name or number
+Type<std::string> label_key();
 
 // A model's name as its engine lists it.
 Type<std::string> listed_model();

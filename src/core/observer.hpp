@@ -15,6 +15,7 @@ struct Decision {
   const Candidate& chosen;
   Reason reason;
   Wait waited = Wait::none;
+  bool only_decodes = false;
 };
 
 // Is told of every placement, retries included, and changes nothing.

@@ -17,6 +17,7 @@ void Router::set_limits(const RouterLimits& limits) {
   limits_ = limits;
   units_.configure(limits.tenants, limits.queued_prefill_max, limits.in_flight_max);
   slo_.configure(limits.slo);
+  splitter_.configure(limits.split, limits.slo);
   order_ = units_.has_tenants() ? &turns_ : &oldest_first_;
   index_.set_bytes_max(limits.index_bytes_max);
   kv_feeds_.set_bytes_max(limits.index_bytes_max);
@@ -24,6 +25,7 @@ void Router::set_limits(const RouterLimits& limits) {
 
 Admission Router::submit(const Fingerprint& prompt, Time now) {
   const Ticket ticket = ++last_ticket_;
+  if (prompt.is_prefill_leg) return place_prefill(ticket, prompt, now);
   if (ticket > 1) arrivals_.measure(1, now - last_arrival_, now);
   last_arrival_ = now;
   retry_budget_.note_request(limits_.retries, now);
@@ -68,8 +70,7 @@ Admission Router::enter(Ticket ticket, const Fingerprint& prompt, const Turn& tu
 // A first attempt, on one of the candidates.
 Admission Router::place(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now) {
   rate_candidates(seen);
-  if (limits_.slo.is_set() && turn.waited != Wait::cache &&
-      !slo_.narrow(prompt, candidates_, now - turn.arrived_at, units_.yield(prompt.tenant, now), now)) {
+  if (limits_.slo.is_set() && turn.waited != Wait::cache && !meets_slo(prompt, turn, seen, now)) {
     return refuse(ticket, prompt, Refusal::too_slow, now);
   }
   const std::uint32_t held_bytes = most_held(seen.reach);
@@ -99,11 +100,12 @@ void Router::first_token(Ticket ticket, Time now) {
   Replica& replica = fleet_[found->second.pin.replica];
   const bool is_first = !found->second.charge.prefilled;
   replica.load.first_token(found->second.charge, now);
-  if (is_first) slo_.note_first_token(replica.id, found->second.charge, now);
+  if (is_first && !found->second.help.is_split) slo_.note_first_token(replica.id, found->second.charge, now);
+  if (is_first && found->second.help.timed_from) splitter_.note_first_token(found->second.help, replica, now);
   replica.health.progressed(now);
   replica.health.record.wrote(found->second.charge.sent_at);
   hints_.note(found->second.prompt.hint, replica.id);
-  units_.first_token(found->second.unit_charge, now);
+  if (!found->second.prompt.is_prefill_leg) units_.first_token(found->second.unit_charge, now);
   sharing_.first_token(ticket, now);
   admit_waiting(now);
 }
@@ -133,18 +135,26 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   const Match& match = seen.match;
   if (any_suspect_) Outliers::pass_over_suspects(candidates_, prompt, ticket, !placement.tried.empty(), now);
   Outliers::prefer_witnesses(candidates_, placement.history, prompt);
-  const Situation situation{.prompt = prompt,
-                            .stretches = match.stretches,
-                            .candidates = candidates_,
-                            .hinted = hints_.find(prompt.hint),
-                            .requests_per_second = arrivals_.last_per_second().value_or(0),
-                            .now = now,
-                            .any_speculative = fleet_.any_speculative(),
-                            .unseen = sharing_.unseen(now)};
-  const Choice choice = policy_->choose(situation);
+  Situation situation{.prompt = prompt,
+                      .stretches = match.stretches,
+                      .candidates = candidates_,
+                      .hinted = hints_.find(prompt.hint),
+                      .requests_per_second = arrivals_.last_per_second().value_or(0),
+                      .now = now,
+                      .any_speculative = fleet_.any_speculative(),
+                      .unseen = sharing_.unseen(now)};
+  const bool may_get_help = splitter_.is_at_work();
+  if (!placement.tried.empty()) placement.help = {};
+  const Choice choice = may_get_help ? choose_with_help(situation, placement, seen) : policy_->choose(situation);
   const Reason reason = prompt.pinned_to != 0 ? Reason::stored : choice.reason;
-  const Decision decision{
-      ticket, situation, seen.reach, policy_->costs(), *choice.candidate, reason, placement.turn.waited};
+  const Decision decision{ticket,
+                          situation,
+                          seen.reach,
+                          policy_->costs(),
+                          *choice.candidate,
+                          reason,
+                          placement.turn.waited,
+                          placement.help.is_split};
   if (observer_ != nullptr) observer_->placed(decision);
   sharing_.placed(decision);
   const Candidate& chosen = decision.chosen;
@@ -154,11 +164,13 @@ Grant Router::dispatch(Ticket ticket, const Fingerprint& prompt, Placement& plac
   const double token_bytes = prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
   const auto held_tokens = static_cast<std::uint32_t>(std::lround(chosen.reach.held_bytes / token_bytes));
   const std::uint32_t estimated_tokens = held_tokens - (held_tokens % replica.learner.page_tokens());
-  return {.replica = chosen.id,
-          .reason = reason,
-          .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens),
-          .last_resort = !replica.health.usable(now),
-          .silence_is_habit = replica.health.record.silence_is_habit() && fleet_.serving(prompt).size() > 1};
+  Grant grant{.replica = chosen.id,
+              .reason = reason,
+              .expected_cached_tokens = kv_feeds_.sent(ticket, prompt, replica).value_or(estimated_tokens),
+              .last_resort = !replica.health.usable(now),
+              .silence_is_habit = replica.health.record.silence_is_habit() && fleet_.serving(prompt).size() > 1};
+  if (may_get_help) note_help(grant, placement, now);
+  return grant;
 }
 
 // `estimated_bytes` is what the index alone expects to be cached, so that it keeps learning beside KV events.
@@ -166,6 +178,7 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
   const Fingerprint& prompt = decision.situation.prompt;
   const Time now = decision.situation.now;
   const ReplicaId id = decision.chosen.id;
+  const Splitter::Help& help = placement.help;
   Replica& replica = fleet_[id];
   replica.last_ticket = decision.ticket;
   // Engines list their base model first, and answer with it where a request names no model.
@@ -182,18 +195,24 @@ void Router::charge(Placement& placement, const Decision& decision, std::uint32_
                           .held_bytes = estimated_bytes,
                           .footprint = index_.footprint(id),
                           .era = replica.learner.era(),
-                          .may_skip_cache = prompt.may_skip_cache || must_load};
+                          .may_skip_cache = prompt.may_skip_cache || must_load || help.is_split || help.source};
   replica.learner.note_sent(placement.prediction, index_.cache(id));
-  placement.charge = replica.load.add(prompt.size_bytes, decision.chosen.reach.held_bytes, prompt.stream, now);
+  placement.charge = help.is_split
+                         ? replica.load.add_decoding(prompt.size_bytes, prompt.stream, now, std::max(now, help.due_at))
+                         : replica.load.add(prompt.size_bytes, decision.chosen.reach.held_bytes + help.moved_bytes,
+                                            prompt.stream, now);
   slo_.note_placed(replica, placement.charge, now);
-  placement.unit_charge = units_.placed(prompt, decision.chosen, now);
+  if (!prompt.is_prefill_leg) placement.unit_charge = units_.placed(prompt, decision.chosen, now);
   placement.pin = index_.pin(prompt.blocks, id, placement.charge.ready_at);
 }
 
 void Router::release(Placement& placement, Outcome outcome, const Usage& reported, Time now) {
-  const Usage usage = plausible(reported, usage_bounds(placement.prompt), now - placement.charge.sent_at);
+  Usage usage = plausible(reported, usage_bounds(placement.prompt), now - placement.charge.sent_at);
   Replica& replica = fleet_[placement.pin.replica];
-  if (outcome == Outcome::served) learn(placement, usage, now);
+  // Such a count is the tenant's, and says nothing of this replica's cache.
+  const auto billed_cached_tokens = usage.cached_tokens;
+  if (placement.help.is_split || placement.is_resumed) usage.cached_tokens.reset();
+  if (outcome == Outcome::served && !placement.is_resumed) learn(placement, usage, now);
   if (KvFeed* feed = kv_feeds_.find(replica.id)) feed->ended(placement.ticket, outcome, usage, now);
 
   const bool left_after_prefill =
@@ -212,6 +231,8 @@ void Router::release(Placement& placement, Outcome outcome, const Usage& reporte
   index_.release(placement.pin, kept, replica.learner.output_bytes(usage), now);
   sharing_.ended(placement.ticket, outcome, kept, usage, now);
   replica.load.remove(placement.charge, now);
+  if (placement.prompt.is_prefill_leg) return;
+  usage.cached_tokens = billed_cached_tokens;
   units_.ended(placement.unit_charge, replica, index_.cache(replica.id).slots(), outcome, usage, now);
 }
 
@@ -221,6 +242,8 @@ void Router::learn(const Placement& placement, const Usage& usage, Time now) {
   replica.learner.read_reply(placement.prediction, usage, index_.cache(placement.pin.replica));
   replica.load.measure(placement.charge, usage, now);
   slo_.note_served(replica, placement.charge, usage, now);
+  if (placement.prompt.is_prefill_leg) splitter_.count_split();
+  if (fleet_.has_roles()) splitter_.note_served(replica, placement.charge, usage, now);
   if (!placement.turn.think_time || !usage.cached_tokens || usage.prompt_tokens.value_or(0) == 0) return;
   const Prediction& expected = placement.prediction;
   const std::uint64_t found_tokens =

@@ -24,6 +24,7 @@
 #include "core/policy/policy.hpp"
 #include "core/saved_index.hpp"
 #include "core/sharing/sharing.hpp"
+#include "core/split/splitter.hpp"
 #include "core/units/tenant_turns.hpp"
 
 namespace warmroute::core {
@@ -38,6 +39,7 @@ struct RouterLimits {
   Duration queued_prefill_max = 500ms;  // with tenants, a replica that has this much is full
   Duration cache_wait_max = 4min;       // at the ConversationGate; 0 for no gate
   ServiceLevel slo{};
+  SplitSettings split{};
 };
 
 // All routing state of one pool, as a state machine: it has no clock, I/O or lock, and is handed the time.
@@ -45,8 +47,8 @@ struct RouterLimits {
 // A ticket is waiting, placed or ended, and only the router moves it. Its owner ends it exactly once, with finish or
 // cancel, unless the router has ended it with a refusal. Calls on an ended ticket do nothing.
 //
-// router.cpp has a request's way. The gate, the queue, retries and what is observed of replicas have a
-// router_*.cpp each.
+// router.cpp has a request's way. The gate, the queue, retries, split requests and what is observed of replicas have
+// a router_*.cpp each.
 class Router final : private Dispatcher {
  public:
   explicit Router(std::unique_ptr<Policy> policy, const RouterLimits& limits = {});
@@ -59,6 +61,7 @@ class Router final : private Dispatcher {
   ReplicaId add_replica(std::string_view identity);
   void set_membership(ReplicaId replica, Replica::Membership membership);
   void set_speculative(ReplicaId replica, bool speculative) { fleet_.set_speculative(replica, speculative); }
+  void set_role(ReplicaId replica, Role role, Handover handover) { fleet_.set_role(replica, role, handover); }
 
   void observe(ReplicaId replica, Probe probe, Time now);
   void observe(ReplicaId replica, const EngineReport& report, Time now);
@@ -83,7 +86,14 @@ class Router final : private Dispatcher {
   // Looks the prompt up, chooses, charges the load and records the prefix, in one step.
   Admission submit(const Fingerprint& prompt, Time now);
   void first_token(Ticket ticket, Time now);
-  // Moves a placement to a replica that it has not tried. Without a grant it stays where it is.
+  // The prefill leg of this ticket, which is a ticket of its own, has been served.
+  void note_handover(Ticket ticket, Time now);
+  // From now on its retries go on with a reply that has begun.
+  void note_resuming(Ticket ticket);
+  // Whether a retry would find room on a usable replica.
+  bool could_move(Ticket ticket, Time now);
+  // Moves a placement to a replica that it has not tried; as `cancelled`, with no blame on the one that it leaves.
+  // Without a grant it stays where it is.
   std::optional<Grant> retry(Ticket ticket, Outcome outcome, Time now);
   // After a retry without a grant: if the other replicas are merely full, the ticket waits again, in its old place.
   bool requeue(Ticket ticket, Outcome outcome, Time now);
@@ -120,6 +130,7 @@ class Router final : private Dispatcher {
   [[nodiscard]] std::size_t in_flight() const { return placements_.size(); }
   [[nodiscard]] std::size_t waiting() const { return queue_.entries().size() + held_.entries().size(); }
   [[nodiscard]] Overload overload(Time now) const;
+  [[nodiscard]] SplitStatus split_status(Time now) const { return splitter_.status(now); }
 
  private:
   struct Placement {
@@ -134,6 +145,8 @@ class Router final : private Dispatcher {
     std::vector<ReplicaId> tried;
     History history;
     Turn turn;
+    Splitter::Help help;
+    bool is_resumed = false;
   };
 
   // Who holds how much of a prompt. It lasts until the index is asked again.
@@ -148,6 +161,11 @@ class Router final : private Dispatcher {
   Admission place(Ticket ticket, const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now);
   Admission refuse(Ticket ticket, const Fingerprint& prompt, Refusal refusal, Time now);
   void rate_candidates(const Survey& seen);
+
+  Admission place_prefill(Ticket ticket, const Fingerprint& prompt, Time now);
+  bool meets_slo(const Fingerprint& prompt, const Turn& turn, const Survey& seen, Time now);
+  Choice choose_with_help(Situation& situation, Placement& placement, const Survey& seen);
+  void note_help(Grant& grant, const Placement& placement, Time now) const;
 
   [[nodiscard]] Duration cache_wait_max() const;
   [[nodiscard]] bool is_gated(const Fingerprint& prompt, const Turn& turn, Time now) const;
@@ -198,6 +216,7 @@ class Router final : private Dispatcher {
   ConversationGate gate_{fleet_, index_};
   WaitingRoom held_;
   SloGuard slo_;
+  Splitter splitter_{fleet_};
   WaitQueue queue_;
   ModelUnits units_;
   QueueOrder oldest_first_{queue_, fleet_};

@@ -31,7 +31,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
     if ((any_usable && !replica.health.usable(now)) || !is_eligible(id)) continue;
     if (any_proven && replica.health.on_trial() && replica.load.own_in_flight() > 0) continue;
     const bool is_suspect = replica.health.record.is_suspect(now);
-    if (is_full(id, /*for_retry=*/!tried.empty())) {
+    if (limits_.in_flight_max > 0 && !prompt.is_prefill_leg && is_full(id, /*for_retry=*/!tried.empty())) {
       any_full_ = true;
       any_sound_full = any_sound_full || !is_suspect;
       continue;
@@ -44,7 +44,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
     std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
   }
   if (candidates_.empty()) return any_full_ ? Availability::full : Availability::nobody;
-  if (!tried.empty()) return Availability::room;  // it has had its turn
+  if (!tried.empty() || prompt.is_prefill_leg) return Availability::room;  // it has had its turn
   const std::size_t before = candidates_.size();
   const bool has_room = order_->narrow(prompt, candidates_, now);
   any_full_ = any_full_ || candidates_.size() < before;
@@ -75,7 +75,6 @@ std::uint64_t Router::context_needed(const Fingerprint& prompt, std::span<const 
 // A request that waits for its retry keeps its place on the replica that failed it. Otherwise a replica that fails
 // quickly would always have room, and swallow the queue. Retries ignore such places, or two could wait for each other.
 bool Router::is_full(ReplicaId replica, bool for_retry) const {
-  if (limits_.in_flight_max == 0) return false;
   const std::uint32_t in_flight = sharing_.counted_against(limits_.in_flight_max, fleet_[replica].load);
   if (in_flight >= limits_.in_flight_max) return true;
   const auto keeps_place = [replica](const auto& entry) { return entry.second.tried.back() == replica; };

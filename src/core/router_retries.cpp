@@ -51,6 +51,7 @@ bool Router::requeue(Ticket ticket, Outcome outcome, Time now) {
 }
 
 bool Router::may_move(const Placement& placement, Outcome outcome, Time now) const {
+  if (outcome == Outcome::cancelled) return true;
   std::vector<PastAttempt> attempts = placement.history.attempts;
   attempts.push_back(outliers_.describe(placement.pin.replica, outcome, placement.prompt, now));
   return deserves_another_attempt(attempts) &&
@@ -59,10 +60,12 @@ bool Router::may_move(const Placement& placement, Outcome outcome, Time now) con
 
 bool Router::spend_retry(Placement& placement, Outcome outcome, Time now) {
   // A request that never got through to a replica has added no load, so passing over that replica is free.
-  if (outcome == Outcome::unreachable) return true;
+  if (outcome == Outcome::unreachable || outcome == Outcome::cancelled) return true;
   if (placement.retries >= limits_.retries.per_request) return false;
   // The budget guards a failing fleet. Neither bad requests nor one sick replica may use it up for everybody.
-  const bool free = outcome == Outcome::rejected || fleet_[placement.pin.replica].health.record.is_outlier();
+  // Nor may the streams of one that has died, which all break at once.
+  const bool free =
+      outcome == Outcome::rejected || placement.is_resumed || fleet_[placement.pin.replica].health.record.is_outlier();
   if (!free && !retry_budget_.try_spend(limits_.retries, now)) return false;
   ++placement.retries;
   return true;
@@ -74,6 +77,22 @@ Fingerprint Router::withdraw(Placement& placement, Outcome outcome, Time now) {
   prompt.blocks = PrefixIndex::blocks_of(placement.pin);
   release(placement, outcome, {}, now);
   return prompt;
+}
+
+void Router::note_resuming(Ticket ticket) {
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return;
+  found->second.is_resumed = true;
+  found->second.prompt.may_split = false;  // its body names the tokens in the same place as it would a peer
+}
+
+bool Router::could_move(Ticket ticket, Time now) {
+  const auto found = placements_.find(ticket);
+  if (found == placements_.end()) return false;
+  std::vector<ReplicaId> tried = found->second.tried;
+  tried.push_back(found->second.pin.replica);
+  return gather_candidates(found->second.prompt, tried, now) == Availability::room && !any_suspect_ &&
+         candidates_.front().replica->health.usable(now);
 }
 
 bool Router::give_up_if_hung(Ticket ticket, Time now) {

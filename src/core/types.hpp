@@ -28,9 +28,11 @@ enum class Reason : std::uint8_t {
   round_robin,
   least_outstanding,
   prefix_hash,
+  decode,  // another replica computed the prompt, and this one had the most room for the reply
+  pull,    // it loads the prefix from a busier replica
 };
 
-inline constexpr std::array<std::string_view, 14> reason_names{"warm",
+inline constexpr std::array<std::string_view, 16> reason_names{"warm",
                                                                "cold",
                                                                "spill",
                                                                "spread",
@@ -43,7 +45,9 @@ inline constexpr std::array<std::string_view, 14> reason_names{"warm",
                                                                "random",
                                                                "round-robin",
                                                                "least-outstanding",
-                                                               "prefix-hash"};
+                                                               "prefix-hash",
+                                                               "decode",
+                                                               "pull"};
 
 constexpr std::string_view to_string(Reason reason) { return reason_names.at(static_cast<std::size_t>(reason)); }
 
@@ -53,14 +57,20 @@ struct Grant {
   std::uint32_t expected_cached_tokens = 0;
   bool last_resort = false;       // the replica is down or ejected, and so are its siblings
   bool silence_is_habit = false;  // its last replies had no text, so another such is a failure
+  bool is_split = false;          // the prompt should go to a prefill replica first
+  bool must_split = false;        // or this one will not take it
+  std::optional<ReplicaId> pulls_from{};
+  float expected_seconds = 0;  // until the end of a prefill leg; 0 if unknown
 };
 
 enum class Refusal : std::uint8_t {
   no_replica,
   queue_full,
   queue_timeout,
-  too_slow,  // no replica would meet the SLO
-  no_cache,  // under an SLO, its conversation would have had to wait for room
+  too_slow,    // no replica would meet the SLO
+  no_cache,    // under an SLO, its conversation would have had to wait for room
+  names_peer,  // in a pool whose replicas we pair
+  unreadable,  // and so it might
 };
 
 // With neither a grant nor a refusal, the request waits. A refusal ends its ticket.

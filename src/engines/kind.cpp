@@ -33,7 +33,7 @@ constexpr auto locked_health = std::to_array<std::string_view>({"/ready", "/heal
 
 constinit const Routes common_routes{.posted = common_posted, .read = common_read, .deleted = common_deleted};
 
-constinit const Kind unknown{.health_paths = usual_health};
+constinit const Kind unknown{.health_paths = usual_health, .handover = HandoverStyle::transfer_params};
 constinit const Kind locked{.health_paths = locked_health};
 
 std::span<const Kind* const> kinds() { return all; }

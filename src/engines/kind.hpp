@@ -57,6 +57,13 @@ struct EventHabits {
   std::string_view step_body{};
 };
 
+// How one replica's prefill reaches another.
+enum class HandoverStyle : std::uint8_t {
+  none,
+  transfer_params,  // in kv_transfer_params; any replica can also serve a request alone
+  rooms,            // both legs name a bootstrap room; a replica with a role serves nothing else
+};
+
 // Those for inference and those that only read, each without /v1. "*" is one name. docs/security.md lists them too.
 struct Routes {
   Paths posted{};
@@ -107,7 +114,9 @@ struct Kind {
   // What it can do.
   Isolation isolation{};
   EventHabits events{};
-  std::string_view resolving_path{};  // naming an adapter here may load it, and computes nothing
+  HandoverStyle handover = HandoverStyle::none;
+  std::optional<Release> resumes_since{};  // streams give their token ids, and a chat can be given as such
+  std::string_view resolving_path{};       // naming an adapter here may load it, and computes nothing
 
   Routes routes{};  // besides the common ones
   std::span<const NativeRoute> native_routes{};

@@ -12,12 +12,15 @@
 // What has happened in a pool, with all that is needed to account for it later and without the Router.
 namespace warmroute::observe {
 
+inline constexpr std::string_view prefill_route = "prefill";
+
 // What a front knows of a request, and the Router does not.
 struct Account {
   std::string_view route;  // a literal
   Time read_at{};          // when its body was whole
   Time admitted_at{};
   std::optional<Time> sent_at{};  // first
+  Hash prefilled_by = 0;          // the key of the replica that computed its prompt, and whose leg accounts for that
 };
 
 // What the Router has learned of a replica.
@@ -64,6 +67,8 @@ struct Placed {
   bool token_ids = false;
   bool sized = false;
   bool may_skip_cache = false;
+  bool is_prefill_leg = false;
+  bool only_decodes = false;
   std::uint32_t held_there_bytes = 0;
   std::uint32_t held_anywhere_bytes = 0;
   float prompt_tokens = 0;

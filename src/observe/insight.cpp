@@ -15,6 +15,7 @@ namespace {
 void identify(Entry& entry, const Account& account, std::string_view request_id) {
   entry.request_id = request_id;
   entry.route = account.route;
+  entry.prefilled_by = account.prefilled_by;
 }
 
 std::uint64_t rounded(double tokens) { return static_cast<std::uint64_t>(std::llround(std::max(tokens, 0.0))); }
@@ -81,7 +82,7 @@ void Insight::read(const Placed& placed, const Batch& batch, Time now) {
   const auto [entry, is_first] = hidden_->open.try_emplace(placed.ticket);
   Open& open = entry->second;
   Outlook& outlook = open.outlook;
-  open.journal_number = journal_.write(placed, batch, open.journal_number, now);
+  if (!placed.is_prefill_leg) open.journal_number = journal_.write(placed, batch, open.journal_number, now);
   open.replica = placed.replica;
   open.first_token_at.reset();
   if (is_first) {
@@ -93,7 +94,8 @@ void Insight::read(const Placed& placed, const Batch& batch, Time now) {
     open.may_skip_cache = placed.may_skip_cache;
     open.placed_at = now;
     outlook.read = open.has_prefix || placed.sized;
-    if (open.has_prefix) open.prefixes = hidden_->what_if.play(placed.prompt, blocks, outlook, now);
+    if (open.has_prefix && !placed.only_decodes)
+      open.prefixes = hidden_->what_if.play(placed.prompt, blocks, outlook, now);
   }
   if (!open.has_prefix) return;
   const double size = placed.prompt.size_bytes;
@@ -141,14 +143,16 @@ std::optional<Warning> Insight::count_end(const Open& open, const Ended& end, st
   const bool served = end.outcome == core::Outcome::served;
   Usage counted = usage;
   counted.cached_tokens = cached_tokens_of(open, account.route, usage);
-  replicas_[open.replica].figures.measured.output_tokens += usage.output_tokens.value_or(0);
-  count_times(open, account, served, usage, now);
+  if (account.route != prefill_route) {
+    replicas_[open.replica].figures.measured.output_tokens += usage.output_tokens.value_or(0);
+    count_times(open, account, served, usage, now);
+  }
   if (Entry* entry = journal_.find(open.journal_number)) {
     entry->wait = open.placed_at - account.admitted_at;
     identify(*entry, account, request_id);
     entry->outcome = end.outcome;
     entry->usage = usage;
-    entry->missed_tokens = misses_of(open, counted);
+    entry->missed_tokens = account.prefilled_by == 0 ? misses_of(open, counted) : Misses{};
     entry->duration = now - account.read_at;
   }
 
@@ -156,6 +160,11 @@ std::optional<Warning> Insight::count_end(const Open& open, const Ended& end, st
   if (!usage.prompt_tokens && !(served && open.has_prefix)) return std::nullopt;
   const double token_bytes = open.token_ids ? nominal_bytes_per_token : end.engine.bytes_per_token;
   const double prompt_tokens = usage.prompt_tokens ? *usage.prompt_tokens : open.prompt_bytes / token_bytes;
+  if (account.prefilled_by != 0) {
+    // What this replica's counters show of it has saved no prefill.
+    replicas_[open.replica].counters.note_counted(prompt_tokens, open.outlook.held_there * prompt_tokens);
+    return std::nullopt;
+  }
   count_tokens(open, account.route, prompt_tokens, counted);
   count_estimates(open, prompt_tokens, counted, now);
   if (!served || !open.has_prefix) return std::nullopt;

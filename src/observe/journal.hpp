@@ -19,6 +19,7 @@ struct Entry {
   core::Reason reason = core::Reason::load;
   core::Wait waited_for = core::Wait::none;
   std::optional<Duration> wait;  // before its first attempt; known once the reply has begun
+  Hash prefilled_by = 0;
   std::uint32_t attempts = 0;
   float prompt_tokens = 0;
   std::size_t candidates = 0;

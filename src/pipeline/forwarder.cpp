@@ -21,7 +21,10 @@ Forwarder::Forwarder(Request& request, Placement& placement, Upstream& upstream)
       placement_(placement),
       upstream_(upstream),
       is_repeatable_(request.settings().allow_paths.empty() || apis::is_known_route(*request.call)) {
-  request_.waits.interrupt = [&upstream] { upstream.interrupt(); };
+  request_.waits.interrupt = [this] {
+    upstream_.interrupt();
+    if (split_) split_->interrupt();
+  };
   request_.watch_client();
   deadlines_.start(request_.started_at);
   if (upstream_.is_direct()) request_.worker.watch(*this);
@@ -34,7 +37,13 @@ Forwarder::~Forwarder() {
 }
 
 void Forwarder::look(Time now) {
-  if (request_.waits.client_left || (relay_ && relay_->first_token_at())) return unlink();
+  if (request_.waits.client_left) return unlink();
+  if (relay_ && relay_->first_token_at()) {
+    if (!resumption_ || !resumption_->can_resume()) return unlink();
+    if (resumption_->leave_if_drained()) upstream_.interrupt();
+    return;
+  }
+  if (split_) split_->look(now);
   const Attempt& attempt = request_.attempt;
   const bool overdue = upstream_.is_open() && !request_.client.reply_began() && is_repeatable_ &&
                        (now - attempt.sent_at >= request_.limits().hang_timeout || attempt.backend()->is_asleep);
@@ -94,9 +103,13 @@ Task<Outcome> Forwarder::attempt() {
   ++record.attempts;
   request_.attempt.sent_at = Clock::now();
   request_.lease().note_sent(request_.attempt.sent_at);
+  if (split_ || resumption_) request_.attempt.drop_extras();
   features::bind_to_tokens(request_);
   const apis::Forwarding how = forwarding();
-  const auto miss = co_await upstream_.send(how, deadlines_.head_by());
+  const bool has_extras =
+      split_ || resumption_ || request_.lease().pool().transfers_kv() || features::Resumption::is_wanted(request_);
+  auto sending = has_extras ? send_with_extras(how) : upstream_.send(how, deadlines_.head_by());
+  const auto miss = co_await sending;
   if (request_.waits.client_left) co_return Outcome::cancelled;
   if (miss) co_return note_miss(*miss);
 
@@ -113,17 +126,41 @@ Task<Outcome> Forwarder::attempt() {
   co_return note_relayed(result);
 }
 
+Task<std::optional<Miss>> Forwarder::send_with_extras(apis::Forwarding how) {
+  if (!resumption_ && upstream_.is_direct() && features::Resumption::is_wanted(request_)) {
+    resumption_ = std::make_unique<features::Resumption>(request_);
+  }
+  if (resumption_) {
+    const bool is_exact = co_await resumption_->prepare();
+    if (!is_exact) {
+      request_.fail(resumption_->explain(apis::cannot_resume()), End::replica);
+      co_return Miss{.fault = net::Fault::closed, .outcome = Outcome::cancelled};
+    }
+    how.body_bytes = prompt::size_of(request_.body.bytes(), request_.attempt.edits);
+    how.uncompressed = how.uncompressed || resumption_->can_resume();
+  }
+  if (!split_ && request_.lease().pool().transfers_kv()) split_ = std::make_unique<Split>(request_, upstream_);
+  auto sending = split_ ? split_->send(how, deadlines_.head_by()) : upstream_.send(how, deadlines_.head_by());
+  co_return co_await sending;
+}
+
+bool Forwarder::was_called_off() const {
+  return ((split_ && split_->lacks_prefill()) || (resumption_ && resumption_->has_left())) &&
+         !request_.waits.are_ended();
+}
+
 Outcome Forwarder::note_relayed(Result<std::string_view, Relay::Failure> result) {
   if (!result && result.error().fruitless) return note_end(relay_->outcome());
   if (!result && !request_.client.reply_began() && !request_.waits.client_left && !result.error().client_side) {
     return note_miss({.fault = result.error().fault, .outcome = Outcome::broken});
   }
   course_.last_piece = result;
-  return result || relay_->has_said_all() ? relay_->outcome() : Outcome::broken;
+  if (result || relay_->has_said_all()) return relay_->outcome();
+  return was_called_off() ? Outcome::cancelled : Outcome::broken;
 }
 
 Outcome Forwarder::note_miss(Miss miss) {
-  if (request_.waits.is_cut_off) miss.outcome = Outcome::cancelled;
+  if (request_.waits.is_cut_off || was_called_off()) miss.outcome = Outcome::cancelled;
   if (course_.replica_hangs && !request_.waits.is_cut_off) {
     miss.outcome = Outcome::unreachable;
     miss.died = !request_.attempt.backend()->is_asleep;
@@ -148,15 +185,33 @@ Outcome Forwarder::note_end(Outcome outcome, bool died) {
 
 core::Progress Forwarder::progress() const {
   const bool is_late = course_.miss && Clock::now() >= deadlines_.head_by();
-  return {.client_has_bytes = request_.client.reply_began() || course_.last_piece,
+  const auto& last_piece = course_.last_piece;
+  const bool can_resume = resumption_ && resumption_->can_resume() && !request_.waits.are_ended() &&
+                          (!last_piece || (!*last_piece && !last_piece->error().client_side)) &&
+                          Clock::now() < deadlines_.end_by();
+  return {.client_has_bytes = request_.client.reply_began() || last_piece,
           .is_repeatable = is_repeatable_,
-          .can_go_on = !is_late && !request_.report.problem && upstream_.can_send_again()};
+          .can_go_on = !is_late && !request_.report.problem && upstream_.can_send_again(),
+          .can_resume = can_resume || (split_ && !last_piece && !is_resuming()),
+          .was_called_off = (split_ || resumption_) && was_called_off()};
 }
 
 Task<bool> Forwarder::move_on(Outcome outcome) {
   const bool was_watched = is_linked();
   unlink();  // it is between two attempts
-  const bool has_moved = co_await placement_.move_on(outcome);
+  const bool resumes = is_resuming();
+  bool has_moved = split_ && split_->repeats(outcome);
+  if (resumes && !has_moved) {  // only within its pool, where the tokens mean the same
+    note_end(outcome);
+    request_.lease().note_resuming();
+    has_moved = request_.lease().move_on(outcome);
+  } else if (!has_moved) {
+    has_moved = co_await placement_.move_on(outcome);
+  }
+  if (resumes && has_moved) {
+    if (!first_token_at_ && relay_) first_token_at_ = relay_->first_token_at();
+    deadlines_.start(Clock::now());
+  }
   if (was_watched) request_.worker.watch(*this);
   if (!has_moved) co_return false;
   relay_.reset();
@@ -202,7 +257,8 @@ Task<> Forwarder::conclude(Outcome outcome) {
   telemetry::RequestRecord& record = request_.report.record;
   if (last_piece || request_.client.reply_began()) record.status = course_.status;
   record.usage = relay_->filter().usage();
-  if (const auto time = relay_->first_token_at()) record.time_to_first_token = *time - request_.started_at;
+  if (const auto time = first_token_at_ ? first_token_at_ : relay_->first_token_at())
+    record.time_to_first_token = *time - request_.started_at;
   // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
   if (last_piece || relay_->has_said_all()) {
     record.end = End::complete;
@@ -237,6 +293,8 @@ void Forwarder::fail_without_reply() {
   if (request_.report.problem) return;
   if (request_.waits.is_cut_off) {
     request_.fail(apis::shutting_down());
+  } else if (split_ && split_->lacks_prefill()) {
+    request_.fail(split_->problem(), End::replica);
   } else if (!course_.expired_limit.empty()) {
     request_.fail(apis::out_of_time(replica, course_.expired_limit), End::replica);
   } else {
@@ -266,10 +324,12 @@ Task<> Forwarder::break_off(net::Fault fault) {
   const bool timed_out = fault == net::Fault::timed_out;
   auto problem =
       timed_out ? apis::out_of_time(replica, deadlines_.expired_limit(&*relay_)) : apis::broken_reply(replica, fault);
+  if (resumption_) problem = resumption_->explain(std::move(problem));
   if (request_.waits.is_cut_off) problem = apis::shutting_down();
   // Envoy also falls silent while its client does not read.
   const bool may_be_clients = timed_out && !upstream_.is_direct() && relay_->progress() == Relay::Progress::flowing;
-  const bool is_replicas = !request_.waits.is_cut_off && !may_be_clients && Clock::now() < deadlines_.end_by();
+  const bool is_replicas =
+      !request_.waits.is_cut_off && !may_be_clients && !was_called_off() && Clock::now() < deadlines_.end_by();
   request_.report.record.end = is_replicas ? End::replica : End::gateway;
   request_.report.error_code = problem.code;
   end_lease(is_replicas ? note_end(Outcome::broken) : Outcome::cancelled);

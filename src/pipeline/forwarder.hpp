@@ -4,9 +4,11 @@
 
 #include "core/failover/attempts.hpp"
 #include "features/keep_open/keep_open.hpp"
+#include "features/resume/resume.hpp"
 #include "pipeline/deadlines.hpp"
 #include "pipeline/placement.hpp"
 #include "pipeline/relay.hpp"
+#include "pipeline/split.hpp"
 
 namespace warmroute::pipeline {
 
@@ -25,11 +27,15 @@ class Forwarder final : public core::Carrier, public Watched {
   Task<bool> move_on(core::Outcome outcome) override;
   Task<> conclude(core::Outcome outcome) override;
 
-  // Until the first token: leaves a replica that has hung, and keeps the client's stream open.
+  // Until the first token: leaves a replica that has hung, and keeps the client's stream open. After it: moves a stream
+  // off a replica that is drained.
   void look(Time now) override;
 
  private:
   [[nodiscard]] apis::Forwarding forwarding() const;
+  Task<std::optional<Miss>> send_with_extras(apis::Forwarding how);
+  [[nodiscard]] bool is_resuming() const { return resumption_ && resumption_->has_begun(); }
+  [[nodiscard]] bool was_called_off() const;
   core::Outcome note_miss(Miss miss);
   core::Outcome note_end(core::Outcome outcome, bool died = false);
   core::Outcome note_relayed(Result<std::string_view, Relay::Failure> result);
@@ -58,8 +64,11 @@ class Forwarder final : public core::Carrier, public Watched {
   Deadlines deadlines_{request_};
   features::KeepOpen keep_open_{request_};
   Course course_;
+  std::unique_ptr<features::Resumption> resumption_;  // these two are made when first needed
+  std::unique_ptr<Split> split_;
   std::optional<Relay> relay_;
   Relay::Timing timing_;
+  std::optional<Time> first_token_at_;  // of an earlier attempt
 };
 
 }  // namespace warmroute::pipeline

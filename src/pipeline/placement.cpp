@@ -8,6 +8,7 @@
 #include "features/kv_binding/kv_binding.hpp"
 #include "features/prefix_breakers/prefix_breakers.hpp"
 #include "features/tenants/tenants.hpp"
+#include "features/transfers/transfers.hpp"
 #include "features/usage/usage.hpp"
 #include "features/warming/warming.hpp"
 
@@ -96,6 +97,14 @@ bool Placement::confine(pool::Pool& pool) {
 Task<std::optional<core::Refusal>> Placement::try_pool(pool::Pool& pool) {
   request_.report.record.phase = telemetry::Phase::admit;
   if (!confine(pool)) co_return core::Refusal::no_replica;
+  const bool transfers_kv = pool.transfers_kv();
+  if (transfers_kv) {
+    const auto read_terms = [this] { return features::transfer_terms(request_, request_.body.bytes()); };
+    const auto terms = co_await request_.body.read(read_terms);
+    if (terms.refusal) co_return terms.refusal;
+    request_.prompt.may_split = terms.may_split;
+    request_.prompt.may_split_rooms = terms.may_split_rooms;
+  }
   const auto read = [&] { return prepare(request_, pool); };
   Preparation ready = co_await request_.body.read(read);
   Fingerprint& prompt = request_.prompt;
@@ -106,13 +115,14 @@ Task<std::optional<core::Refusal>> Placement::try_pool(pool::Pool& pool) {
   Attempt& attempt = request_.attempt;
   attempt.lease.emplace(std::move(*lease));
   attempt.edits = std::move(ready.edits);
+  attempt.lasting_edits = attempt.edits.size();
   attempt.hides_usage = ready.hides_usage;
 
   request_.snapshot->directory.note_forwarded(pool, prompt.model);
   features::sample_for_prefix_breakers(request_);
   features::offer_for_warming(request_, std::span(attempt.edits).first(ready.repeatable_edits));
-  const bool needs_blocks =
-      request_.worker.runtime().recorder() != nullptr || pool.kv_events.are_followed() || !upstream_.is_direct();
+  const bool needs_blocks = transfers_kv || request_.worker.runtime().recorder() != nullptr ||
+                            pool.kv_events.are_followed() || !upstream_.is_direct();
   if (!needs_blocks) prompt.blocks = std::vector<Block>();  // the index has them now
   co_return std::nullopt;
 }

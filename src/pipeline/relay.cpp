@@ -21,6 +21,7 @@ Relay::Relay(Request& request, Upstream& upstream)
               &request.worker.runtime().body_budget()) {
   Attempt& attempt = request.attempt;
   attempt.reply = this;
+  filter_.rewrite_with(attempt.rewriters);
   if (attempt.hides_usage) filter_.hide_usage_event();
   if (attempt.lease && attempt.lease->grant().silence_is_habit) filter_.note_that_silence_is_habit();
   if (upstream.is_direct() && !head().chunked && !head().content_length) filter_.note_that_closing_ends_it();
@@ -44,7 +45,7 @@ Task<Result<std::string_view, Relay::Failure>> Relay::run(const Timing& timing) 
       std::string().swap(held_);
     }
     filter_.settle();
-    if (upstream_.done()) co_return Failure{};
+    if (upstream_.done() || filter_.has_stopped()) co_return Failure{};
     if (filter_.overflowed()) co_return Failure{.fault = net::Fault::body_too_large};
 
     const Time now = Clock::now();
@@ -57,9 +58,8 @@ Task<Result<std::string_view, Relay::Failure>> Relay::run(const Timing& timing) 
   }
 }
 
-// No attempt can follow a byte to the client.
 void Relay::free_body() {
-  if (!request_.body.bytes().empty()) request_.body = {};
+  if (!request_.body.bytes().empty() && !request_.attempt.keeps_body) request_.body = {};
 }
 
 // What may go to the client now.
@@ -95,6 +95,7 @@ bool Relay::is_still_opening(const Timing& timing) const {
   if (progress_ == Progress::nothing) return true;
   if (carries_events()) return !seen().saw_content() && !seen().saw_end() && held_.size() < opening_bytes_max;
   if (!filter_.is_inference()) return false;
+  if (!request_.attempt.rewriters.empty()) return true;  // it comes whole
   if (head().content_length) return head().content_length <= judged_body_bytes_max;
   return !timing.client_streams && filter_.keeps_length() && !seen().saw_content() &&
          held_.size() < judged_body_bytes_max;

@@ -48,7 +48,7 @@ class Relay final : public RelayedReply {
   [[nodiscard]] std::optional<std::uint64_t> length() const;
 
   // Relays all but the last piece, and returns that one: the lease should end before the client can act on the reply.
-  // Once the client has a byte no attempt can follow, so the request's body is freed.
+  // Once the client has a byte, the request's body is freed, unless the stream may be resumed.
   Task<Result<std::string_view, Failure>> run(const Timing& timing);
   // Tells the client that the reply broke off, where its format has a way.
   Task<> break_off(const wire::Problem& problem);
@@ -61,6 +61,7 @@ class Relay final : public RelayedReply {
   [[nodiscard]] bool is_between_events() const override {
     return carries_events() && !filter_.carries_lines() && !writing_;
   }
+  [[nodiscard]] bool has_content() const override { return seen().saw_content(); }
   [[nodiscard]] bool has_said_all() const override { return seen().saw_end(); }
   [[nodiscard]] Progress progress() const { return progress_; }
 

@@ -47,6 +47,7 @@ void ReplyFilter::append_fields(std::string& lines, const net::Head& reply) cons
 std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
   ended_ = last;
   if (!events_) {
+    if (!rewriters_.empty()) piece = rewrite_body(piece, last);
     seen_.read_body(piece);
     const bool may_lack_results = inference_ && !call_.route().generates() && piece.size() <= no_results_bytes_max;
     no_results_ = no_results_ || (may_lack_results && wire::has_no_results(piece));
@@ -55,7 +56,7 @@ std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
   const std::string_view passed = pass_events(piece, last);
   const std::size_t held_bytes = gate_.held().size();
   if (held_bytes > uncounted_event_bytes_max) overflowed_ = held_bytes > event_bytes_max || !claim_.grow_to(held_bytes);
-  if (!last || held_bytes == 0) return passed;
+  if (!last || held_bytes == 0 || has_stopped()) return passed;
 
   tail_ = passed;
   // The last line needs no line break.
@@ -66,13 +67,23 @@ std::string_view ReplyFilter::pass(std::string_view piece, bool last) {
 }
 
 std::string_view ReplyFilter::pass_events(std::string_view piece, bool last) {
-  const auto events = gate_.pass(piece);
+  auto events = gate_.pass(piece);
+  for (ReplyRewriter* rewriter : rewriters_) events = rewriter->pass_events(events, last && gate_.held().empty());
   if (lines_) {
     seen_.read_lines(events);
   } else {
     seen_.read_events(events);
   }
   return edit(usage_filter_ ? usage_filter_->pass(events, last) : events);
+}
+
+std::string_view ReplyFilter::rewrite_body(std::string_view piece, bool last) {
+  std::string_view body = tail_.append(piece);
+  if (body.size() > uncounted_event_bytes_max)
+    overflowed_ = body.size() > event_bytes_max || !claim_.grow_to(body.size());
+  if (!last) return {};
+  for (ReplyRewriter* rewriter : rewriters_) body = rewriter->pass_body(body);
+  return body;
 }
 
 void ReplyFilter::settle() {
@@ -116,7 +127,7 @@ core::Evidence ReplyFilter::evidence() const {
 }
 
 std::string ReplyFilter::break_off(const wire::Problem& problem) {
-  if (keeps_length()) return "";
+  if (!events_ && !call_.dialect().reframes) return "";
   const std::string kept_back(usage_filter_ ? usage_filter_->pass({}, /*last=*/true) : "");
   return std::string(edit(kept_back)) + call_.dialect().error_event(problem);
 }

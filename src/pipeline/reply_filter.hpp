@@ -11,6 +11,7 @@
 #include "net/byte_budget.hpp"
 #include "net/head.hpp"
 #include "pipeline/event_gate.hpp"
+#include "request/attempt.hpp"
 #include "wire/reply_reader.hpp"
 #include "wire/usage_filter.hpp"
 
@@ -32,6 +33,10 @@ class ReplyFilter {
   // For a stream whose usage the client did not ask for.
   void hide_usage_event() { usage_filter_.emplace(); }
   void hide_salt(std::unique_ptr<features::SaltMask> mask) { salt_mask_ = std::move(mask); }
+  // They must outlive it.
+  void rewrite_with(std::span<ReplyRewriter* const> rewriters) {
+    if (events_ || (status_ == 200 && !encoded_)) rewriters_ = rewriters;
+  }
   void note_that_silence_is_habit() { silence_is_habit_ = true; }
   // Such a reply has ended only if its API says so.
   void note_that_closing_ends_it() { ends_by_closing_ = true; }
@@ -47,7 +52,11 @@ class ReplyFilter {
   [[nodiscard]] bool carries_events() const { return events_; }
   // Its events are lines of JSON, between which no comment may stand.
   [[nodiscard]] bool carries_lines() const { return lines_; }
-  [[nodiscard]] bool keeps_length() const { return !events_ && !call_.dialect().reframes; }
+  [[nodiscard]] bool keeps_length() const { return !events_ && !call_.dialect().reframes && rewriters_.empty(); }
+  // A rewriter passes no more of it.
+  [[nodiscard]] bool has_stopped() const {
+    return !rewriters_.empty() && std::ranges::any_of(rewriters_, &ReplyRewriter::has_stopped);
+  }
   // An event is too large to hold, and so cannot be passed whole.
   [[nodiscard]] bool overflowed() const { return overflowed_; }
   // After the last piece: whether a stream has stopped before its finish reason, or inside an event.
@@ -63,6 +72,7 @@ class ReplyFilter {
  private:
   std::string_view edit(std::string_view piece) { return editor_ ? editor_->pass(piece, seen_) : piece; }
   std::string_view pass_events(std::string_view piece, bool last);
+  std::string_view rewrite_body(std::string_view piece, bool last);
   [[nodiscard]] bool holds_whole_error() const;
   [[nodiscard]] bool has_ended() const { return ended_ || seen_.saw_end(); }
   [[nodiscard]] bool is_silent() const;
@@ -87,7 +97,8 @@ class ReplyFilter {
   wire::ReplyReader seen_;
   std::optional<wire::UsageFilter> usage_filter_;
   std::unique_ptr<features::SaltMask> salt_mask_;  // only for an error
-  std::string tail_;
+  std::span<ReplyRewriter* const> rewriters_;
+  std::string tail_;  // or all of a body that is rewritten
 };
 
 }  // namespace warmroute::pipeline

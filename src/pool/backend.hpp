@@ -14,6 +14,7 @@
 #include "net/tls_context.hpp"
 #include "net/witness.hpp"
 #include "pool/private_list.hpp"
+#include "wire/kv_transfer.hpp"
 
 namespace warmroute::pool {
 
@@ -69,6 +70,8 @@ struct Backend {
   std::string kv_events{};              // tcp://HOST:PORT or empty, as is the next
   std::string kv_events_replay{};
   bool speculative = false;
+  Role role = Role::both;  // as it is set; an engine that names its own overrules it
+  std::uint16_t bootstrap_port = 0;
   bool discovered = false;
   std::string pod_uid{};  // tells a new pod from the last one at its address
   Finding wants_key{};    // it refuses our probes
@@ -77,6 +80,8 @@ struct Backend {
   Finding guard_is_known{};          // the last is of the process that listens now
   Latest<net::Witness> witness{};    // of the connection on which probes got its model list
   Latest<PrivateList> private_list{};
+  Latest<wire::Connector> connector{};
+  Finding is_leaving{};  // drained or removed
 
   [[nodiscard]] std::string identity() const {
     return to_string(url) + (rank ? "#" + std::to_string(*rank) : "") + (pod_uid.empty() ? "" : "@" + pod_uid);

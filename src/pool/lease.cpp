@@ -12,7 +12,7 @@ Result<Lease, core::Refusal> Lease::take(Pool& pool, const Fingerprint& prompt, 
   State state{.pool = pool.shared_from_this(), .account = account};
   const auto refusal = pool.scheduler.change([&](Routing& routing, Time now) {
     state.account.admitted_at = now;
-    state.wanted_prefix = routing.warmer.note(prompt, now);
+    if (!prompt.is_prefill_leg) state.wanted_prefix = routing.warmer.note(prompt, now);
     const core::Admission admission = routing.router.submit(prompt, now);
     state.ticket = admission.ticket;
     state.is_held = admission.is_held;
@@ -69,6 +69,25 @@ bool Lease::move_on(Outcome outcome) {
   });
   if (moved) pool().health.log_ejection(*left);
   return moved;
+}
+
+void Lease::note_handover() {
+  pool().scheduler.change([this](Routing& routing, Time now) { routing.router.note_handover(ticket(), now); });
+}
+
+void Lease::note_resuming() {
+  pool().scheduler.change([this](Routing& routing, Time) { routing.router.note_resuming(ticket()); });
+}
+
+bool Lease::could_move() const {
+  return pool().scheduler.change(
+      [this](Routing& routing, Time now) { return routing.router.could_move(ticket(), now); });
+}
+
+std::shared_ptr<const Backend> Lease::pull_source() const {
+  const auto source = grant().pulls_from;
+  return source ? pool().scheduler.read([&](const Routing& routing, Time) { return routing.backends[*source]; })
+                : nullptr;
 }
 
 bool Lease::give_up_if_hung() {

@@ -48,6 +48,15 @@ class Lease {
   // After a failed attempt: moves to another replica, or waits again if the others are merely full. False if there is
   // none, or no budget.
   bool move_on(core::Outcome outcome);
+  // The key of the replica that computes its prompt, or 0.
+  void note_prefiller(Hash key) { state_.account.prefilled_by = key; }
+  // That replica has just done so.
+  void note_handover();
+  void note_resuming();
+  // Whether moving on would find room.
+  [[nodiscard]] bool could_move() const;
+  // The replica that its grant says to pull a prefix from.
+  [[nodiscard]] std::shared_ptr<const Backend> pull_source() const;
   // Whether to leave a replica that has hung, by moving on as `unreachable`.
   bool give_up_if_hung();
   void finish(core::Outcome outcome, const Usage& usage);

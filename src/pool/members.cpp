@@ -18,7 +18,7 @@ void Members::configure(const config::Pool& settings) {
 
 void Members::set_found(const config::Pool& settings, const std::vector<FoundBackend>& found) {
   std::vector<Wanted> wanted;
-  for (const auto& each : found) want(settings, {.name = each.name, .url = each.url}, &each, wanted);
+  for (const auto& each : found) want(settings, {.name = each.name, .url = each.url, .role = each.role}, &each, wanted);
   replace(std::move(wanted), /*discovered=*/true);
 }
 
@@ -35,6 +35,8 @@ void Members::want(const config::Pool& settings, const config::Backend& engine, 
                     .kv_events = replica.kv_events,
                     .kv_events_replay = replica.kv_events_replay,
                     .speculative = engine.speculative,
+                    .role = engine.role,
+                    .bootstrap_port = static_cast<std::uint16_t>(engine.bootstrap_port),
                     .discovered = found != nullptr,
                     .pod_uid = found != nullptr ? found->pod_uid : ""};
     wanted.push_back({.backend = std::move(backend), .withdrawn = found != nullptr && !found->takes_requests});
@@ -85,12 +87,16 @@ void Members::install(Wanted wanted, core::ReplicaId id, Routing& routing) {
   if (!member.backend || *member.backend != wanted.backend) {
     routing.backends[id] = member.backend = std::make_shared<const Backend>(std::move(wanted.backend));
     member.watched = false;
+    member.backend->is_leaving.set(member.drained || member.withdrawn);
+    // Until its engine has been asked, it is known neither to take a handover nor to need one.
+    routing.router.set_role(id, member.backend->role, Handover::impossible);
     routing.router.kv_feeds().stop(id);
   }
   if (std::exchange(member.withdrawn, wanted.withdrawn) != wanted.withdrawn) renew_membership(member, routing);
 }
 
 void Members::renew_membership(const Member& member, Routing& routing) {
+  member.backend->is_leaving.set(member.drained || member.withdrawn);
   routing.router.set_membership(member.backend->id,
                                 member.drained || member.withdrawn ? Membership::draining : Membership::active);
 }
@@ -103,6 +109,7 @@ void Members::remove_dropped() {
       routing.router.set_membership(member.backend->id, Membership::removed);
       routing.listings[member.backend->id].key = 0;
     });
+    member.backend->is_leaving.set(true);
     warnings_.drop(*member.backend);
   }
 }

@@ -17,6 +17,7 @@ struct FoundBackend {
   Url url;
   std::string pod_uid{};       // empty unless it is a pod
   bool takes_requests = true;  // if not, it drains, or does not join yet
+  Role role = Role::both;
 
   bool operator==(const FoundBackend&) const = default;
 };

@@ -41,6 +41,8 @@ void Pool::configure(const config::Pool& settings) {
   scheduler.change([&](Routing& routing, Time) { routing.set_policy(settings.policy); });
   hashed_head_bytes = settings.policy.kind == PolicyKind::prefix_hash ? settings.policy.prefix_length : 0;
   asks_for_usage = settings.ask_for_usage;
+  pulls_prefixes = settings.pull_prefixes != config::PrefixPull::off;
+  resumes_streams = settings.resume_streams;
   costs.set(std::make_shared<const config::Costs>(settings.costs));
   members.configure(settings);
 }
@@ -51,19 +53,21 @@ void Pool::set_limits(const config::Settings& settings) {
   if (own == settings.pools.end()) return;
   accounts.with(
       [&](observe::Insight& insight) { insight.configure(limits.index_bytes_max / 2, own->costs.gpus_per_replica); });
-  const core::RouterLimits wanted{.index_bytes_max = limits.index_bytes_max,
-                                  .in_flight_max = own->in_flight_max,
-                                  .queue = {.requests_max = limits.queue_requests_max,
-                                            .bytes_max = limits.queue_bytes_max,
-                                            .timeout = limits.queue_timeout},
-                                  .retries = {.per_request = limits.retries,
-                                              .traffic_share = limits.retry_percent / 100.0,
-                                              .per_second = static_cast<double>(limits.retries_per_second)},
-                                  .hang_timeout = limits.hang_timeout,
-                                  .tenants = shares_of(settings.tenants, models),
-                                  .queued_prefill_max = own->queued_prefill_max,
-                                  .cache_wait_max = limits.cache_wait,
-                                  .slo = own->slo};
+  const core::RouterLimits wanted{
+      .index_bytes_max = limits.index_bytes_max,
+      .in_flight_max = own->in_flight_max,
+      .queue = {.requests_max = limits.queue_requests_max,
+                .bytes_max = limits.queue_bytes_max,
+                .timeout = limits.queue_timeout},
+      .retries = {.per_request = limits.retries,
+                  .traffic_share = limits.retry_percent / 100.0,
+                  .per_second = static_cast<double>(limits.retries_per_second)},
+      .hang_timeout = limits.hang_timeout,
+      .tenants = shares_of(settings.tenants, models),
+      .queued_prefill_max = own->queued_prefill_max,
+      .cache_wait_max = limits.cache_wait,
+      .slo = own->slo,
+      .split = {.rule = own->split, .pulls_prefixes = own->pull_prefixes != config::PrefixPull::off}};
   scheduler.change([&](Routing& routing, Time now) {
     routing.router.set_limits(wanted);
     routing.router.admit_waiting(now);

@@ -11,6 +11,7 @@
 #include "pool/members.hpp"
 #include "pool/models.hpp"
 #include "pool/response_cache.hpp"
+#include "pool/roles.hpp"
 #include "pool/warming.hpp"
 
 namespace warmroute::pool {
@@ -18,6 +19,9 @@ namespace warmroute::pool {
 // Replicas that share a queue and an index. Each part guards its own state, so any thread may call any of them.
 struct Pool : std::enable_shared_from_this<Pool> {
   Pool(const config::Pool& settings, std::shared_ptr<core::Charges> its_charges);
+
+  // Whether its replicas may be told of each other.
+  [[nodiscard]] bool transfers_kv() const { return roles.any() || pulls_prefixes.load(std::memory_order_relaxed); }
 
   // One thread at a time.
   void configure(const config::Pool& settings);
@@ -33,12 +37,15 @@ struct Pool : std::enable_shared_from_this<Pool> {
   Members members{scheduler, warnings};
   Models models{scheduler};
   Health health{scheduler, accounts, warnings};
+  Roles roles{scheduler, warnings};
   KvEvents kv_events{scheduler};
   Warming warming{scheduler, accounts};
   ResponseCache response_cache;
 
   std::atomic<std::uint32_t> hashed_head_bytes = 0;  // of a request's start, for the prefix-hash policy
   std::atomic<bool> asks_for_usage = false;
+  std::atomic<bool> pulls_prefixes = false;
+  std::atomic<bool> resumes_streams = false;
   Latest<config::Costs> costs;
   Finding has_had_unguarded_paths;  // spares most pools' requests a look at each backend's guards_only_some_paths
   Finding has_hidden_lists;         // a replica has wanted a key for its model list, and the pool had none

@@ -18,12 +18,15 @@ void read_routing(ReplicaStatus& status, const Routing& routing, Time now) {
   const observe::EngineFacts engine = observe::facts_of(replica);
   status.usable = replica.health.usable(now);
   status.ejected = replica.health.ejected(now);
+  status.role = replica.role;
+  status.queued_prefill_seconds = replica.load.queued_work(now) / replica.load.work_per_second();
+  const core::ShadowCache& cache = router.index().cache(replica.id);
+  status.running_share = observe::ratio(cache.pinned_bytes(), cache.capacity_bytes()).value_or(0);
   status.membership = replica.membership;
   status.in_flight = replica.load.own_in_flight();
   status.in_flight_elsewhere = replica.load.in_flight() - status.in_flight;
   status.models = routing.listings[replica.id].models;
-  status.peak_kv_saved_tokens =
-      static_cast<double>(router.index().cache(replica.id).peak_shared_bytes()) / engine.bytes_per_token;
+  status.peak_kv_saved_tokens = static_cast<double>(cache.peak_shared_bytes()) / engine.bytes_per_token;
   status.capacity_tokens = replica.learner.capacity_tokens();
   status.capacity_source = replica.learner.capacity_source();
   if (engine.prefill_tokens_per_second > 0) status.prefill_tokens_per_second = engine.prefill_tokens_per_second;
@@ -73,6 +76,7 @@ PoolStatus status_of(Pool& pool) {
     status.warming = routing.warmer.status();
     status.units = routing.router.units().totals(routing.router.fleet(), now);
     status.overload = routing.router.overload(now);
+    status.split = routing.router.split_status(now);
   });
   status.units.wanted_replicas = std::max(status.units.wanted_replicas, status.overload.wanted_replicas);
   // Last, so that a request that is no longer in flight has been counted.

@@ -9,6 +9,7 @@
 #include "config/settings.hpp"
 #include "core/events/kv_feed.hpp"
 #include "core/overload.hpp"
+#include "core/split/splitter.hpp"
 #include "core/units/model_units.hpp"
 #include "observe/insight.hpp"
 #include "pool/backend.hpp"
@@ -37,7 +38,10 @@ struct ReplicaStatus {
   std::map<std::string, std::string> warnings;  // messages by code
   std::optional<core::FeedStatus> kv_events{};
   double decode_tokens_per_second = 0;  // of a request that has the replica to itself; 0 if not measured of late
-  bool has_counters = false;            // of hits, which the engine exports
+  Role role = Role::both;
+  double queued_prefill_seconds = 0;
+  double running_share = 0;   // of its cache, what requests in flight hold
+  bool has_counters = false;  // of hits, which the engine exports
 };
 
 struct ResponseCacheStatus {
@@ -62,6 +66,7 @@ struct PoolStatus {
   warming::Status warming;
   core::PoolUnits units{};
   core::Overload overload{};
+  core::SplitStatus split{};
   std::vector<ReplicaStatus> replicas;
   std::map<std::string, std::string> warnings;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "prompt/json_tree.hpp"
 #include "prompt/reader.hpp"
 
 namespace warmroute::prompt {
@@ -46,6 +47,29 @@ std::string_view EditedBody::text() {
     copy_.append(padding_bytes, '\0');
   }
   return {copy_.data(), copy_.size() - padding_bytes};
+}
+
+bool EditedBody::set_members(std::span<const Member> members) {
+  std::vector<std::string_view> wanted(members.size());
+  std::ranges::transform(members, wanted.begin(), &Member::key);
+  std::vector<std::string_view> found(members.size());
+  const std::string_view body = text();
+  if (!JsonTree().locate(body, wanted, found)) return false;
+  Splices edits;
+  std::string added;
+  for (std::size_t index = 0; index < members.size(); ++index) {
+    const Member& member = members[index];
+    if (!found[index].empty()) {
+      edits.push_back(replacing(found[index], body, member.json));
+    } else if (!member.only_if_present) {
+      added.append(added.empty() ? "\"" : ",\"").append(member.key).append("\":").append(member.json);
+    }
+  }
+  if (!added.empty()) edits.push_back(appending_member(body, body, added));
+  // From the end, so that none moves the place of the next.
+  std::ranges::sort(edits, std::greater(), &Splice::offset);
+  for (Splice& each : edits) edit(std::move(each));
+  return true;
 }
 
 void EditedBody::edit(std::optional<Splice> splice) {

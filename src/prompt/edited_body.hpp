@@ -17,6 +17,12 @@ using Splices = std::vector<Splice>;
 std::vector<std::string_view> pieces_of(std::string_view body, std::span<const Splice> splices);
 std::size_t size_of(std::string_view body, std::span<const Splice> splices);
 
+struct Member {
+  std::string_view key;
+  std::string json;
+  bool only_if_present = false;
+};
+
 // A padded body and edits to it, for a step that reads it or adds more. The body itself never changes.
 class EditedBody {
  public:
@@ -28,6 +34,8 @@ class EditedBody {
   void edit(std::optional<Splice> splice);
   // Does nothing to a body that is no JSON object, or repeats the key.
   void set_member(std::string_view key, const std::string& json) { edit(splice_to_set(text(), key, json)); }
+  // The same for several, in one reading. False if it did nothing.
+  bool set_members(std::span<const Member> members);
 
   [[nodiscard]] const Splices& splices() const& { return splices_; }
   [[nodiscard]] Splices splices() && { return std::move(splices_); }

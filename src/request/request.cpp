@@ -34,6 +34,16 @@ void Request::identify(std::optional<std::string_view> from_replica) {
   if (attempt.lease) lease().identify(report.id);
 }
 
+Task<bool> Request::set_members(std::vector<prompt::Member> members) {
+  const auto edit = [&] {
+    prompt::EditedBody edited(body.bytes(), attempt.edits);
+    return edited.set_members(members) ? std::optional(std::move(edited).splices()) : std::nullopt;
+  };
+  auto edits = co_await body.read(edit);
+  if (edits) attempt.edits = std::move(*edits);
+  co_return edits.has_value();
+}
+
 void Request::watch_client() {
   client.on_hangup([this] { note_client_left(); });
 }

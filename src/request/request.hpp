@@ -47,6 +47,9 @@ struct Request {
   // The id is the one that the client will see: the replica's, else its own, else a new one.
   void identify(std::optional<std::string_view> from_replica = std::nullopt);
 
+  // For this attempt alone. False if the body is no object, or repeats one of the keys.
+  Task<bool> set_members(std::vector<prompt::Member> members);
+
   // From now on, a client that leaves ends every wait.
   void watch_client();
   void note_client_left();

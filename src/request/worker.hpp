@@ -35,6 +35,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   // Until when the replica counts as the one that probes have described.
   Time& confirmed_until(const std::shared_ptr<const pool::Backend>& backend);
   std::string new_request_id();
+  std::uint64_t random() { return random_.next(); }
   // Empty, and only for use before the next wait. Its memory serves again.
   std::string& scratch_text() { return scratch_text_.erase(); }
 

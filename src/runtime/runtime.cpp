@@ -112,6 +112,7 @@ Task<> Runtime::publish_models() {
 void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<pool::Pool>>& pools) {
   const std::uint64_t lists = lists_set_;
   body_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max);
+  resume_budget_.set_bytes_max(next.settings->limits.all_bodies_bytes_max / 4);
   for (const auto& pool : pools) {
     pool->set_limits(*next.settings);
     const auto own = std::ranges::find(next.settings->pools, pool->name, &config::Pool::name);
@@ -137,6 +138,11 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<pool::Poo
 void Runtime::count_unreadable() {
   const std::scoped_lock lock(mutex_);
   ++counts_.unreadable;
+}
+
+void Runtime::count_resumed() {
+  const std::scoped_lock lock(mutex_);
+  ++counts_.resumed;
 }
 
 void Runtime::count_own_error(const std::string& code) {

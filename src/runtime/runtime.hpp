@@ -38,6 +38,7 @@ struct Snapshot {
 // Counts of requests that belong to no replica.
 struct GatewayCounts {
   std::uint64_t unreadable = 0;
+  std::uint64_t resumed = 0;
   std::map<std::string, std::uint64_t> own_errors;                             // by our own code, so bounded
   std::map<std::pair<std::string, std::string_view>, std::uint64_t> cascades;  // by name and verdict, a literal
   std::map<std::string_view, observe::Histogram> loop_lags;                    // by the kind of loop, a literal
@@ -100,12 +101,15 @@ class Runtime {
   Owners& owners() { return owners_; }
   CrashSuspects& crash_suspects() { return crash_suspects_; }
   net::ByteBudget& body_budget() { return body_budget_; }
+  // The part of it that streams may keep, in case they must be resumed.
+  net::ByteBudget& resume_budget() { return resume_budget_; }
   [[nodiscard]] telemetry::Recorder* recorder() const { return recorder_.get(); }  // may be null
 
   net::TlsContext& client_port_tls() { return client_port_tls_; }
   [[nodiscard]] const net::TlsContext& client_port_tls() const { return client_port_tls_; }
 
   void count_unreadable();
+  void count_resumed();
   void count_own_error(const std::string& code);
   void count_cascade(const std::string& name, std::string_view verdict);
   // On a loop, for ever: counts how late it is to wake.
@@ -132,6 +136,7 @@ class Runtime {
   CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime
   net::TlsContext client_port_tls_{net::TlsRole::server};
+  net::ByteBudget resume_budget_{0};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};
 };
 

@@ -35,7 +35,8 @@ class MetricsWatch {
     const engines::Kind& kind = build_.kind == &engines::unknown ? *scrape.kind : *build_.kind;
     EngineReport& report = scrape.report;
     if (metrics && !report.cache_tokens) co_await ask_about_cache(kind, report);
-    ever_reported_ = ever_reported_ || report != EngineReport{} || !kind.sleep_questions.empty();
+    ever_reported_ =
+        ever_reported_ || report != EngineReport{} || backend_.role != Role::both || !kind.sleep_questions.empty();
 
     // A replica that is down or loading has a warning of its own.
     const bool down = metrics ? metrics->status == 503 : metrics.error() != net::Fault::timed_out;
@@ -43,6 +44,7 @@ class MetricsWatch {
     const std::string trouble = explained ? std::string() : trouble_with(metrics, report, kind);
     if (identity) add_settings(identity->settings, report);
     if (!down) pool_.health.observe(backend_, report);
+    if (!down) pool_.roles.observe(backend_, report);
     std::string why_asleep;
     if (!down) why_asleep = co_await sleep_probe_.look(prober_, report, kind);
     pool_.health.observe_sleep(backend_, why_asleep);
@@ -68,6 +70,7 @@ class MetricsWatch {
     if (!report.page_tokens) report.page_tokens = settings.page_tokens;
     if (!report.slots) report.slots = settings.slots;
     if (!report.prefix_caching) report.prefix_caching = settings.prefix_caching;
+    if (!report.role) report.role = settings.role;
   }
 
   [[nodiscard]] std::string trouble_with(const Prober::Answer& metrics, const EngineReport& report,

@@ -152,6 +152,11 @@ Result<SliceEvent> parse_slice_event(std::string_view line) {
   return event;
 }
 
+std::string label_of(std::string_view object, std::string_view key) {
+  const Json root = parse_json(object);
+  return api_text(json_at(json_at(root, "metadata", "labels"), key));
+}
+
 Result<std::vector<ServicePod>> pods_of(const EndpointSlices& slices, std::string_view port) {
   std::vector<Sighting> sightings;
   const EndpointSlice* without_port = nullptr;

@@ -61,6 +61,9 @@ struct SliceEvent {
 // One line of a watch.
 Result<SliceEvent> parse_slice_event(std::string_view line);
 
+// Of any object. Empty if it has no such label.
+std::string label_of(std::string_view object, std::string_view key);
+
 struct ServicePod {
   HostPort address;
   std::string name;  // empty if the endpoint names no pod, as is the next

@@ -1,6 +1,7 @@
 #include "wire/sse.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace warmroute::wire {
 namespace {
@@ -37,6 +38,18 @@ std::string_view take_event(std::string_view& bytes) {
   const std::string_view all = bytes;
   for (bool blank = false; !blank;) blank = take_line(bytes).empty();
   return all.substr(0, all.size() - bytes.size());
+}
+
+std::string_view data_in_place(std::string_view event) {
+  EventData reader(event);
+  const std::string_view data = reader.next().value_or("");
+  const bool lies_within =
+      std::less_equal()(event.data(), data.data()) && std::less()(data.data(), event.data() + event.size());
+  return lies_within ? data : std::string_view();
+}
+
+std::string with_data(std::string_view event, std::string_view data, std::string_view other) {
+  return std::string(event).replace(static_cast<std::size_t>(data.data() - event.data()), data.size(), other);
 }
 
 std::uint32_t count_data_lines(std::string_view complete_events) {

@@ -16,6 +16,11 @@ std::size_t complete_events_end(std::string_view bytes);
 // Removes the first event, with its blank line, from `bytes` and returns it. Without a blank line that is all of them.
 std::string_view take_event(std::string_view& bytes);
 
+// The data of one event, as a part of it. Empty unless that is on exactly one line.
+std::string_view data_in_place(std::string_view event);
+// The event with other data in the place of that.
+std::string with_data(std::string_view event, std::string_view data, std::string_view other);
+
 // The number of events that have data, taking each to have one line of it. It does not read the events.
 std::uint32_t count_data_lines(std::string_view complete_events);
 

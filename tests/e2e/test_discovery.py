@@ -418,3 +418,22 @@ def test_outside_a_pod_the_api_server_must_be_given():
     ended = subprocess.run(command, env={}, capture_output=True, text=True, timeout=processes.PATIENCE_S)
     assert ended.returncode == 1
     assert "run in a pod, or give kubernetes.api_server" in ended.stderr
+
+
+def test_roles_come_from_the_pods_labels(api, start, start_mocks):
+    fleet = start_mocks(3, Exchange.reply)
+    api.labels = {"a": {"llm-d.ai/role": "prefill"}, "b": {"llm-d.ai/role": "decode"}}
+    for name, engine in zip("ab", fleet.engines, strict=False):
+        api.put_pod(name, engine.port)
+    gateway = start(kubernetes={"service": "vllm", "role_label": "llm-d.ai/role"})
+    wait_for_replicas(gateway, "a", "b")
+
+    api.put_pod("c", fleet.engines[2].port)
+    wait_for_warning(gateway, "resources: [pods], verbs: [get]")
+    api.labels["c"] = {}
+    wait_for_replicas(gateway, "a", "b", "c")
+    assert {name: each["role"] for name, each in gateway.replicas().items()} == {
+        "a": "prefill",
+        "b": "decode",
+        "c": "both",
+    }

@@ -435,3 +435,17 @@ def test_engines_that_hide_their_lists_are_asked_with_the_clients_key(start, fle
     streams = (picker.request(chat_body(model="b"), headers=[("authorization", "Bearer key")]) for _ in range(4))
 
     assert {stream.routed()[0][DESTINATION] for stream in streams} == {address_of(fleet.engines[1])}
+
+
+def test_a_split_request_names_its_prefill_replica_to_the_sidecar(start, fleet):
+    backends = [{"url": url, "role": role} for url, role in zip(fleet.urls, ("prefill", "decode"), strict=True)]
+    picker = start(pool={"backends": backends, "split": "always"})
+    stream = picker.request(chat_body(stream=True))
+    headers, _ = stream.routed()
+    addresses = [url.removeprefix("http://") for url in fleet.urls]
+    assert [headers["x-prefiller-host-port"], headers[DESTINATION]] == addresses
+    assert picker.total("in_flight_requests") == 2
+    stream.begin_reply(content_type=EVENTS)
+    assert stream.pass_chunk(TOKEN_EVENT) == TOKEN_EVENT
+    assert picker.total("in_flight_requests") == 1
+    assert fleet.request_counts() == [0, 0]

@@ -26,6 +26,7 @@ CONTEXT_TOKENS = 2048
 CACHE_TOKENS = 8192
 
 _STARTING_PATIENCE_S = 600.0  # the first start compiles thousands of modules, perhaps beside a build
+_PIDS: dict[int, int] = {}  # by port, of the engines that we have started
 _COUNTERS = {
     "vllm": ("vllm:prefix_cache_hits_total", "vllm:prefix_cache_queries_total"),
     "sglang": ("sglang:cached_tokens_total", "sglang:prompt_tokens_total"),
@@ -76,6 +77,11 @@ class Engine:
         """An entry of a pool's `backends`, for an engine that was started with `kv_events`."""
         events, replay = (f"tcp://{HOST}:{self.port + offset}" for offset in (1, 2))
         return {"url": self.url, "kv_events": events, "kv_events_replay": replay}
+
+    def kill(self) -> None:
+        for pid in family(_PIDS[self.port]):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
 
     def is_ready(self) -> bool:
         return is_listening(self.port) and http_get(self.port, "/health" if self.kind == "vllm" else "/ready")[0] == 200
@@ -191,12 +197,12 @@ def _running(
     common = ["--served-model-name", MODEL, "--host", HOST, "--port", engine.port, "--dtype", "float32"]
     path = {"PATH": f"{installed()}/env/bin:{os.environ['PATH']}"}
     with process([*command, *common, *flags], {**_ENVIRONMENT, **path, **env}, exit_code=-signal.SIGKILL) as running:
+        _PIDS[engine.port] = running.popen.pid
         try:
             running.wait_for(engine.is_ready, f"{engine.kind} was ready", _STARTING_PATIENCE_S)
             require_loopback(engine.kind, running.popen.pid)
             yield
         finally:
             # An orderly end takes many seconds, and there is nothing to keep.
-            for pid in family(running.popen.pid) if running.popen.poll() is None else []:
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            if running.popen.poll() is None:
+                engine.kill()

@@ -146,7 +146,7 @@ class MockEngine:
                 request.body = b"".join(read_pieces(stream, request, may_end_by_close=False))
                 exchange = Exchange(self, request, connection, served, closed)
                 if request.method == "GET" and request.target in PROBES:
-                    (self.probe_handler or self._answer_probe)(exchange)
+                    (self.probe_handler or self.answer_probe)(exchange)
                 elif request.target == "/tokenize" and request.body.startswith(b'{"prompt":"",'):
                     self._resolve(exchange)
                 elif request.target in TEMPLATE_PROBES:
@@ -170,7 +170,7 @@ class MockEngine:
         else:
             exchange.reply(b"", 404)
 
-    def _answer_probe(self, exchange: Exchange) -> None:
+    def answer_probe(self, exchange: Exchange) -> None:
         self.probes.append(exchange.request)
         if exchange.request.target == "/metrics" and (handler := self.metrics_handler):
             handler(exchange)

@@ -33,6 +33,7 @@ class MockKubernetes:
         self.page_size = 100
         self.list_fault: Handler | None = None  # in place of the usual answer, as is the next
         self.watch_fault: Handler | None = None
+        self.labels: dict[str, Json] = {}  # by pod; asking for any other is forbidden
         self.lists: list[Exchange] = []
         self.watches: list[Exchange] = []
         self._slices: dict[str, Json] = {}
@@ -93,6 +94,12 @@ class MockKubernetes:
         self.send(self._events[-1])
 
     def _answer(self, exchange: Exchange) -> None:
+        if pod := exchange.request.target.partition("/pods/")[2]:
+            is_known = pod in self.labels
+            exchange.reply(
+                {"metadata": {"labels": self.labels[pod]}} if is_known else failure(403), 200 if is_known else 403
+            )
+            return
         with self._lock:
             is_watch = "watch" in query_of(exchange)
             (self.watches if is_watch else self.lists).append(exchange)

@@ -198,10 +198,12 @@ class Emulator:
 
 
 @contextmanager
-def emulator(replicas: int = 1, *flags: object, port: int | None = None) -> Iterator[Emulator]:
+def emulator(replicas: int = 1, *flags: object, port: int | None = None, exit_code: int = 0) -> Iterator[Emulator]:
     """Runs `warmroute emulate`. Giving `port` restarts one at a known address."""
     ports = free_ports(replicas) if port is None else list(range(port, port + replicas))
-    with process([binary(), "emulate", "--listen", f"{HOST}:{ports[0]}", "--replicas", replicas, *flags]) as running:
+    with process(
+        [binary(), "emulate", "--listen", f"{HOST}:{ports[0]}", "--replicas", replicas, *flags], exit_code=exit_code
+    ) as running:
         running.wait_for(lambda: all(map(is_listening, ports)), "the emulator listened")
         running.wait_for(lambda: http_get(ports[0], "/health")[0] == 200, "the emulator was healthy")
         yield Emulator(running, ports)

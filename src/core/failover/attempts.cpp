@@ -5,10 +5,11 @@
 namespace warmroute::core {
 
 Next after(Outcome outcome, Progress progress) {
-  if (!did_no_work(outcome) || !progress.can_go_on) return Next::conclude;
+  const bool is_unfinished = did_no_work(outcome) || (outcome == Outcome::cancelled && progress.was_called_off);
+  if (!is_unfinished || !progress.can_go_on) return Next::conclude;
   // A request that has reached no replica is not being repeated, and its client can have only our own comments.
   if (outcome == Outcome::unreachable) return Next::move_on;
-  return progress.is_repeatable && !progress.client_has_bytes ? Next::move_on : Next::conclude;
+  return progress.is_repeatable && (!progress.client_has_bytes || progress.can_resume) ? Next::move_on : Next::conclude;
 }
 
 Task<> run_attempts(Carrier& request) {

@@ -10,8 +10,10 @@ namespace warmroute::core {
 // How far a request has come when one of its attempts ends.
 struct Progress {
   bool client_has_bytes = false;
-  bool is_repeatable = true;  // it may reach a second replica
-  bool can_go_on = true;      // it has time left, and something that can send it again
+  bool is_repeatable = true;    // it may reach a second replica
+  bool can_go_on = true;        // it has time left, and something that can send it again
+  bool can_resume = false;      // another replica could go on from the bytes that the client has
+  bool was_called_off = false;  // by us, and not for a fault of that replica or of the request
 };
 
 enum class Next : std::uint8_t { move_on, conclude };

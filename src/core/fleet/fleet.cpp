@@ -12,6 +12,10 @@ constexpr std::size_t unserved_names_max = 16'384;
 void join(std::vector<ReplicaId>& sorted, ReplicaId id) { sorted.insert(std::ranges::lower_bound(sorted, id), id); }
 void leave(std::vector<ReplicaId>& sorted, ReplicaId id) { sorted.erase(std::ranges::lower_bound(sorted, id)); }
 
+bool may_go_to(const Replica& replica, const Fingerprint& prompt) {
+  return prompt.subset.empty() || std::ranges::binary_search(prompt.subset, replica.key);
+}
+
 }  // namespace
 
 ReplicaId Fleet::add(std::string_view identity) {
@@ -54,20 +58,54 @@ void Fleet::set_speculative(ReplicaId id, bool speculative) {
   group(replicas_[id]);
 }
 
+void Fleet::set_role(ReplicaId id, Role role, Handover handover) {
+  replicas_[id].handover = handover;
+  if (replicas_[id].role == role) return;
+  ungroup(replicas_[id]);
+  replicas_[id].role = role;
+  group(replicas_[id]);
+}
+
 std::span<const ReplicaId> Fleet::serving(std::string_view model) const {
   if (const auto found = by_model_.find(model); found != by_model_.end()) return found->second;
   if (model_count() == 0) return active_;
   return model_count() == 1 || model.empty() ? listed_ : std::span<const ReplicaId>();
 }
 
-std::span<const ReplicaId> Fleet::serving(const Fingerprint& prompt) const {
-  if (!prompt.is_confined()) return serving(prompt.model);
+bool Fleet::can_prefill(const Replica& replica, const Fingerprint& prompt) {
+  return replica.role == Role::prefill && replica.handover != Handover::impossible && may_go_to(replica, prompt);
+}
+
+// Where no replica of the right role is alive, one of another may yet answer.
+void Fleet::keep_to_roles(const Fingerprint& prompt) const {
+  const auto is_prefiller = [&](ReplicaId id) { return can_prefill(replicas_[id], prompt); };
+  if (prompt.is_prefill_leg) {
+    std::erase_if(narrowed_, std::not_fn(is_prefiller));
+    return;
+  }
+  const auto is_alive = [&](ReplicaId id) { return replicas_[id].health.passes_probes(); };
+  const bool can_hand_over = prompt.may_split_rooms && std::ranges::any_of(narrowed_, [&](ReplicaId id) {
+                               return is_prefiller(id) && is_alive(id);
+                             });
+  const auto answers = [&](ReplicaId id) {
+    return replicas_[id].role != Role::prefill && (replicas_[id].handover != Handover::required || can_hand_over);
+  };
+  if (std::ranges::any_of(narrowed_, [&](ReplicaId id) { return answers(id) && is_alive(id); })) {
+    std::erase_if(narrowed_, std::not_fn(answers));
+  } else if (prompt.may_split_rooms) {
+    std::erase_if(narrowed_,
+                  [&](ReplicaId id) { return !answers(id) && replicas_[id].handover == Handover::required; });
+  }
+}
+
+std::span<const ReplicaId> Fleet::narrowed(const Fingerprint& prompt) const {
   if (prompt.pinned_to == 0) {
-    in_subset_.clear();
+    narrowed_.clear();
     for (const ReplicaId id : serving(prompt.model)) {
-      if (std::ranges::binary_search(prompt.subset, replicas_[id].key)) in_subset_.push_back(id);
+      if (may_go_to(replicas_[id], prompt)) narrowed_.push_back(id);
     }
-    return in_subset_;
+    if (has_roles()) keep_to_roles(prompt);
+    return narrowed_;
   }
   if (!prompt.subset.empty() && !std::ranges::binary_search(prompt.subset, prompt.pinned_to)) return {};
   const auto id = find(prompt.pinned_to);
@@ -88,6 +126,7 @@ void Fleet::ungroup(const Replica& replica) {
   leave(active_, replica.id);
   if (!replica.models.empty()) leave(listed_, replica.id);
   if (replica.speculative) --speculative_count_;
+  if (replica.role != Role::both) --role_count_;
   for (const std::string& name : replica.names) {
     auto& serving = by_model_[name];
     leave(serving, replica.id);
@@ -110,6 +149,7 @@ void Fleet::group(const Replica& replica) {
   join(active_, replica.id);
   if (!replica.models.empty()) join(listed_, replica.id);
   if (replica.speculative) ++speculative_count_;
+  if (replica.role != Role::both) ++role_count_;
   if (unserved_names_ <= unserved_names_max) return;
   unserved_names_ -= std::erase_if(
       by_model_, [this](const auto& entry) { return entry.second.empty() && !listers_.contains(entry.first); });

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/fingerprint.hpp"
+#include "base/role.hpp"
 #include "core/fleet/adapter_slots.hpp"
 #include "core/fleet/cache_learner.hpp"
 #include "core/fleet/health.hpp"
@@ -26,6 +27,8 @@ struct Replica {
   Hash key = 0;  // the same on every gateway
   Membership membership = Membership::active;
   bool speculative = false;
+  Role role = Role::both;
+  Handover handover = Handover::impossible;
   // Gateways hear of each other late, and would all rush to one idle replica. So each prefers its own share.
   bool dealt_to_us = true;
   Ticket last_ticket = 0;  // the newest request that it was given
@@ -45,6 +48,7 @@ class Fleet {
   void set_membership(ReplicaId id, Replica::Membership membership);
   void set_models(ReplicaId id, std::vector<std::string> models, std::vector<std::string> aliases);
   void set_speculative(ReplicaId id, bool speculative);
+  void set_role(ReplicaId id, Role role, Handover handover);
 
   Replica& operator[](ReplicaId id) { return replicas_[id]; }
   const Replica& operator[](ReplicaId id) const { return replicas_[id]; }
@@ -57,14 +61,21 @@ class Fleet {
   // The active replicas that list this model. A name that none has ever listed goes to those of the only model, and to
   // all where none has a list.
   [[nodiscard]] std::span<const ReplicaId> serving(std::string_view model) const;
-  // The same, unless the prompt is confined. A pinned one's replica serves it even while draining, since no other can.
-  // The result lasts until the next call.
-  [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const;
+  // The same, unless the prompt is confined or roles rule some out. A pinned one's replica serves it even while
+  // draining, since no other can. The result lasts until the next call.
+  [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const {
+    return prompt.is_confined() || has_roles() ? narrowed(prompt) : serving(prompt.model);
+  }
+  // Whether this one could take the prompt's prefill leg.
+  [[nodiscard]] static bool can_prefill(const Replica& replica, const Fingerprint& prompt);
+  [[nodiscard]] bool has_roles() const { return role_count_ > 0; }
   [[nodiscard]] bool any_speculative() const { return speculative_count_ > 0; }
   // Aliases do not count.
   [[nodiscard]] std::size_t model_count() const { return listers_.size(); }
 
  private:
+  [[nodiscard]] std::span<const ReplicaId> narrowed(const Fingerprint& prompt) const;
+  void keep_to_roles(const Fingerprint& prompt) const;
   // A change to a replica stands between these two, which take as long as its own list is.
   void ungroup(const Replica& replica);
   void group(const Replica& replica);
@@ -72,13 +83,14 @@ class Fleet {
   std::vector<Replica> replicas_;
   std::vector<ReplicaId> active_;
   std::vector<ReplicaId> listed_;  // the active ones that have listed models
-  mutable std::vector<ReplicaId> in_subset_;
+  mutable std::vector<ReplicaId> narrowed_;
   std::map<std::string, std::vector<ReplicaId>, std::less<>> by_model_;
   std::unordered_map<Hash, ReplicaId> by_key_;
   std::unordered_map<std::string, std::uint32_t> listers_;  // how many replicas list each model
   std::vector<ReplicaId> removed_;
   std::size_t unserved_names_ = 0;
   std::size_t speculative_count_ = 0;
+  std::size_t role_count_ = 0;
 };
 
 }  // namespace warmroute::core

@@ -24,6 +24,7 @@ class Health {
   // It passes its probes, and would park what it is sent.
   void set_asleep(bool asleep) { asleep_ = asleep; }
 
+  [[nodiscard]] bool passes_probes() const { return probe_passed_; }
   [[nodiscard]] bool alive(Time now) const { return probe_passed_ || now < alive_until_; }
   [[nodiscard]] bool ejected(Time now) const { return hung_ || now < ejected_until_; }
   [[nodiscard]] bool usable(Time now) const { return alive(now) && !ejected(now) && !asleep_; }

@@ -41,15 +41,34 @@ Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, b
           .ready_at = now + from_seconds(std::min(queued_work(now) / work_per_second(), ready_seconds_max))};
 }
 
+Load::Charge Load::add_decoding(std::uint32_t prompt_bytes, bool stream, Time now, Time ready_at) {
+  running_bytes_ += prompt_bytes;
+  return {.prompt_bytes = prompt_bytes,
+          .in_flight = ++in_flight_,
+          .stream = stream,
+          .only_decodes = true,
+          .sent_at = now,
+          .ready_at = ready_at};
+}
+
 void Load::first_token(Charge& charge, Time now) {
   if (charge.prefilled) return;
   charge.first_token_at = now;
+  if (charge.only_decodes) return end_prefill(charge, now);
   charge.prefill_time = now - std::max(charge.sent_at, head_since_);
   head_since_ = std::max(head_since_, now);  // another gateway's first token is heard of late
   end_prefill(charge, head_since_);
 }
 
 void Load::measure(const Charge& charge, const Usage& usage, Time now) {
+  if (!charge.only_decodes) measure_prefill(charge, usage, now);
+  const double output_tokens = usage.output_tokens.value_or(usage.output_events);
+  if (charge.first_token_at && output_tokens > 1)
+    decode_pace_.measure(output_tokens - 1, now - *charge.first_token_at, now);
+  measure_token_time(charge, usage, now);
+}
+
+void Load::measure_prefill(const Charge& charge, const Usage& usage, Time now) {
   auto work = static_cast<double>(charge.work);
   if (usage.prompt_tokens > 0U && usage.cached_tokens) {
     const double cached_share = std::min(1.0, static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens);
@@ -65,9 +84,6 @@ void Load::measure(const Charge& charge, const Usage& usage, Time now) {
     plain_fit_.add(work, output_tokens, now - charge.sent_at);
     if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);
   }
-  if (charge.first_token_at && output_tokens > 1)
-    decode_pace_.measure(output_tokens - 1, now - *charge.first_token_at, now);
-  measure_token_time(charge, usage, now);
 }
 
 void Load::measure_token_time(const Charge& charge, const Usage& usage, Time now) {
@@ -110,6 +126,7 @@ void Load::remove(Charge& charge, Time now) {
 
 void Load::end_prefill(Charge& charge, Time now) {
   charge.prefilled = true;
+  if (charge.only_decodes) return;
   if (charge.stream) {
     stream_work_ -= charge.work;
     --streams_prefilling_;

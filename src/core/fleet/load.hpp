@@ -35,6 +35,7 @@ class Load {
     bool stream = false;
     bool elsewhere = false;  // another gateway sent it
     bool prefilled = false;
+    bool only_decodes = false;
     Time sent_at;
     Time ready_at;  // when its prefill should end
     std::optional<Time> first_token_at;
@@ -42,6 +43,8 @@ class Load {
   };
 
   Charge add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now, bool elsewhere = false);
+  // For one whose prompt another replica computes.
+  Charge add_decoding(std::uint32_t prompt_bytes, bool stream, Time now, Time ready_at);
   void first_token(Charge& charge, Time now);
   // Learns the replica's speed from a request that it has served.
   void measure(const Charge& charge, const Usage& usage, Time now);
@@ -71,6 +74,7 @@ class Load {
   [[nodiscard]] const TokenTimes& token_times() const { return token_times_; }
 
  private:
+  void measure_prefill(const Charge& charge, const Usage& usage, Time now);
   void measure_token_time(const Charge& charge, const Usage& usage, Time now);
   void end_prefill(Charge& charge, Time now);
 

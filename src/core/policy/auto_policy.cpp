@@ -16,6 +16,7 @@ constexpr double wait_weight = 8;
 constexpr double own_weight = 3;
 constexpr double copy_weight = 12;
 constexpr double copy_weight_per_request = 4;
+constexpr double pulled_copy_share = 0.4;  // it still takes memory
 constexpr double crowding_weight = 20;
 constexpr double room_weight = 30;
 // A fast replica has no more cache than a slow one, so it should draw a little less than its speed suggests.
@@ -148,6 +149,12 @@ void AutoPolicy::price(const Situation& situation, bool new_branch, double free_
     if (credit != std::exchange(last_credit, credit)) {
       own_work = prefill_work(credit, prompt_bytes) + 1;
       copying = copy_cost(situation, credit, fleet_.best_credit_bytes, cost_per_copied_byte);
+      if (const double pulling =
+              situation.pull == nullptr ? 0 : situation.pull->if_quicker(credit, fleet_.best_credit_bytes);
+          pulling > 0) {
+        own_work = prefill_work(fleet_.best_credit_bytes, prompt_bytes) + 1;
+        copying = (pulled_copy_share * copying) + (wait_weight * pulling);
+      }
     }
 
     const double slowness = fleet_.slowness(standing);

@@ -27,6 +27,18 @@ struct Unseen {
   double mean_work = 0;  // of one request
 };
 
+// What loading a prefix from another replica takes, as work.
+struct PullCost {
+  double fixed_work = 0;
+  double work_per_byte = 0;
+
+  // 0 if it is no quicker than computing those bytes.
+  [[nodiscard]] double if_quicker(double held_bytes, double wanted_bytes) const {
+    const double work = fixed_work + (work_per_byte * (wanted_bytes - held_bytes));
+    return work < prefill_work(held_bytes, wanted_bytes) ? work : 0;
+  }
+};
+
 struct Situation {
   const Fingerprint& prompt;
   std::span<const Stretch> stretches;
@@ -36,6 +48,7 @@ struct Situation {
   Time now;
   bool any_speculative = false;  // in the pool
   Unseen unseen;
+  const PullCost* pull = nullptr;  // where replicas can
 };
 
 struct Choice {

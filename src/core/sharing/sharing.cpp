@@ -69,7 +69,7 @@ void Sharing::placed(const Decision& decision) {
                                        .stream = prompt.stream,
                                        .hint = prompt.hint,
                                        .tenant = prompt.tenant},
-                            .held_bytes = decision.chosen.reach.held_bytes,
+                            .held_bytes = decision.only_decodes ? prompt.size_bytes : decision.chosen.reach.held_bytes,
                             .held_anywhere_bytes = std::ranges::max(decision.reach, {}, &Reach::held_bytes).held_bytes};
   outbox_.add({.ticket = decision.ticket, .at = decision.situation.now, .what = std::move(placed)});
 }

@@ -66,6 +66,11 @@ EngineReport read_settings(std::string_view json) {
   if (positive(json_at(info, "dp_size")).value_or(1) == 1)
     report.cache_tokens = positive(json_at(info, "max_total_num_tokens"));
   if (read_flag(json, "disable_radix_cache")) report.prefix_caching = false;
+  const auto mode = json_as<std::string_view>(json_at(info, "disaggregation_mode"));
+  if (mode) report.role = role_named(*mode);
+  report.bootstrap_port = json_as<std::uint16_t>(json_at(info, "disaggregation_bootstrap_port"));
+  // A decode replica has no prefix cache unless it is asked to, and needs none.
+  if (report.role == Role::decode) report.prefix_caching.reset();
   return report;
 }
 
@@ -91,6 +96,7 @@ extern constinit const Kind sglang{
                   .salts_first_since = {0, 5, 6},
                   .salts_all_since = {1, 0, 0}},
     .events = {.tokenize_only_members = sglang_parts::tokenize_only_members},
+    .handover = HandoverStyle::rooms,
     .routes = {.posted = sglang_parts::posted_paths,
                .put = sglang_parts::put_paths,
                .read = sglang_parts::read_paths,

@@ -88,6 +88,7 @@ EngineReport read_metrics(const Metrics& metrics) {
   read_hits(metrics, report);
   read_resets(metrics, report);
   read_adapters(metrics, report);
+  report.has_kv_connector = !metrics.first_of({"vllm:nixl_xfer_time_seconds_count"}).empty();
   for (const wire::Sample& sample : metrics.first_of({sleep_metric})) {
     if (sample.label("sleep_state") == "awake") report.asleep = report.asleep.value_or(false) || sample.value == 0;
   }
@@ -121,6 +122,8 @@ extern constinit const Kind vllm{
     .events = {.template_members = vllm_parts::template_members,
                .step_path = "/v1/completions",
                .step_body = R"({"prompt":[0],"max_tokens":1})"},
+    .handover = HandoverStyle::transfer_params,
+    .resumes_since = Release{0, 32, 0},
     .resolving_path = "/tokenize",
     .routes = {.posted = vllm_parts::posted_paths, .read = vllm_parts::read_paths},
     .native_routes = vllm_parts::native_routes,

@@ -31,8 +31,13 @@ void append_own_fields(Request& request, std::string& lines, const net::Head* re
   if (!from_replica) net::append_field(lines, field, report.id);
   const unsigned wrapped_status = report.problem ? report.problem->replica_status : 0;
   if (is_unverified(request, reply != nullptr ? reply->status : wrapped_status)) return;
-  if (const auto* backend = request.attempt.backend())
-    apis::append_routing_fields(lines, *backend, request.lease().grant());
+  const Attempt& attempt = request.attempt;
+  if (const auto* backend = attempt.backend()) {
+    core::Grant grant = request.lease().grant();
+    if (attempt.prefiller) grant.expected_cached_tokens = attempt.prefill_cached_tokens;
+    apis::append_routing_fields(lines, *backend, grant);
+    if (attempt.prefiller) net::append_field(lines, "x-warmroute-prefill-replica", attempt.prefiller->name);
+  }
   lines += report.labels;
 }
 

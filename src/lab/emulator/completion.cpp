@@ -16,6 +16,7 @@ using Checked = Result<std::monostate, Refusal>;
 
 constexpr std::uint64_t default_output_tokens = 16;
 constexpr std::uint32_t media_tokens = 256;
+constexpr std::string_view first_word = "emulated";
 
 Refusal invalid(std::string_view member, std::string message) {
   return {.member = member, .message = std::move(message)};
@@ -143,11 +144,39 @@ Checked add_prompt(const Json& request, Tokenizer& tokenizer) {
   return {};
 }
 
-// The first word tells whoever reads a reply that no model wrote it.
-std::string invent_output(Api api, Hash prompt, std::uint32_t tokens) {
-  std::string output = api == Api::chat ? "emulated" : " emulated";
-  if (tokens > 1) output += ' ' + sim::text_of({.id = prompt, .tokens = tokens - 1});
+// The first word tells whoever reads a reply that no model wrote it. Each later one follows from all tokens before it,
+// so another replica can go on with the reply.
+std::string invent_output(Api api, bool has_begun, std::uint32_t tokens, Tokenizer& tokenizer) {
+  std::string output = api == Api::chat && !has_begun ? "" : " ";
+  for (std::uint32_t index = 0; index < tokens; ++index) {
+    const std::string word =
+        index == 0 && !has_begun ? std::string(first_word) : sim::text_of({.id = tokenizer.hash(), .tokens = 1});
+    tokenizer.add_text(word);
+    output.append(word).append(" ");
+  }
+  output.pop_back();
   return output;
+}
+
+// Whether these ids end within a reply of ours.
+bool has_reply_begun(const Json& ids) {
+  std::vector<TokenId> marks;
+  Tokenizer tokenizer(0, 1, 2);
+  tokenizer.list_ids_in(marks);
+  tokenizer.add_text(first_word);
+  tokenizer.add_token(hash_bytes("assistant"));
+  const auto items = json_items(ids);
+  const auto last = std::find_first_of(items.rbegin(), items.rend(), marks.begin(), marks.end(),
+                                       [](const Json& item, TokenId mark) { return json_as<TokenId>(item) == mark; });
+  return last != items.rend() && json_as<TokenId>(*last) == marks.front();
+}
+
+// As vLLM's NixlConnector does it, but nothing moves: the decode replica takes the prefill's word.
+void read_transfer(const Json& params, Completion& completion) {
+  completion.hands_over = json_as<bool>(json_at(params, "do_remote_decode")).value_or(false);
+  if (!json_as<bool>(json_at(params, "do_remote_prefill")).value_or(false)) return;
+  completion.job.received_tokens = json_as<std::uint32_t>(json_at(params, "remote_num_tokens")).value_or(0);
+  completion.prefill_cached_tokens = json_as<std::uint32_t>(json_at(params, "remote_prefill_cached_tokens"));
 }
 
 // An answer ends where the context does.
@@ -173,24 +202,32 @@ Result<Completion, Refusal> read_request(Api api, const Json& request, const Set
   sequence.salt = options->salt;
   sequence.adapter_id = std::ranges::find(settings.models, options->model) - settings.models.begin();
   if (sequence.adapter_id > 0) sequence.adapter = options->model;
-  if (settings.kv_events) tokenizer.list_ids_in(sequence.ids);
-  const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
-  if (!added) return added.error();
+  const bool returns_ids = options->stream && json_as<bool>(json_at(request, "return_token_ids")).value_or(false);
+  if (settings.kv_events || returns_ids) tokenizer.list_ids_in(sequence.ids);
+  const Json& params = json_at(request, "kv_transfer_params");
+  const Json& ids = api == Api::chat ? json_at(params, "prompt_token_ids") : json_at(request, "prompt");
+  const bool is_given_as_ids = api == Api::chat && !json_items(ids).empty() && add_text_or_ids(ids, tokenizer);
+  if (!is_given_as_ids) {
+    const Checked added = api == Api::chat ? add_chat(request, tokenizer) : add_prompt(request, tokenizer);
+    if (!added) return added.error();
+  }
   const auto output_tokens = fit_output(tokenizer.tokens(), options->output_tokens, tokens_max);
   if (!output_tokens) return output_tokens.error();
   sim::Job job{.prompt_tokens = static_cast<std::uint32_t>(tokenizer.tokens()), .output_tokens = *output_tokens};
-  std::string output = invent_output(api, tokenizer.hash(), job.output_tokens);
-  tokenizer.add_text(output);
+  std::string output = invent_output(api, has_reply_begun(ids), job.output_tokens, tokenizer);
   job.chunks = std::move(tokenizer).take_pages();
-  return Completion{.api = api,
-                    .model = std::string(options->model),
-                    .stream = options->stream,
-                    .stream_usage = options->stream_usage,
-                    .reports_cached_tokens = settings.reports_cached_tokens,
-                    .page_tokens = settings.engine.page_tokens,
-                    .job = std::move(job),
-                    .output = std::move(output),
-                    .sequence = std::move(sequence)};
+  Completion completion{.api = api,
+                        .model = std::string(options->model),
+                        .stream = options->stream,
+                        .stream_usage = options->stream_usage,
+                        .reports_cached_tokens = settings.reports_cached_tokens,
+                        .returns_ids = returns_ids,
+                        .page_tokens = settings.engine.page_tokens,
+                        .job = std::move(job),
+                        .output = std::move(output),
+                        .sequence = std::move(sequence)};
+  read_transfer(params, completion);
+  return completion;
 }
 
 Result<std::vector<TokenId>, Refusal> prompt_ids(Api api, const Json& request, const Settings& settings) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.hpp"
 #include "lab/emulator/refusal.hpp"
@@ -21,6 +22,9 @@ struct Completion {
   bool stream = false;
   bool stream_usage = false;
   bool reports_cached_tokens = true;
+  bool returns_ids = false;                            // which the sequence then lists
+  bool hands_over = false;                             // it is the prefill of a split request
+  std::optional<std::uint32_t> prefill_cached_tokens;  // for its decoding, which has `received_tokens` in its job
   std::uint32_t page_tokens = 1;
   sim::Job job;        // fits the cache; has no id yet
   std::string output;  // follows from the prompt; one word a token, each but a chat's first after a space

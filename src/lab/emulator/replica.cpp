@@ -121,7 +121,14 @@ class Replica : public std::enable_shared_from_this<Replica> {
     auto completion = read_completion(api, body, settings_);
     if (!completion) co_return co_await refuse(client, completion.error());
 
-    const auto progress = engine_.submit(completion->job, std::move(completion->sequence), completion->stream);
+    if (const std::uint32_t received = completion->job.received_tokens; received > 0) {
+      const std::uint32_t held = std::min(received, engine_.model().cache().cached_tokens(completion->job.chunks));
+      const Duration transfer =
+          from_seconds(settings_.engine.seconds_to_receive(std::min(received - held, completion->job.prompt_tokens)));
+      co_await net::sleep_for(transfer);
+    }
+    Sequence sequence = completion->returns_ids ? completion->sequence : std::move(completion->sequence);
+    const auto progress = engine_.submit(completion->job, std::move(sequence), completion->stream);
     client.on_hangup([self = shared_from_this(), job = progress->job] { self->engine_.cancel(job); });
     Reply reply(*completion, chain(identity_, progress->job), static_cast<std::int64_t>(unix_seconds()));
     if (completion->stream) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <iterator>
+#include <span>
 
 #include "wire/json_text.hpp"
 
@@ -38,9 +39,22 @@ std::string Reply::whole(std::uint32_t cached_tokens) const {
   constexpr std::string_view echo = R"("prompt_logprobs":null,"prompt_token_ids":null,)";
   return fmt::format(R"({}{{"index":0,{},"logprobs":null,"finish_reason":"length","stop_reason":null,)"
                      R"("token_ids":null,{}"routed_experts":null}}],"service_tier":null,{},"usage":{},{}{})"
-                     R"("kv_transfer_params":null,"ec_transfer_params":null,"metrics":null}})",
+                     R"("kv_transfer_params":{},"ec_transfer_params":null,"metrics":null}})",
                      opening_, answer, is_chat() ? "" : echo, system_fingerprint, usage(cached_tokens),
-                     is_chat() ? echo : "", is_chat() ? R"("prompt_text":null,)" : "");
+                     is_chat() ? echo : "", is_chat() ? R"("prompt_text":null,)" : "", transfer_params(cached_tokens));
+}
+
+std::string Reply::transfer_params(std::uint32_t cached_tokens) const {
+  if (!completion_->hands_over) return "null";
+  return fmt::format(
+      R"({{"do_remote_prefill":true,"do_remote_decode":false,"remote_engine_id":"emulated","remote_num_tokens":{},"transfer_mode":"pull","remote_prefill_cached_tokens":{}}})",
+      completion_->job.prompt_tokens, cached_tokens);
+}
+
+// Null unless they were asked for.
+std::string Reply::ids(std::size_t first, std::size_t count) const {
+  if (!completion_->returns_ids || count == 0) return "null";
+  return fmt::format("[{}]", fmt::join(std::span(completion_->sequence.ids).subspan(first, count), ","));
 }
 
 void Reply::append_events(std::string& out, std::uint32_t tokens, std::uint32_t cached_tokens) {
@@ -48,8 +62,8 @@ void Reply::append_events(std::string& out, std::uint32_t tokens, std::uint32_t 
     if (is_chat() && tokens_sent_ == 0) {
       out.append("data: ").append(opening_);
       out += R"({"index":0,"delta":{"role":"assistant","content":""},"logprobs":null,"finish_reason":null}],)"
-             R"("prompt_token_ids":null,"prompt_text":null})"
-             "\n\n";
+             R"("prompt_token_ids":)";
+      out.append(ids(0, completion_->job.prompt_tokens)).append(",\"prompt_text\":null}\n\n");
     }
     const std::string_view word = unsent_.substr(0, unsent_.find(' ', 1));
     unsent_.remove_prefix(word.size());
@@ -69,8 +83,9 @@ void Reply::append_word(std::string& out, std::string_view word, bool last) cons
   out.append(is_chat() ? R"("delta":{"content":")" : R"("text":")").append(word).append(is_chat() ? "\"}" : "\"");
   out.append(R"(,"logprobs":null,"finish_reason":)").append(last ? R"("length")" : "null");
   if (last || !is_chat()) out += R"(,"stop_reason":null)";
-  if (!is_chat()) out += R"(,"prompt_token_ids":null)";
-  out += R"(,"token_ids":null}])";
+  const std::uint32_t prompt_tokens = completion_->job.prompt_tokens;
+  if (!is_chat()) out.append(R"(,"prompt_token_ids":)").append(ids(0, tokens_sent_ == 1 ? prompt_tokens : 0));
+  out.append(R"(,"token_ids":)").append(ids(prompt_tokens + tokens_sent_ - 1, 1)).append("}]");
   if (last && !completion_->stream_usage) out.append(",").append(system_fingerprint);
   out += "}\n\n";
 }
@@ -89,11 +104,11 @@ std::string Reply::usage(std::uint32_t cached_tokens) const {
 
 std::string Reply::prompt_details(std::uint32_t cached_tokens) const {
   const bool whole = !completion_->stream;
-  std::string out = fmt::format(R"({{"cached_tokens":{})", cached_tokens);
+  std::string out = fmt::format(R"({{"cached_tokens":{})", completion_->prefill_cached_tokens.value_or(cached_tokens));
   if (is_chat()) {
     const std::uint32_t paged_tokens =
         completion_->job.prompt_tokens / completion_->page_tokens * completion_->page_tokens;
-    out += fmt::format(R"(,"created_cache_tokens":{})", paged_tokens - cached_tokens);
+    out += fmt::format(R"(,"created_cache_tokens":{})", paged_tokens - std::min(paged_tokens, cached_tokens));
   } else if (whole) {
     out += R"(,"created_cache_tokens":null)";
   }

@@ -24,6 +24,8 @@ class Reply {
  private:
   [[nodiscard]] bool is_chat() const { return completion_->api == Api::chat; }
   void append_word(std::string& out, std::string_view word, bool last) const;
+  [[nodiscard]] std::string transfer_params(std::uint32_t cached_tokens) const;
+  [[nodiscard]] std::string ids(std::size_t first, std::size_t count) const;
   [[nodiscard]] std::string usage(std::uint32_t cached_tokens) const;
   [[nodiscard]] std::string prompt_details(std::uint32_t cached_tokens) const;
 

@@ -97,6 +97,12 @@ Session tenants(Author& author) {
   return {{author.shared(author.zipf_rank(25), {2000, 10'000})}, author.talk({2, 8}, {50, 550}, {400, 1200}, 5s)};
 }
 
+// Long prompts among long replies, which is what a split fleet is for.
+Session reports(Author& author) {
+  if (author.chance(0.3)) return {{}, {author.turn({6000, 14'000}, answer)}};
+  return {{author.shared(0, {100, 100})}, {author.turn(question, {600, 2000})}};
+}
+
 constexpr std::array all_builtins{
     Builtin{
         .name = "agents", .loop = Loop::closed, .slo_ttft = 5s, .requests_per_replica = 1800, .write_session = agents},
@@ -107,7 +113,8 @@ constexpr std::array all_builtins{
     Builtin{.name = "mixed", .write_session = mixed},
     Builtin{.name = "fanout", .write_session = fanout},
     Builtin{.name = "chat", .requests_per_replica = 1800, .write_session = chat},
-    Builtin{.name = "tenants", .loop = Loop::closed, .requests_per_replica = 2100, .write_session = tenants}};
+    Builtin{.name = "tenants", .loop = Loop::closed, .requests_per_replica = 2100, .write_session = tenants},
+    Builtin{.name = "reports", .write_session = reports}};
 
 }  // namespace
 

@@ -38,7 +38,8 @@ bool Engine::submit(Job job, Time now) {
   waiting_.push_back({.id = job.id,
                       .chunks = std::move(job.chunks),
                       .prompt_tokens = job.prompt_tokens,
-                      .output_tokens = job.output_tokens});
+                      .output_tokens = job.output_tokens,
+                      .received_tokens = job.received_tokens});
   if (run_.steps == 0) {
     start_run(now);
   } else if (waiting_.size() == 1) {
@@ -153,9 +154,10 @@ bool Engine::admit_next() {
   next.prefilled_tokens = usable_tokens - (usable_tokens % settings_.page_tokens);
   next.tokens_to_load = next.prefilled_tokens - std::min(next.prefilled_tokens, found_tokens);
   if (std::exchange(next.start_number, ++starts_) == 0) {
-    next.cached_tokens = next.prefilled_tokens;
     totals_.prompt_tokens += next.prompt_tokens;
-    totals_.cached_tokens += next.cached_tokens;
+    totals_.cached_tokens += next.prefilled_tokens;
+    next.prefilled_tokens = std::max(next.prefilled_tokens, std::min(next.received_tokens, next.prompt_tokens - 1));
+    next.cached_tokens = next.prefilled_tokens;
   }
   prefilling_.push_back(std::move(next));
   waiting_.pop_front();

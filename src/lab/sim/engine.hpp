@@ -18,6 +18,7 @@ struct Job {
   std::vector<Chunk> chunks;        // the prompt and then the output; one chunk may hold some of each
   std::uint32_t prompt_tokens = 1;  // at least 1, as is the output
   std::uint32_t output_tokens = 1;
+  std::uint32_t received_tokens = 0;  // leading ones whose KV has come from another replica
 };
 
 // A job that is not aborted ends in one `finished` or `lost`.
@@ -89,6 +90,7 @@ class Engine {
     bool has_tokens = false;
     std::uint32_t prompt_tokens = 0;  // after a preemption, the output so far counts as prompt
     std::uint32_t output_tokens = 0;
+    std::uint32_t received_tokens = 0;
     std::uint32_t cached_tokens = 0;
     std::uint32_t prefilled_tokens = 0;
     std::uint32_t tokens_to_load = 0;

@@ -19,6 +19,14 @@ struct EngineSettings {
   double attention_seconds = 1.75e-9;  // for each token prefilled, times its position
   double kv_read_seconds = 20e-9;      // for each token of context that decoding reads
   double load_seconds = 5e-6;          // for each token loaded from a slower tier
+
+  // KV from another replica comes between steps, and delays only its own request.
+  double transfer_setup_seconds = 5e-3;
+  double transfer_seconds = 5e-6;  // for each token
+
+  [[nodiscard]] double seconds_to_receive(std::uint32_t tokens) const {
+    return (transfer_setup_seconds + (tokens * transfer_seconds)) / speed;
+  }
 };
 
 }  // namespace warmroute::sim

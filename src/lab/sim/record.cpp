@@ -71,6 +71,7 @@ Summary summarize(std::span<const Record> records) {
     summary.warming_tokens += record.warming_tokens;
   }
   summary.hit_rate = hit_rate(records, summary.warming_tokens);
+  summary.split_share = share(std::ranges::count_if(records, &Record::was_split), records.size());
   add_latency(records, summary);
   add_placement(records, summary);
   return summary;

@@ -21,6 +21,7 @@ struct Record {
   std::uint32_t output_tokens = 0;
   std::uint32_t warming_requests = 0;  // those sent while this was the newest request
   std::uint32_t warming_tokens = 0;    // what warming made engines compute in that time
+  bool was_split = false;
   bool succeeded = false;
   Duration sent{};
   Duration first_token{};
@@ -42,6 +43,7 @@ struct Summary {
   Duration ttft_p90{};
   Duration ttft_p99{};
   std::vector<std::size_t> requests_by_replica;
+  double split_share = 0;
   double busiest_share = 0;  // of requests, on one replica
   double moved_share = 0;    // of later turns, those on another replica than the turn before
 };

@@ -71,6 +71,7 @@ struct Report {
   std::string workload;        // a built-in name or a trace's path
   std::uint32_t replicas = 0;  // 0 where unknown
   std::uint32_t slow_replicas = 0;
+  std::uint32_t prefill_replicas = 0;
   double requests_per_second = 0;  // as asked for
   std::uint32_t crowd = 0;         // in its place
   double ceiling_hit_rate = 0;

@@ -57,6 +57,7 @@ Json describe(const PolicyResult& result) {
             {"per_token_mean_seconds", latency(run.per_token_mean)},
             {"per_token_p99_seconds", latency(run.per_token_p99)},
             {"load_spread", or_null(run.load_spread)},
+            {"split_share", summary.split_share},
             {"moved_share", summary.moved_share},
             {"requests_by_replica", summary.requests_by_replica},
             {"warm_up_seconds", to_seconds(run.warm_up)}};
@@ -75,6 +76,7 @@ std::string json_of(const Report& report) {
             {"workload", report.workload},
             {"replicas", report.replicas},
             {"slow_replicas", report.slow_replicas},
+            {"prefill_replicas", report.prefill_replicas},
             {"requests_per_second", report.requests_per_second},
             {"crowd", report.crowd > 0 ? Json(report.crowd) : Json()},
             {"ceiling_hit_rate", report.ceiling_hit_rate},

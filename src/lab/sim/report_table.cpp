@@ -93,6 +93,10 @@ Table tabulate(const Report& report) {
     rows.front().emplace_back("replicas");
     notes.emplace_back("replicas: the fewest that keep 90% of requests in the SLO at this load");
   }
+  if (report.prefill_replicas > 0) {
+    notes.push_back(fmt::format("split-: {} of the replicas only prefill; in the other rows each does both",
+                                report.prefill_replicas));
+  }
   if (any(&PolicyResult::reimplementation))
     notes.emplace_back("*: a re-implementation of that router's formula, not the router");
   for (const PolicyResult& result : report.policies) rows.push_back(row_of(result, report.crowd > 0));

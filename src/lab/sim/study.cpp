@@ -11,6 +11,7 @@ namespace warmroute::sim {
 namespace {
 
 constexpr double usual_load = 0.8;
+constexpr std::string_view split_prefix = "split-";
 
 class Runner {
  public:
@@ -19,7 +20,9 @@ class Runner {
 
   Report run() && {
     for (const std::string& name : study_.policies) {
-      report_.policies.push_back({.policy = name, .reimplementation = scenario_of(name, 0).peer.has_value()});
+      const Scenario scenario = scenario_of(name, 0);
+      const bool is_others = scenario.peer || scenario.limits.split.rule >= SplitRule::llm_d;
+      report_.policies.push_back({.policy = name, .reimplementation = is_others});
     }
     if (study_.goodput || (!study_.requests_per_second && report_.crowd == 0)) {
       rough_rate_ = estimate_rate(traffic_.workload, study_.fleet.with(study_.fleet.replicas));
@@ -59,6 +62,11 @@ class Runner {
     if (const auto* peer = std::ranges::find(peer_names, policy); peer != peer_names.end()) {
       scenario.peer = static_cast<Peer>(peer - peer_names.begin());
       scenario.limits.slo = {};  // they have no such thing
+    } else if (policy.starts_with(split_prefix)) {
+      const auto* rule = std::ranges::find(split_rule_names, policy.substr(split_prefix.size()));
+      scenario.limits.split.rule = static_cast<SplitRule>(rule - split_rule_names.begin());
+      const std::uint32_t share = replicas * study_.fleet.prefill_replicas / study_.fleet.replicas;
+      scenario.prefill_replicas = replicas > 1 ? std::max(share, 1U) : 0;
     } else {
       scenario.policy.kind = static_cast<PolicyKind>(std::ranges::find(policy_names, policy) - policy_names.begin());
     }
@@ -119,6 +127,7 @@ class Runner {
   Report report_{.source = "simulator",
                  .replicas = study_.fleet.replicas,
                  .slow_replicas = study_.fleet.slow_replicas,
+                 .prefill_replicas = study_.fleet.prefill_replicas,
                  .crowd = traffic_.workload.crowd.sessions,
                  .slo = study_.slo,
                  .seed = study_.scenario.seed};
@@ -138,6 +147,13 @@ std::vector<EngineSettings> FleetShape::with(std::uint32_t count) const {
 std::vector<std::string> simulated_policies() {
   std::vector<std::string> names(policy_names.begin(), policy_names.end());
   names.insert(names.end(), peer_names.begin(), peer_names.end());
+  return names;
+}
+
+std::vector<std::string> split_policies() {
+  std::vector<std::string> names;
+  names.reserve(split_rule_names.size());
+  for (const std::string_view rule : split_rule_names) names.push_back(std::string(split_prefix).append(rule));
   return names;
 }
 

@@ -15,6 +15,7 @@ struct FleetShape {
   EngineSettings engine;
   std::uint32_t replicas = 8;
   std::uint32_t slow_replicas = 0;
+  std::uint32_t prefill_replicas = 0;  // under the split policies
 
   // A fleet of any size, with the same share of slow replicas. They come last.
   [[nodiscard]] std::vector<EngineSettings> with(std::uint32_t count) const;
@@ -34,6 +35,8 @@ struct Study {
 
 // The gateway's policies, then the peers'.
 std::vector<std::string> simulated_policies();
+// Those for a fleet with prefill replicas: auto, under each rule for splitting.
+std::vector<std::string> split_policies();
 
 // Called after each run, by one thread at a time. A task is one search, or one run for the table.
 using Progress = std::function<void(std::size_t tasks_done, std::size_t tasks)>;

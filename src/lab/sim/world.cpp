@@ -19,6 +19,7 @@ namespace {
 
 constexpr Time start{1h};  // not the clock's zero, which the router may take for "never yet"
 constexpr Duration probe_interval = 2s;
+constexpr JobId prefill_leg_bit = JobId{1} << 48U;
 
 struct Arrival {
   Time time;
@@ -42,6 +43,7 @@ class World final : public Oracle {
       co_return replica.has_value();
     }
     Task<core::Outcome> attempt() override {
+      if (grant.is_split || grant.pulls_from) co_await world.bring_kv(*this);
       ending = world.dispatch(*this);
       if (!ending) co_await Park(parked);
       world.set_charge(id, {});
@@ -53,18 +55,19 @@ class World final : public Oracle {
     }
     Task<bool> move_on(core::Outcome outcome) override {
       core::Router& router = world.gateways_[gateway];
-      const auto grant = router.retry(*ticket, outcome, world.now_);
-      take(grant);
-      co_return grant || router.requeue(*ticket, outcome, world.now_);
+      const auto next = router.retry(*ticket, outcome, world.now_);
+      take(next);
+      co_return next || router.requeue(*ticket, outcome, world.now_);
     }
     Task<> conclude(core::Outcome outcome) override {
       world.finish(id, outcome);
       co_return;
     }
 
-    void take(const std::optional<core::Grant>& grant) {
-      replica = grant ? std::optional(grant->replica) : std::nullopt;
-      if (grant) world.records_[id].reason = to_string(grant->reason);
+    void take(const std::optional<core::Grant>& given) {
+      replica = given ? std::optional(given->replica) : std::nullopt;
+      grant = given.value_or(core::Grant());
+      if (given) world.records_[id].reason = to_string(given->reason);
     }
     void end_attempt(core::Outcome outcome) {
       ending = outcome;
@@ -76,7 +79,10 @@ class World final : public Oracle {
     std::uint32_t gateway;
     std::optional<core::Ticket> ticket;  // none for a request that bypasses the router
     std::optional<core::ReplicaId> replica;
-    std::vector<Chunk> chunks;  // until the first attempt
+    core::Grant grant;
+    std::uint32_t received_tokens = 0;
+    std::optional<std::uint32_t> prefill_cached_tokens;  // on its prefill replica
+    std::vector<Chunk> chunks;                           // until the first attempt
     Backlog charge;
     bool is_held = false;
     Time gives_up_at;  // in the queue
@@ -140,17 +146,20 @@ class World final : public Oracle {
     const Time change_time = changes_.empty() ? never : changes_.begin()->first;
     const Time timeout = stranded_.empty() ? never : stranded_.begin()->first;
     const Time deadline = deadlines_.empty() ? never : deadlines_.front().first;
+    const Time transfer = transfers_.empty() ? never : transfers_.begin()->first;
     const Time arrival = arrivals_.empty() ? never : arrivals_.top().time;
     skip_idle_probes(std::min(change_time, arrival));
     const Time exchange = gateways_.next_exchange(now_);
     const Time look = queued_.empty() ? never : std::max(next_look_, now_);
-    now_ = std::min({poll_time, change_time, timeout, deadline, next_probe_, exchange, look, arrival});
+    now_ = std::min({poll_time, change_time, timeout, transfer, deadline, next_probe_, exchange, look, arrival});
     if (now_ == poll_time) {
       poll(static_cast<core::ReplicaId>(first_poll - next_polls_.begin()));
     } else if (now_ == change_time) {
       apply(changes_.extract(changes_.begin()).mapped());
     } else if (now_ == timeout) {
       flights_[stranded_.extract(stranded_.begin()).mapped()].end_attempt(core::Outcome::broken);
+    } else if (now_ == transfer) {
+      unpark(flights_[transfers_.extract(transfers_.begin()).mapped()].parked);
     } else if (now_ == deadline) {
       time_out(flights_[deadlines_.front().second]);
       deadlines_.pop();
@@ -190,7 +199,11 @@ class World final : public Oracle {
 
   void add_replica(EngineSettings settings) {
     const auto replica = static_cast<core::ReplicaId>(sites_.size());
-    for (core::Router& router : gateways_) router.add_replica(std::to_string(replica));
+    const Role role = replica < scenario_.prefill_replicas ? Role::prefill : Role::decode;
+    for (core::Router& router : gateways_) {
+      router.add_replica(std::to_string(replica));
+      if (scenario_.prefill_replicas > 0) router.set_role(replica, role, Handover::optional);
+    }
     sites_.push_back({.engine = Engine(settings), .started = now_});
     next_polls_.push_back(never);
     probe(replica);
@@ -308,6 +321,7 @@ class World final : public Oracle {
   [[nodiscard]] Fingerprint fingerprint(JobId request, const std::vector<Chunk>& chunks) const {
     Fingerprint fingerprint = fingerprint_of(chunks, scenario_.policy.prefix_length);
     fingerprint.stream = scenario_.stream;
+    fingerprint.may_split = true;
     if (scenario_.session_hints) fingerprint.hint = chain(1, records_[request].session);
     // No peer has a use for this key, so it tells `prompt_of` which request is being placed.
     if (scenario_.peer) fingerprint.head_hash = request;
@@ -348,6 +362,53 @@ class World final : public Oracle {
     }
   }
 
+  // From a prefill replica, or from one that holds the prefix. Where that fails, its own replica computes the prompt.
+  Task<> bring_kv(Flight& flight) {
+    const std::vector<Chunk> chunks = chunks_of(flight.id);
+    flight.prefill_cached_tokens.reset();
+    if (flight.grant.is_split) co_await prefill_apart(flight, chunks);
+    if (const auto source = flight.grant.pulls_from)
+      flight.received_tokens = sites_[*source].engine.cache().cached_tokens(chunks);
+    const Engine& receiver = sites_[*flight.replica].engine;
+    const std::uint32_t held_tokens = std::min(receiver.cache().cached_tokens(chunks), flight.received_tokens);
+    transfers_.emplace(
+        now_ + from_seconds(receiver.settings().seconds_to_receive(flight.received_tokens - held_tokens)), flight.id);
+    co_await Park(flight.parked);
+  }
+
+  Task<> prefill_apart(Flight& flight, const std::vector<Chunk>& chunks) {
+    core::Router& router = router_of(flight.id);
+    Fingerprint prompt = fingerprint(flight.id, chunks);
+    prompt.is_prefill_leg = prompt.stream = true;
+    const std::uint32_t tokens = records_[flight.id].prompt_tokens;
+    const core::Admission leg = router.submit(prompt, now_);
+    core::Outcome outcome = core::Outcome::unreachable;
+    for (auto grant = leg.grant; grant; grant = router.retry(leg.ticket, outcome, now_)) {
+      Site& site = sites_[grant->replica];
+      Job job{.id = flight.id | prefill_leg_bit, .chunks = chunks, .prompt_tokens = tokens};
+      job.chunks.back() = {.hash = chain(chunks.back().hash, 1), .tokens = 1};
+      outcome = site.state == Site::State::sick ? core::Outcome::errored : core::Outcome::unreachable;
+      if (site.state != Site::State::up || !site.engine.submit(std::move(job), now_)) continue;
+      next_polls_[grant->replica] = site.engine.next_poll();
+      co_await Park(flight.parked);
+      outcome = flight.prefill_cached_tokens ? core::Outcome::served : core::Outcome::broken;
+      if (outcome != core::Outcome::served) continue;
+      router.first_token(leg.ticket, now_);
+      router.note_handover(*flight.ticket, now_);
+      flight.received_tokens = tokens;
+      break;
+    }
+    const Usage usage{.prompt_tokens = tokens, .cached_tokens = flight.prefill_cached_tokens, .output_tokens = 1};
+    router.finish(leg.ticket, outcome, outcome == core::Outcome::served && scenario_.reply_usage ? usage : Usage{},
+                  now_);
+  }
+
+  void read_prefill(const JobEvent& event) {
+    Flight& flight = flights_[event.job & ~prefill_leg_bit];
+    if (event.kind == JobEvent::Kind::finished) flight.prefill_cached_tokens = event.cached_tokens;
+    if (event.kind == JobEvent::Kind::finished || event.kind == JobEvent::Kind::lost) unpark(flight.parked);
+  }
+
   // The outcome, if it is known at once.
   std::optional<core::Outcome> dispatch(Flight& flight) {
     const JobId request = flight.id;
@@ -363,7 +424,8 @@ class World final : public Oracle {
     Job job{.id = request,
             .chunks = std::move(chunks),
             .prompt_tokens = record.prompt_tokens,
-            .output_tokens = record.output_tokens};
+            .output_tokens = record.output_tokens,
+            .received_tokens = std::exchange(flight.received_tokens, 0)};
     if (site.state == Site::State::down) return core::Outcome::unreachable;
     if (site.state == Site::State::sick) {
       if (site.sickness.after_a_token) first_token(request, 0);
@@ -391,6 +453,10 @@ class World final : public Oracle {
         records_.back().warming_tokens += keep_warm_->read(*event, scenario_.reply_usage, now_);
         continue;
       }
+      if ((event->job & prefill_leg_bit) != 0) {
+        read_prefill(*event);
+        continue;
+      }
       switch (event->kind) {
         case JobEvent::Kind::first_token: first_token(event->job, event->cached_tokens); break;
         case JobEvent::Kind::finished: flights_[event->job].end_attempt(core::Outcome::served); break;
@@ -406,8 +472,9 @@ class World final : public Oracle {
     Record& record = records_[request];
     // A plain reply that is retried keeps its first start, so that the loss shows in its time per token.
     if (!record.cached_tokens) record.first_token = now_ - start;
-    record.cached_tokens = cached_tokens;
     const Flight& flight = flights_[request];
+    record.cached_tokens = flight.prefill_cached_tokens.value_or(cached_tokens);
+    record.was_split = flight.prefill_cached_tokens.has_value();
     set_charge(request, {.prompt_tokens = flight.charge.prompt_tokens});
     if (flight.ticket && scenario_.stream) router_of(request).first_token(*flight.ticket, now_);
   }
@@ -456,6 +523,7 @@ class World final : public Oracle {
   Time next_probe_ = start + probe_interval;
   std::multimap<Time, Change> changes_;
   std::multimap<Time, JobId> stranded_;           // on hung replicas, by when the gateway gives up
+  std::multimap<Time, JobId> transfers_;          // of KV, by when they end
   std::queue<std::pair<Time, JobId>> deadlines_;  // of requests that have been queued
   std::priority_queue<Arrival, std::vector<Arrival>, std::greater<>> arrivals_;
 

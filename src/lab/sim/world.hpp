@@ -37,7 +37,8 @@ struct Change {
 
 struct Scenario {
   std::vector<EngineSettings> replicas;
-  GatewayShape gateways;  // each request goes to one of them at random
+  std::uint32_t prefill_replicas = 0;  // the first so many, and the rest then decode
+  GatewayShape gateways;               // each request goes to one of them at random
   PolicySettings policy;
   std::optional<Peer> peer;  // in place of `policy`
   core::RouterLimits limits;

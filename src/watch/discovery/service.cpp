@@ -71,8 +71,7 @@ class ServiceWatch {
       slices_ = std::move(slices);
       entries_ = entries;
       version_ = page->resource_version;
-      publish();
-      co_return Followed{};
+      co_return co_await publish();
     }
     co_return ApiFailure{.message = fmt::format("its list of EndpointSlices has over {} pages", slice_pages_max)};
   }
@@ -83,7 +82,7 @@ class ServiceWatch {
     if (!connection) co_return connection.error();
     proven_ = false;
     auto read = co_await read_events((*connection)->reply(), Clock::now() + length + watch_overtime_max);
-    if (publish_at_ != never) publish();
+    if (read && publish_at_ != never) read = co_await publish();
     if (read && !proven_) co_return ApiFailure{.message = "the API server ends each watch at once"};
     co_return read;
   }
@@ -97,7 +96,10 @@ class ServiceWatch {
       if (auto applied = apply_lines(*piece, line); !applied) co_return applied;
       const Time now = Clock::now();
       if (now >= proof_at) prove();
-      if (now >= publish_at_) publish();
+      if (now >= publish_at_) {
+        auto published = co_await publish();
+        if (!published) co_return published;
+      }
       if (reply.done() || now >= deadline) break;
       const Time look_at = std::min(publish_at_, now + watch_proof_time);
       const auto received = co_await reply.receive(look_at);
@@ -139,23 +141,47 @@ class ServiceWatch {
     source_.works();
   }
 
-  void publish() {
+  // A slice does not have its pods' labels, so each new pod is asked for once.
+  Task<Followed> learn_roles(const std::vector<wire::ServicePod>& pods) {
+    std::map<std::string, Role> present;
+    for (const wire::ServicePod& pod : pods) {
+      if (pod.name.empty() || source_.stopped()) continue;
+      if (!roles_.contains(pod.uid)) {
+        const auto label = co_await api_.role_of(pod.name);
+        if (!label) co_return label.error();
+        if (!*label) continue;
+        roles_[pod.uid] = role_named(**label);
+      }
+      present[pod.uid] = roles_[pod.uid];
+    }
+    roles_ = std::move(present);
+    co_return Followed{};
+  }
+
+  Task<Followed> publish() {
     publish_at_ = never;
     const config::KubernetesService& service = source_.settings().service;
     auto pods = wire::pods_of(slices_, service.port);
     if (!pods) {
       source_.unusable(pods.error().message);
-      return;
+      co_return Followed{};
+    }
+    if (!service.role_label.empty()) {
+      auto learned = co_await learn_roles(*pods);
+      if (!learned) co_return learned;
     }
     std::vector<pool::FoundBackend> backends;
     backends.reserve(pods->size());
     for (wire::ServicePod& pod : *pods) {
+      const Role role = roles_.contains(pod.uid) ? roles_[pod.uid] : Role::both;
       backends.push_back({.name = pod.name.empty() ? source_.name_for(pod.address.host) : std::move(pod.name),
                           .url = {.address = std::move(pod.address), .secure = service.scheme == config::Scheme::https},
                           .pod_uid = std::move(pod.uid),
-                          .takes_requests = pod.takes_requests});
+                          .takes_requests = pod.takes_requests,
+                          .role = role});
     }
     source_.found(std::move(backends));
+    co_return Followed{};
   }
 
   // From half of it to all of it, so that gateways do not call in step.
@@ -165,8 +191,9 @@ class ServiceWatch {
   SliceApi api_;
   Random random_{std::random_device()()};
   wire::EndpointSlices slices_;
-  std::size_t entries_ = 0;  // in slices_
-  std::string version_;      // of slices_; empty if they have to be listed
+  std::size_t entries_ = 0;            // in slices_
+  std::string version_;                // of slices_; empty if they have to be listed
+  std::map<std::string, Role> roles_;  // by pod uid
   Time publish_at_ = never;
   Duration pause_ = retry_pause_min;
   bool proven_ = false;  // the current watch

@@ -101,6 +101,18 @@ Task<Result<net::Origin::Connection, ApiFailure>> SliceApi::watch(std::string re
   co_return explain(wire::parse_api_status(status, body ? body->bytes.view() : std::string_view()));
 }
 
+Task<Result<std::optional<std::string>, ApiFailure>> SliceApi::role_of(std::string pod) {
+  if (const auto prepared = prepare_call(); !prepared) co_return ApiFailure{.message = prepared.error().message};
+  const std::string target =
+      fmt::format("/api/v1/namespaces/{}/pods/{}", percent_encoded(namespace_), percent_encoded(pod));
+  const net::Origin::Fetch call{.target = target, .fields = fields_, .deadline = Clock::now() + api_patience};
+  const auto reply = co_await origin_.fetch(call);
+  if (!reply) co_return explain(reply.error());
+  if (reply->status == 404) co_return std::optional<std::string>();
+  if (reply->status != 200) co_return explain(wire::parse_api_status(reply->status, reply->body));
+  co_return std::optional(wire::label_of(reply->body, service_.role_label));
+}
+
 ApiFailure SliceApi::explain(const wire::ApiStatus& status) const {
   std::string message = fmt::format("the API server answers {}", status.code);
   if (!status.message.empty()) message += fmt::format(" ({})", status.message);
@@ -113,6 +125,8 @@ ApiFailure SliceApi::explain(const wire::ApiStatus& status) const {
         "; bind the gateway's service account to a Role in namespace {} with the rule "
         "{{apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}}",
         namespace_);
+    if (!service_.role_label.empty())
+      message += R"(, and for role_label {apiGroups: [""], resources: [pods], verbs: [get]})";
   }
   return {.message = std::move(message), .expired = status.code == 410};
 }

@@ -24,6 +24,8 @@ class SliceApi {
   Task<Result<wire::SlicePage, ApiFailure>> list(std::string next);
   // The events are the reply's body, which the server ends after `length`.
   Task<Result<net::Origin::Connection, ApiFailure>> watch(std::string resource_version, Duration length);
+  // The value of the service's role_label on one pod; empty if it has none. Nothing if the pod is gone.
+  Task<Result<std::optional<std::string>, ApiFailure>> role_of(std::string pod);
 
   [[nodiscard]] ApiFailure explain(const wire::ApiStatus& status) const;
 

@@ -14,6 +14,11 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
+  {{- if contains `"role_label":` (include "warmroute.settings" $) }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

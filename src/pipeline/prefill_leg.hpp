@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "pipeline/http_upstream.hpp"
+
+namespace warmroute::pipeline {
+
+// The attempts at a split request's prompt, on prefill replicas. It is shared, since its reply may end after the
+// client's has.
+class PrefillLeg {
+ public:
+  // Null if no prefill replica can take it.
+  static std::shared_ptr<PrefillLeg> place(Request& outer);
+  explicit PrefillLeg(Request& outer);
+
+  [[nodiscard]] const std::shared_ptr<const pool::Backend>& backend() const { return request_.lease().backend(); }
+  [[nodiscard]] const core::Grant& grant() const { return request_.lease().grant(); }
+
+  // Sends the outer request with these members and header lines, and reads the whole reply.
+  Task<> run(std::vector<prompt::Member> members, std::string fields, apis::Forwarding how, Time deadline);
+  // These three are of the last run, once it has ended.
+  [[nodiscard]] std::optional<core::Outcome> outcome() const { return outcome_; }
+  [[nodiscard]] const std::string& reply() const { return reply_; }
+  [[nodiscard]] std::optional<std::uint32_t> cached_tokens() const { return usage_.cached_tokens; }
+  // What the client is told if the request can do without no prefill.
+  [[nodiscard]] wire::Problem problem() const;
+  [[nodiscard]] bool is_barred() const { return request_.report.problem != nullptr; }
+
+  // After a failed run. False if no other replica is left for it.
+  bool move_on();
+  // For a leg that a sidecar sends, and of whose reply we see nothing.
+  void finish_unseen();
+  // Leaves a replica that has hung.
+  void look(Time now);
+  // Closes the connection, which is how an engine learns to stop and to free its blocks.
+  void abandon();
+
+  std::function<void()> on_end;  // of a run
+
+ private:
+  // A leg's reply goes to nobody.
+  class NoClient final : public net::Replier {
+   public:
+    explicit NoClient(net::Head head) : head_(std::move(head)) {}
+    [[nodiscard]] const net::Head& request() const override { return head_; }
+    void begin_reply(unsigned, std::string_view, std::string_view, std::optional<std::uint64_t>) override {}
+    Task<net::Status> write(std::string_view) override { co_return net::Fault::closed; }
+    Task<net::Status> write_last(std::string_view) override { co_return net::Fault::closed; }
+    bool write_now(std::string_view) override { return false; }
+    [[nodiscard]] bool reply_began() const override { return false; }
+    void on_hangup(std::function<void()>) override {}
+
+   private:
+    net::Head head_;
+  };
+
+  Task<core::Outcome> exchange(const apis::Forwarding& how, Time deadline);
+
+  std::shared_ptr<Worker> worker_;
+  NoClient client_;
+  Request request_;
+  HttpUpstream upstream_{request_};
+  std::optional<core::Outcome> outcome_;
+  Miss miss_{};
+  unsigned status_ = 0;
+  std::string reply_;
+  Usage usage_;
+  bool replica_hangs_ = false;
+};
+
+}  // namespace warmroute::pipeline
