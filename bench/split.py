@@ -8,13 +8,18 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
+from statistics import median
 
 from harness import processes
+from harness.chat import ask, words
+from overhead import cpu_ns
 from overload_simulated import simulate
 from report import Report, Row, argument_parser, progress
 
 RULES = ("always", "llm-d", "dynamo", "auto")
+PARTS = ("simulator", "emulator", "resuming")
 REPLICAS = 8
 EMULATOR_SPEED = 10
 EMULATED_REQUESTS = 1200
@@ -128,12 +133,35 @@ def emulate_case(case: Case, rate: float, prefills: int, seed: int, report: Repo
     return {"case": str(case), "offered": rate, "prefill_replicas": prefills, **rates}
 
 
+def resuming_cost(report: Report) -> None:
+    """Two gateways take turns, each with 32 streams of 200 tokens after prompts of 1,000."""
+    with ExitStack() as stack:
+        urls = stack.enter_context(processes.emulator(2)).urls
+        gateways = [
+            stack.enter_context(processes.gateway(urls, "--threads", 1, *flags))
+            for flags in ([], ["--resume-streams=true"])
+        ]
+        pool = stack.enter_context(ThreadPoolExecutor(32))
+
+        def cpu_of(gateway: processes.Gateway) -> int:
+            before = cpu_ns(gateway.process.popen.pid)
+            list(pool.map(lambda seed: ask(gateway.port, words(seed, 1000), max_tokens=200), range(32)))
+            return cpu_ns(gateway.process.popen.pid) - before
+
+        rounds = [[cpu_of(gateway) for gateway in gateways] for _ in range(8)][1:]
+    ratios = [resuming / plain for plain, resuming in rounds]
+    report.add_table(
+        "CPU time of a resumable stream over another",
+        [{"median": median(ratios), "lowest": min(ratios), "highest": max(ratios)}],
+    )
+
+
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("--seed", type=int, default=2, help="of the workloads; constants were chosen on 1")
-    parser.add_argument("--part", action="append", choices=("simulator", "emulator"), help="run only this part")
+    parser.add_argument("--part", action="append", choices=PARTS, help="run only this part")
     options = parser.parse_args()
-    parts = options.part or ("simulator", "emulator")
+    parts = options.part or PARTS
     report = Report(
         "split", "the simulator, and the real gateway before emulated replicas; the peers' rules are re-implemented"
     )
@@ -146,6 +174,8 @@ def main() -> int:
         report.add_table(
             "emulator: requests a second inside the SLO", [emulate_case(*load, options.seed, report) for load in loads]
         )
+    if "resuming" in parts:
+        resuming_cost(report)
     return report.finish(options.json)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from engine_calls import new_text
-from python_sdks import CHATS, MessagesChat, SageMakerChat, join_chunks
+from python_sdks import CHATS, MessagesChat, SageMakerChat
 
 from harness import engines as real
 from harness.chat import message
@@ -100,7 +100,9 @@ def whole_openai(chunks):
 
 
 def whole_sagemaker(parts):
-    return join_chunks(b"".join(part["PayloadPart"]["Bytes"] for part in parts))[0]
+    events = b"".join(part["PayloadPart"]["Bytes"] for part in parts).split(b"data: ")[1:]
+    assert events.pop() == b"[DONE]\n\n"
+    return "".join(json.loads(event)["choices"][0]["delta"]["content"] for event in events)
 
 
 def whole_anthropic(events):
