@@ -9,6 +9,7 @@
 #include "admin/tenant_use.hpp"
 #include "runtime/model_routers.hpp"
 #include "telemetry/log.hpp"
+#include "telemetry/tracer.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -220,6 +221,24 @@ void add_router(MetricsPage& page, const runtime::ModelRouter& router) {
   add_warnings(page, labels, router.warnings());
 }
 
+void add_version(MetricsPage& page, const Labels& labels, double weight, const runtime::VersionTally& tally) {
+  page.gauge("warmroute_alias_weight", "The weight of a version of an alias.", labels, weight);
+  page.counter("warmroute_alias_conversations_total", "Conversations that began on it.", labels, tally.conversations);
+  page.counter("warmroute_alias_requests_total", "Requests that it was given.", labels, tally.requests);
+  page.counter("warmroute_alias_errors_total", "Those that it failed, even if another version then served them.",
+               labels, tally.errors);
+  page.histogram("warmroute_alias_time_to_first_token_seconds", "Of its streams.", labels, tally.first_token);
+  page.histogram("warmroute_alias_request_duration_seconds", "Of the requests that it served.", labels, tally.duration);
+  for (const auto& [source, all, cached] :
+       {std::tuple("reported", tally.checked_tokens, tally.cached_tokens),
+        std::tuple("estimated", tally.estimated_tokens, tally.estimated_cached_tokens)}) {
+    const Labels own = with(labels, "source", source);
+    page.counter("warmroute_alias_prompt_tokens_total", "Its prompt tokens, by who has counted the cached ones.", own,
+                 all);
+    page.counter("warmroute_alias_cached_tokens_total", "Those that were cached.", own, cached);
+  }
+}
+
 void add_sharing(MetricsPage& page, const runtime::SharingStatus& sharing) {
   page.gauge("warmroute_shared_state_up", "1 while Redis answers.", {}, sharing.connected);
   page.gauge("warmroute_shared_state_gateways", "Gateways that take requests, this one included.", {},
@@ -335,6 +354,16 @@ std::string metrics_text(const runtime::Runtime& runtime) {
     add_tenant(page, report);
   }
   for (const auto& router : snapshot->routers) add_router(page, *router);
+  for (const auto snapshot_now = runtime.snapshot(); const auto& [name, alias] : snapshot_now->aliases) {
+    for (const runtime::Version& version : alias.versions) {
+      const runtime::VersionTally tally = runtime.alias_history().tally(name, version);
+      if (alias.is_declared || tally.requests > 0)
+        add_version(page, {{"alias", name}, {"version", version.label}}, version.weight, tally);
+    }
+  }
+  if (const auto* tracer = runtime.tracer())
+    page.counter("warmroute_spans_lost_total", "Spans that did not reach the collector.", {}, tracer->lost());
+
   const auto counts = runtime.counts();
   page.counter("warmroute_unreadable_requests_total", "Requests routed by load because their prompt could not be read.",
                {}, counts.unreadable);

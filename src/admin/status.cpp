@@ -188,6 +188,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                     {"ready", is_ready(runtime)},
                     {"pools", pools},
                     {"tenants", tenants_json(runtime)},
+                    {"aliases", aliases_json(runtime)},
                     {"shared_state", shared_state_json(runtime.sharing())},
                     {"resumed_streams", runtime.counts().resumed},
                     {"dropped_lines", dropped_lines_json(snapshot->access_log.get(), runtime.recorder())},

@@ -73,8 +73,9 @@ Authenticated holder_of(std::string_view key, std::span<const config::Tenant> te
                          "The gateway has tenants. Send a tenant's key as a bearer token or in x-api-key."};
   }
   const config::Tenant* holder = nullptr;
+  const auto is_given = [key](const std::string& known) { return is_same_key(key, known); };
   for (const config::Tenant& tenant : tenants) {
-    if (key.size() <= key_bytes_max && is_same_key(key, tenant.api_key)) holder = &tenant;
+    if (key.size() <= key_bytes_max && tenant.has_key(is_given)) holder = &tenant;
   }
   if (holder == nullptr) return wire::Problem{401, "invalid_api_key", "The key belongs to no tenant of this gateway."};
   return holder;

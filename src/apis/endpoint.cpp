@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <vector>
 
 #include "apis/apis.hpp"
 #include "apis/problems.hpp"
+#include "base/rendezvous.hpp"
 #include "wire/json_text.hpp"
 
 namespace warmroute::apis {
@@ -82,14 +82,12 @@ wire::Problem model_not_served(const Variants& variants, const runtime::Director
           fmt::format("The request names no model or inference component. Known: {}.", fmt::join(known, ", "))};
 }
 
-// Weighted rendezvous hashing: a session stays on its variant, and a change of weights moves as few as it can.
+// A session stays on its variant.
 pool::Pool* draw(const Variants& variants, Hash key) {
-  const auto wait = [key](const Variant& variant) {
-    const double uniform =
-        std::ldexp(static_cast<double>((chain(key, hash_bytes(variant.settings->variant)) >> 12U) + 1), -52);
-    return -std::log(uniform) / variant.settings->weight;
+  const auto rank = [key](const Variant& variant) {
+    return rendezvous_rank(key, hash_bytes(variant.settings->variant), variant.settings->weight);
   };
-  return std::ranges::min_element(variants, {}, wait)->pool;
+  return std::ranges::min_element(variants, {}, rank)->pool;
 }
 
 }  // namespace

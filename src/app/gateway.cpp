@@ -19,6 +19,7 @@
 #include "watch/replica_watch.hpp"
 #include "watch/sharing/link.hpp"
 #include "watch/tls_watch.hpp"
+#include "watch/tracing/trace_export.hpp"
 #include "watch/upkeep.hpp"
 
 namespace warmroute::app {
@@ -96,6 +97,7 @@ struct Gateway::Parts {
   HostPort admin_address;
   std::shared_ptr<net::Shutter> admin_shutter;
   std::optional<runtime::Runtime> runtime;
+  std::optional<watch::TraceExport> traces;
   std::optional<runtime::Roster> roster;
   std::optional<watch::Link> link;
   net::Loop control{"control"};
@@ -126,6 +128,7 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   const TlsSettings tls = runtime.snapshot()->settings->tls;
   if (const auto loaded = load_certificate(runtime, tls); !loaded) return loaded.error();
+  parts->traces.emplace(runtime);
   parts->control.spawn(watch::watch_tls_files(runtime));
   runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
   await_sources(parts->discovery.emplace(runtime, roster));

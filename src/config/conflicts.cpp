@@ -98,14 +98,25 @@ class Checker {
     if (tenant.name.empty()) return;
     claim("tenant", tenant.name, place_of(node, "name"));
     check_one_source(node, "api_key", *mistakes_);
-    if (node.find("api_key_env") == nullptr && node.find("api_key_file") == nullptr && tenant.access_keys.empty()) {
-      mistakes_->add(node.place, "a tenant needs api_key_env, api_key_file or access_keys");
+    const bool has_one_key = node.find("api_key_env") != nullptr || node.find("api_key_file") != nullptr;
+    if (!has_one_key && tenant.api_keys.empty() && tenant.access_keys.empty()) {
+      mistakes_->add(node.place, "a tenant needs api_key_env, api_key_file, api_keys or access_keys");
+    }
+    for (std::size_t i = 0; i < tenant.api_keys.size(); ++i) {
+      const Node& key = node.find("api_keys")->children[i];
+      if (key.kind == Node::Kind::map && key.children.size() != 1)
+        mistakes_->add(key.place, "each of api_keys needs either env or file");
     }
     for (std::size_t i = 0; i < tenant.access_keys.size(); ++i) {
       check_access_key(tenant.access_keys[i], node.find("access_keys")->children[i]);
     }
-    const Tenant& first = *std::ranges::find(settings_->tenants, tenant.api_key, &Tenant::api_key);
-    if (!tenant.api_key.empty() && &first != &tenant) {
+    const auto shares_a_key = [&tenant](const Tenant& other) {
+      return &other == &tenant || other.has_key([&tenant](const std::string& key) {
+        return !key.empty() && tenant.has_key([&key](const std::string& own) { return own == key; });
+      });
+    };
+    const Tenant& first = *std::ranges::find_if(settings_->tenants, shares_a_key);
+    if (&first != &tenant) {
       mistakes_->add(node.place, fmt::format("{} has the same key as {}; give each its own", tenant.name, first.name));
     }
     if (node.find("models") != nullptr && tenant.models.empty()) {

@@ -177,6 +177,14 @@ Type<AccessKey> access_key() {
       });
 }
 
+Type<ApiKey> api_key() {
+  using O = Option<ApiKey>;
+  return block<ApiKey>("a key", {
+                                    O("env", &ApiKey::value, secret_from_variable(), "The variable that holds it"),
+                                    O("file", &ApiKey::value, secret_from_file(), "The file that holds it"),
+                                });
+}
+
 Type<Tenant> tenant() {
   using O = Option<Tenant>;
   return block<Tenant>(
@@ -185,6 +193,7 @@ Type<Tenant> tenant() {
           O("name", &Tenant::name, name(), "Shown in logs and metrics").required(),
           O("api_key_env", &Tenant::api_key, secret_from_variable(), "The variable that holds the tenant's key"),
           O("api_key_file", &Tenant::api_key, secret_from_file(), "The file that holds the tenant's key"),
+          O("api_keys", &Tenant::api_keys, list(api_key()), "More keys, so that one can be rotated"),
           O("access_keys", &Tenant::access_keys, list(access_key()), "AWS credentials that sign its requests"),
           O("models", &Tenant::models, list(listed_model()), "The models that it may use; all unless given"),
           O("cache_group", &Tenant::cache_group, name(), "Tenants of one group share cached prefixes"),
@@ -203,6 +212,16 @@ auto& in_policy(Pool& pool) {
 template <auto member>
 auto& in_costs(Pool& pool) {
   return pool.costs.*member;
+}
+
+Option<Pool> pool_weight() {
+  Option<Pool> option("weight", &Pool::weight, number(0, 1'000'000),
+                      "Its share of that endpoint's requests, and of those for a model that other pools serve too");
+  option.read = [read = option.read](const Node& node, Pool& pool, const Reading& reading) {
+    read(node, pool, reading);
+    pool.has_weight = true;
+  };
+  return option;
 }
 
 Type<Pool> pool() {
@@ -270,7 +289,7 @@ Type<Pool> pool() {
             "The SageMaker endpoint that it is a variant of; its own name unless given"),
           O("variant", &Pool::variant, name(),
             "Its name within that endpoint; AllTraffic, or its own name if endpoint is given"),
-          O("weight", &Pool::weight, number(0, 1'000'000), "Its share of that endpoint's requests"),
+          pool_weight(),
           O("RoutingConfig", &Pool::policy, routing_config(), "SageMaker's block, in place of policy"),
           O("gpus_per_replica", in_costs<&Costs::gpus_per_replica>, number(0, 1024), "For the GPU time saved")
               .with_flag(),
@@ -309,6 +328,9 @@ Type<Settings> settings() {
           O("salt_secret_file", &Settings::salt_secret, secret_from_file(), "The file that holds that secret"),
           O("allow_paths", &Settings::allow_paths, list(url_path()), "Paths to forward beside the known routes")
               .with_flag("allow_path"),
+          O("trusted_proxies", &Settings::trusted_proxies, list(ip_network()),
+            "Proxies whose X-Forwarded-For tells the client's address")
+              .with_flag("trusted_proxy"),
           O("threads", &Settings::threads, integer(0, 1024), "Worker threads; 0 chooses by the number of cores")
               .with_flag(),
           O("reply_headers", &Settings::reply_headers, boolean(), "Add x-request-id and x-warmroute-* to replies")
@@ -342,6 +364,7 @@ Type<Settings> settings() {
           O("kubernetes", &Settings::kubernetes, kubernetes_api(), "How the Kubernetes API is reached"),
           O("shared_state", &Settings::shared_state, shared_state(), "What makes several gateways route as one"),
           O("endpoint_picker", &Settings::endpoint_picker, endpoint_picker(), "Also choose replicas for Envoy"),
+          O("aliases", &Settings::aliases, list(alias()), "Names that stand for weighted models or pools"),
           O("cascades", &Settings::cascades, list(cascade()), "Pairs of models, of which the small one is asked first"),
           O("routers", &Settings::routers, list(router()), "Each chooses a model by what a request asks for"),
           O("prices", &Settings::prices, list(price()), "What models cost, for routers that prefer the cheapest"),

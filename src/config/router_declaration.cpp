@@ -91,7 +91,51 @@ void check_task(const Task& task, const Node& node, const std::vector<Price>& pr
   }
 }
 
+Type<AliasTarget> alias_target() {
+  using O = Option<AliasTarget>;
+  return block<AliasTarget>(
+      "a target", {
+                      O("model", &AliasTarget::model, routed_model(), "The model that the engines are asked for"),
+                      O("pool", &AliasTarget::pool, name(),
+                        "The pool that serves it; without model, that pool's own model is meant"),
+                      O("weight", &AliasTarget::weight, number(0, 1'000'000),
+                        "Its share of new conversations; 0 moves its own away"),
+                  });
+}
+
+void check_alias(const Alias& alias, const Node& node, const Settings& settings, Mistakes& mistakes) {
+  check_length(node, "targets", listed_models_max, mistakes);
+  if (!alias.targets.empty() && std::ranges::none_of(alias.targets, [](auto& each) { return each.weight > 0; }))
+    mistakes.add(node.place, "no target has a weight above 0");
+  for (std::size_t index = 0; index < alias.targets.size(); ++index) {
+    const AliasTarget& target = alias.targets[index];
+    const Node& own = node.find("targets")->children[index];
+    const auto is_same = [&](const AliasTarget& other) {
+      return other.model == target.model && other.pool == target.pool;
+    };
+    if (target.model.empty() && target.pool.empty()) {
+      if (own.kind == Node::Kind::map && own.find("model") == nullptr && own.find("pool") == nullptr)
+        mistakes.add(own.place, "a target needs a model, a pool or both");
+    } else if (!target.pool.empty() && std::ranges::count(settings.pools, target.pool, &Pool::name) == 0) {
+      mistakes.add(own.place, fmt::format("there is no pool \"{}\"; name one of those under pools", target.pool));
+    } else if (target.model != alias.name && std::ranges::count(settings.aliases, target.model, &Alias::name) > 0) {
+      mistakes.add(own.place, fmt::format("\"{}\" is an alias; name a model that an engine serves", target.model));
+    } else if (&*std::ranges::find_if(alias.targets, is_same) != &target) {
+      mistakes.add(own.place, "this target is in targets twice");
+    }
+  }
+}
+
 }  // namespace
+
+Type<Alias> alias() {
+  using O = Option<Alias>;
+  return block<Alias>(
+      "an alias", {
+                      O("name", &Alias::name, routed_model(), "Requests call it as their model").required(),
+                      O("targets", &Alias::targets, list(alias_target()), "The versions that it stands for").required(),
+                  });
+}
 
 Type<RouterSettings> router() {
   using O = Option<RouterSettings>;
@@ -123,6 +167,8 @@ Type<Price> price() {
 }
 
 void report_router_conflicts(const Settings& settings, const Node& root, Mistakes& mistakes) {
+  check_distinct(settings.aliases, &Alias::name, root, "aliases", mistakes,
+                 [&](const Alias& each, const Node& node) { check_alias(each, node, settings, mistakes); });
   check_distinct(settings.prices, &Price::model, root, "prices", mistakes, [](const Price&, const Node&) {});
   check_distinct(
       settings.routers, &RouterSettings::name, root, "routers", mistakes,

@@ -32,7 +32,8 @@ std::string keys_of_cache(const std::string& cache, const std::vector<Tenant>& t
   std::set<std::string_view> keys;
   for (const Tenant& tenant : tenants) {
     if (cache_name(tenant) != cache) continue;
-    keys.insert(tenant.api_key);
+    if (!tenant.api_key.empty() || tenant.api_keys.empty()) keys.insert(tenant.api_key);
+    for (const ApiKey& key : tenant.api_keys) keys.insert(key.value);
     for (const AccessKey& key : tenant.access_keys) keys.insert(key.secret);
   }
   return fmt::format("{}", fmt::join(keys, "\n"));

@@ -8,11 +8,13 @@
 
 #include "base/access_key.hpp"
 #include "base/address.hpp"
+#include "base/ip_network.hpp"
 #include "base/policy_settings.hpp"
 #include "base/role.hpp"
 #include "base/service_level.hpp"
 #include "base/time.hpp"
 #include "base/tls_settings.hpp"
+#include "config/alias.hpp"
 #include "config/cascade.hpp"
 #include "config/discovery.hpp"
 #include "config/limits.hpp"
@@ -86,6 +88,7 @@ struct Pool {
   std::string endpoint;  // SageMaker's names for it: these two are always filled in
   std::string variant;
   double weight = 1;
+  bool has_weight = false;  // in the settings, and not by default
   Costs costs;
   std::uint32_t kv_events_port = 0;  // 0 for none, as with the next
   std::uint32_t kv_events_replay_port = 0;
@@ -143,6 +146,7 @@ struct Settings {
   std::vector<Tenant> tenants;         // empty to serve anybody alike
   std::string salt_secret;             // the value; empty to derive salts from the tenants' keys
   std::vector<std::string> allow_paths;
+  std::vector<IpNetwork> trusted_proxies;
   TlsSettings tls;  // of the client port, which is plain without a certificate
   Duration probe_interval = 2s;
   Duration shutdown_delay = 5s;
@@ -152,6 +156,7 @@ struct Settings {
   KubernetesApi kubernetes;
   SharedState shared_state;
   EndpointPicker endpoint_picker;
+  std::vector<Alias> aliases;
   std::vector<Cascade> cascades;
   std::vector<RouterSettings> routers;
   std::vector<Price> prices;

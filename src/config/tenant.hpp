@@ -17,9 +17,16 @@ enum class TenantClass : std::uint8_t { interactive, batch };
 // The public names, in the order of TenantClass.
 inline constexpr std::array<std::string_view, 2> tenant_class_names{"interactive", "batch"};
 
+struct ApiKey {
+  std::string value;
+
+  bool operator==(const ApiKey&) const = default;
+};
+
 struct Tenant {
   std::string name;
-  std::string api_key;  // the value; empty for none
+  std::string api_key;             // the value; empty for none
+  std::vector<ApiKey> api_keys{};  // beside that one
   std::vector<AccessKey> access_keys;
   std::vector<std::string> models;  // empty for all
   std::string cache_group;          // empty for a cache of its own
@@ -30,6 +37,9 @@ struct Tenant {
 
   // What stands for the tenant in a Fingerprint.
   [[nodiscard]] Hash id() const { return hash_bytes(name); }
+  [[nodiscard]] bool has_key(const auto& is_it) const {
+    return (!api_key.empty() && is_it(api_key)) || std::ranges::any_of(api_keys, is_it, &ApiKey::value);
+  }
 
   bool operator==(const Tenant&) const = default;
 };

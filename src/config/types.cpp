@@ -297,6 +297,16 @@ Type<std::string> url_path() {
       as_written);
 }
 
+Type<IpNetwork> ip_network() {
+  return scalar<IpNetwork>(
+      {.expected = "an IP address, or a network such as 10.0.0.0/8", .value_name = "CIDR"},
+      [](const std::string& text, const Environment&) -> Result<IpNetwork> {
+        if (const auto network = parse_ip_network(text)) return *network;
+        return Error{};
+      },
+      [](const IpNetwork&) { return std::string(); });
+}
+
 Type<std::size_t> index_in(std::span<const std::string_view> names) {
   const std::vector<std::string> choices(names.begin(), names.end());
   return scalar<std::size_t>(

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/address.hpp"
+#include "base/ip_network.hpp"
 #include "base/time.hpp"
 #include "config/schema.hpp"
 
@@ -21,6 +22,7 @@ Type<HostPort> host_port();
 Type<HostPort> tcp_endpoint();  // tcp://HOST:PORT, to connect to
 Result<HostPort> parse_tcp_endpoint(std::string_view text);
 Type<Url> url();
+Type<IpNetwork> ip_network();
 Type<std::string> path();
 
 // Safe in a header, a metric's label and a URL's path.

@@ -4,6 +4,7 @@
 
 #include "net/aside.hpp"
 #include "runtime/model_routers.hpp"
+#include "telemetry/tracer.hpp"
 
 namespace warmroute::runtime {
 
@@ -71,6 +72,17 @@ std::map<std::string, std::string> Runtime::warnings() const {
   auto warnings = reloads().warnings;
   if (auto status = sharing()) warnings.merge(status->warnings);
   if (auto story = crash_suspects_.warning(); !story.empty()) warnings["request_ends_engines"] = std::move(story);
+  if (auto trouble = tracer_ ? tracer_->trouble() : ""; !trouble.empty()) warnings["traces_lost"] = std::move(trouble);
+  for (const auto now = snapshot(); const auto& [name, alias] : now->aliases) {
+    for (const Version& version : alias.versions) {
+      const Directory& directory = now->directory;
+      const bool is_served =
+          version.pool == nullptr ? directory.lists(version.model) : directory.serves(*version.pool, version.model);
+      if (is_served || version.weight <= 0 || !directory.complete()) continue;
+      warnings["alias_target_not_listed"] =
+          "no replica serves " + version.label + " for alias " + name + "; compare the name with /v1/models";
+    }
+  }
   const auto unlisted = snapshot()->directory.unlisted_names().warning(Clock::now());
   if (!unlisted.empty()) warnings["unlisted_model_name"] = unlisted;
   if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {
@@ -121,6 +133,10 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<pool::Poo
   next.directory.unite_names();
   for (const auto& pool : pools) pool->warming.set_models(next.directory.traits());
   next.directory.remember(snapshot_->directory);
+  next.aliases = aliases_for(*next.settings, next.directory);
+  for (const auto& alias : next.settings->aliases) {
+    if (!next.directory.lists(alias.name)) next.directory.add_own(alias.name);
+  }
   for (const auto& router : next.settings->routers) {
     next.directory.add_own(std::string(config::router_prefix) + router.name);
   }

@@ -12,6 +12,8 @@
 #include "net/byte_budget.hpp"
 #include "pool/pool.hpp"
 #include "pool/status.hpp"
+#include "runtime/aliases.hpp"
+#include "runtime/cors_answers.hpp"
 #include "runtime/crash_suspects.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/list_rounds.hpp"
@@ -19,6 +21,10 @@
 #include "runtime/tenant_caps.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/recorder.hpp"
+
+namespace warmroute::telemetry {
+class Tracer;
+}
 
 namespace warmroute::runtime {
 
@@ -33,6 +39,7 @@ struct Snapshot {
   std::shared_ptr<telemetry::AccessLog> access_log;  // may be null
   Directory directory;
   std::vector<std::shared_ptr<ModelRouter>> routers{};
+  Aliases aliases{};
 };
 
 // Counts of requests that belong to no replica.
@@ -99,6 +106,12 @@ class Runtime {
 
   [[nodiscard]] TenantCaps& tenant_caps() const { return *tenant_caps_; }
   Owners& owners() { return owners_; }
+  AliasHistory& alias_history() { return alias_history_; }
+  [[nodiscard]] const AliasHistory& alias_history() const { return alias_history_; }
+  CorsAnswers& cors_answers() { return cors_answers_; }
+  // Before the first request.
+  void trace_to(std::shared_ptr<telemetry::Tracer> tracer) { tracer_ = std::move(tracer); }
+  [[nodiscard]] telemetry::Tracer* tracer() const { return tracer_.get(); }  // null while tracing is off
   CrashSuspects& crash_suspects() { return crash_suspects_; }
   net::ByteBudget& body_budget() { return body_budget_; }
   // The part of it that streams may keep, in case they must be resumed.
@@ -133,6 +146,9 @@ class Runtime {
   GatewayCounts counts_;
   ListRounds list_rounds_;
   Owners owners_;
+  AliasHistory alias_history_;
+  CorsAnswers cors_answers_;
+  std::shared_ptr<telemetry::Tracer> tracer_;
   CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime
   net::TlsContext client_port_tls_{net::TlsRole::server};
