@@ -31,7 +31,7 @@ http {{
     keepalive_requests 1000000;
   }}
   server {{
-    listen {host}:{port};
+    listen {host}:{port}{protocol};
     location / {{
       proxy_pass http://engines;
       proxy_http_version 1.1;
@@ -46,7 +46,13 @@ http {{
 
 @contextmanager
 def nginx(
-    port: int, backend_ports: Sequence[int], *, balancing: str = "", directives: str = "", fail_timeout_s: int = 1
+    port: int,
+    backend_ports: Sequence[int],
+    *,
+    balancing: str = "",
+    directives: str = "",
+    fail_timeout_s: int = 1,
+    http2: bool = False,
 ) -> Iterator[Process]:
     program = shutil.which("nginx", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
     if program is None:
@@ -54,6 +60,7 @@ def nginx(
     config = _CONFIG.format(
         host=HOST,
         port=port,
+        protocol=" http2" if http2 else "",
         directives=directives,
         balancing=f"{balancing};" if balancing else "",
         servers=" ".join(f"server {HOST}:{backend} fail_timeout={fail_timeout_s}s;" for backend in backend_ports),

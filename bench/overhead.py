@@ -5,7 +5,9 @@ docs/benchmarks/overhead.md has the method.
 
 import itertools
 import json
+import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -51,6 +53,7 @@ class Case:
     events_each: int = 0
     one_core: bool = False
     wrk: bool = False  # a round lasts a second, whatever `requests_each` says
+    http2: bool = False  # h2load sends one body again and again, and each "connection" is a stream
 
     @property
     def units(self) -> int:
@@ -64,6 +67,8 @@ CASES = [
     Case("wrk-2kb", 2_000, prefixes=256, connections=32, requests_each=0, cpu_ratio_max=1.25, wrk=True),
     Case("wrk-32kb", 32_000, prefixes=64, connections=32, requests_each=0, cpu_ratio_max=1.5, wrk=True),
     Case("wrk-400kb", 400_000, prefixes=8, connections=32, requests_each=0, cpu_ratio_max=1.75, wrk=True),
+    Case("http2-2kb", 2_000, prefixes=1, connections=32, requests_each=250, cpu_ratio_max=math.inf, http2=True),
+    Case("http2-32kb", 32_000, prefixes=1, connections=32, requests_each=125, cpu_ratio_max=math.inf, http2=True),
     Case("event", 2_000, prefixes=256, connections=48, requests_each=1, cpu_ratio_max=1.1, events_each=150),
     Case("latency", 32_000, prefixes=64, connections=1, requests_each=1000),
     Case("latency-one-core", 32_000, prefixes=64, connections=1, requests_each=1000, one_core=True),
@@ -84,7 +89,7 @@ class Server:
 class Sample:
     cpu_us: float  # the server's, for each request or event
     latency_us: float
-    warm_share: float
+    warm_share: float | None  # h2load does not tell
     reads: float | None = None  # the client's, for each request or event; wrk does not tell
 
 
@@ -128,7 +133,7 @@ def start_servers(stack: ExitStack, case: Case, config: str | None = None) -> tu
     engines, ports = start_engines(stack)
     nginx_port = free_port()
     with children_on(proxy_core):
-        forwarder = stack.enter_context(nginx(nginx_port, ports))
+        forwarder = stack.enter_context(nginx(nginx_port, ports, http2=case.http2))
         urls = [f"http://{HOST}:{port}" for port in ports]
         gateway = stack.enter_context(processes.gateway(urls, "--threads", 1, "--policy", "auto", config=config))
     servers = [
@@ -160,6 +165,18 @@ def sample_with_wrk(case: Case, server: Server, bodies: Sequence[Path], seed: in
     return Sample(cpu_us / seen["requests"], seen["median_us"], seen["warm"] / seen["requests"])
 
 
+def sample_with_h2load(case: Case, server: Server, bodies: Sequence[Path], _seed: int) -> Sample:
+    load = ["--requests", case.units, "--clients", 4, "--max-concurrent-streams", case.connections // 4]
+    request = ["--data", bodies[0], "--header", "content-type: application/json"]
+    command = [str(part) for part in ("h2load", *load, *request, f"http://{HOST}:{server.port}/v1/chat/completions")]
+    before_ns = cpu_ns(server.pid)
+    seen = subprocess.check_output(command, timeout=ROUND_TIMEOUT_S, text=True)
+    cpu_us = (cpu_ns(server.pid) - before_ns) / 1000
+    if not re.search(rf"status codes: {case.units} 2xx", seen):
+        raise processes.ProcessError(f"{server.name} did not answer every request with 200, so the run is void: {seen}")
+    return Sample(cpu_us / case.units, latency_us=0, warm_share=None)
+
+
 def measure(case: Case, rounds: int) -> Rounds:
     """Each round has one sample from each server. The order turns, and the first round only warms up."""
     with ExitStack() as stack:
@@ -168,7 +185,7 @@ def measure(case: Case, rounds: int) -> Rounds:
         servers, gateway = start_servers(stack, case)
         progress(f"{case.name}: {rounds} rounds; the gateway is process {gateway.process.popen.pid}")
         orders = itertools.cycle(itertools.permutations(servers))
-        take = sample_with_wrk if case.wrk else sample
+        take = sample_with_wrk if case.wrk else sample_with_h2load if case.http2 else sample
         samples = [{s.name: take(case, s, bodies, seed) for s in next(orders)} for seed in range(rounds + 1)]
         require_full_routing(gateway)
     return samples[1:]
@@ -226,6 +243,7 @@ def cpu_ratios(rounds: Rounds) -> list[float]:
 
 def cpu_row(case: Case, rounds: Rounds) -> Row:
     ratios = cpu_ratios(rounds)
+    shares = [share for samples in rounds if (share := samples["warmroute"].warm_share) is not None]
     return {
         "case": case.name,
         "nginx_us": median(samples["nginx"].cpu_us for samples in rounds),
@@ -233,7 +251,7 @@ def cpu_row(case: Case, rounds: Rounds) -> Row:
         "ratio": median(ratios),
         "lowest_ratio": min(ratios),
         "highest_ratio": max(ratios),
-        "warm_percent": 100 * median(samples["warmroute"].warm_share for samples in rounds),
+        "warm_percent": 100 * median(shares) if shares else "-",
         "nginx_reads": median_reads(rounds, "nginx"),
         "warmroute_reads": median_reads(rounds, "warmroute"),
     }
@@ -273,7 +291,8 @@ def run_cases(cases: Sequence[Case], round_count: int, profiles: Path | None) ->
         else:
             cpu_rows.append(cpu_row(case, rounds))
             ratio = median(cpu_ratios(rounds))
-            report.add_target(f"CPU against nginx, {case.name}", ratio, "at most", case.cpu_ratio_max, "x")
+            if math.isfinite(case.cpu_ratio_max):
+                report.add_target(f"CPU against nginx, {case.name}", ratio, "at most", case.cpu_ratio_max, "x")
     report.add_table("cpu", cpu_rows)
     report.add_table("latency", latency_rows)
     report.add_table("counts", counted_rows)

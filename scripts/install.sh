@@ -51,7 +51,7 @@ need_build_tools() {
   need_packages g++:g++ cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache \
     "libboost$(boost_suffix)" "libboost-url$(boost_suffix)" \
     libxxhash-dev libzmq3-dev cppzmq-dev nlohmann-json3-dev libcli11-dev libyaml-cpp-dev libspdlog-dev libfmt-dev \
-    zlib1g-dev libzstd-dev prometheus-cpp-dev libssl-dev \
+    zlib1g-dev libzstd-dev libnghttp2-dev prometheus-cpp-dev libssl-dev \
     libjs-chart.js libhiredis-dev libgrpc++-dev libprotobuf-dev protobuf-compiler:protoc "$@"
 }
 
@@ -80,7 +80,7 @@ need_python() {
 }
 
 need_test_tools() {
-  need_build_tools libgtest-dev libgmock-dev openssl:openssl curl:curl "$@"
+  need_build_tools libgtest-dev libgmock-dev openssl:openssl curl:curl nghttp2-client:h2load "$@"
   need_redis
   need_python
 }

@@ -1,3 +1,4 @@
+import { versions } from "./aliases.js";
 import * as api from "./api.js";
 import { drawCharts } from "./charts.js";
 import { byId, control, h, render } from "./dom.js";
@@ -48,6 +49,8 @@ function draw() {
   render(byId("replicas"), replicas(pools, control("filter").value));
   byId("split-card").hidden = pools.every((pool) => pool.split === null);
   render(byId("split"), splits(pools));
+  byId("aliases-card").hidden = status.aliases.length === 0;
+  render(byId("aliases"), versions(status.aliases));
   byId("tenants-card").hidden = status.tenants.length === 0;
   render(byId("tenants"), status.tenants.length === 0 ? [] : tenants(status.tenants, pools));
   render(byId("prefixes"), prefixes(pools));

@@ -84,8 +84,22 @@ interface TenantUse {
 }
 
 interface Tenant { name: string; class: string; model_units: number; max_model_units: Maybe; capped_requests: number; pools: TenantUse[] }
+interface Version {
+  name: string;
+  weight: number;
+  conversations: number;
+  requests: number;
+  errors: number;
+  first_token_p50_seconds: Maybe;
+  first_token_p95_seconds: Maybe;
+  duration_p50_seconds: Maybe;
+  hit_rate: Maybe;
+  hit_rate_is_estimated: boolean;
+}
+
+interface Alias { name: string; versions: Version[] }
 interface Warning { code: string; pool: string | null; replica: string | null; message: string }
-interface Status { version: string; ready: boolean; pools: Pool[]; tenants: Tenant[]; warnings: Warning[] }
+interface Status { version: string; ready: boolean; pools: Pool[]; tenants: Tenant[]; aliases: Alias[]; warnings: Warning[] }
 
 interface Step {
   age_seconds: number;

@@ -4,7 +4,8 @@ set(apis
   responses
   sagemaker
   native
-  anthropic)
+  anthropic
+  jobs)
 
 list(TRANSFORM apis APPEND _call)
 list(JOIN apis ", " makers)

@@ -56,11 +56,15 @@ struct ClosedPools {
 
 // Who asks.
 struct Caller {
-  [[nodiscard]] bool is_limited_to_models() const { return tenant != nullptr && !tenant->models.empty(); }
+  [[nodiscard]] bool is_limited_to_models() const {
+    return tenant != nullptr && !tenant->models.empty() && !has_model_by_alias;
+  }
 
   const config::Tenant* tenant = nullptr;  // in the request's snapshot; null without tenants
   bool authenticated = false;              // by the gateway: as a tenant, by an access key or by a certificate
+  bool has_model_by_alias = false;         // whose versions are open to whoever may use it
   ClosedPools closed;
+  std::string address{};  // only where a log or a trace wants it
 };
 
 }  // namespace warmroute::apis

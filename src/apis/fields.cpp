@@ -79,7 +79,10 @@ void replace_fields(std::string& head, std::size_t fields_start, std::string_vie
             }).empty();
   };
   const std::string kept = lines_without(std::string_view(head).substr(fields_start), is_own);
-  head.erase(fields_start).append(kept).append(own_fields);
+  const auto only_removes = [own_fields](std::string_view name) {
+    return own_fields.substr(static_cast<std::size_t>(name.end() - own_fields.begin())).starts_with(": \r\n");
+  };
+  head.erase(fields_start).append(kept).append(lines_without(own_fields, only_removes));
 }
 
 }  // namespace
@@ -88,8 +91,8 @@ void write_upstream_head(std::string& head, const net::Head& request, const Forw
                          const net::Origin& origin, const pool::Backend& backend) {
   constexpr std::array names{"accept-encoding"sv,   "host"sv,          "expect"sv,    "content-encoding"sv,
                              "x-body-compressed"sv, "authorization"sv, "x-api-key"sv, "x-amz-security-token"sv};
-  const auto [target, body_bytes, uncompressed, without_credentials, may_use_key, is_repeatable, own_fields] =
-      forwarding;
+  const auto [target, body_bytes, uncompressed, without_credentials, may_use_key, is_repeatable, own_fields,
+              request_id] = forwarding;
   const bool own_key = may_use_key && !backend.api_key.empty();
   const auto replaced =
       std::span(names).first(own_key || without_credentials ? names.size() : 5).subspan(uncompressed ? 0 : 1);
@@ -97,6 +100,7 @@ void write_upstream_head(std::string& head, const net::Head& request, const Forw
   origin.begin_head(head, request.method, target);
   const std::size_t fields_start = head.size();
   append_end_to_end(head, request.fields, replaced, backend.rank ? rank_field : "");
+  if (!request_id.empty() && !request.fields.find("x-request-id")) net::append_field(head, "X-Request-Id", request_id);
   if (!own_fields.empty()) replace_fields(head, fields_start, own_fields);
   if (backend.rank) net::append_field(head, rank_field, fmt::format_int(*backend.rank).c_str());
   if (uncompressed) net::append_field(head, "Accept-Encoding", "identity");

@@ -14,9 +14,11 @@ struct Forwarding {
   std::size_t body_bytes = 0;
   bool uncompressed = false;  // asks for a reply that we can edit
   bool without_credentials = false;
-  bool may_use_key = false;       // the pool's
-  bool is_repeatable = true;      // false if we do not know what it changes on a replica
-  std::string_view own_fields{};  // lines from append_field, in place of the client's of those names
+  bool may_use_key = false;   // the pool's
+  bool is_repeatable = true;  // false if we do not know what it changes on a replica
+  std::string_view
+      own_fields{};  // lines from append_field, in place of the client's of those names; an empty value only removes
+  std::string_view request_id{};  // for a request that brings none
 };
 
 // The head to send to a replica: the client's end-to-end fields as they came, with our own framing and the pool's key.

@@ -8,7 +8,7 @@ namespace warmroute::core {
 
 Availability Router::gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) {
   const std::uint64_t context = context_needed(prompt, tried, now);
-  const auto serving = fleet_.serving(prompt);
+  const auto serving = fleet_.serving(prompt, tried, now);
   const auto is_eligible = [&](ReplicaId id) {
     const Health& health = fleet_[id].health;
     // A call without a prompt may be the one that wakes it.
@@ -63,7 +63,7 @@ std::uint64_t Router::context_needed(const Fingerprint& prompt, std::span<const 
     }
   }
   std::uint64_t largest = 0;
-  for (const ReplicaId id : fleet_.serving(prompt)) {
+  for (const ReplicaId id : fleet_.serving(prompt, tried, now)) {
     const Health& health = fleet_[id].health;
     if (!health.usable(now) || std::ranges::find(tried, id) != tried.end()) continue;
     largest = std::max(largest, health.context.tokens(now));

@@ -105,7 +105,8 @@ bool Router::give_up_if_hung(Ticket ticket, Time now) {
   const auto could_serve = [&](ReplicaId id) {
     return id != placement.pin.replica && fleet_[id].health.usable(now) && std::ranges::count(placement.tried, id) == 0;
   };
-  if (std::ranges::none_of(fleet_.serving(placement.prompt), could_serve)) return false;
+  const auto others = fleet_.serving(placement.prompt, std::span(&placement.pin.replica, 1), now);
+  if (std::ranges::none_of(others, could_serve)) return false;
   if (!hung) return true;
   // The pool's budget is spared, or most of a hung replica's requests would stay. This one may be the cause, though.
   ++placement.retries;

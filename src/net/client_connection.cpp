@@ -27,7 +27,8 @@ Task<Status> ClientConnection::exchange(std::span<const std::string_view> body, 
     stale_ = in_doubt && (read ? reader_.head().status == 408 : read.error() == Fault::closed && !reader_.began());
     if (stale_) co_return Fault::closed;
     answered_ = read && reader_.head().status >= 200;
-    if (!read || answered_) co_return read;
+    const bool has_switched = read && reader_.head().status == 101 && head_.find(upgrade_fields) != std::string::npos;
+    if (!read || answered_ || has_switched) co_return read;
     if (Clock::now() >= deadline) co_return Fault::timed_out;
   }
 }

@@ -30,6 +30,9 @@ class ClientConnection {
   // The reply's head and body.
   MessageReader& reply() { return reader_; }
 
+  // After a reply of status 101, which counts as final only for a head with upgrade_fields.
+  Stream& stream() { return stream_; }
+
   // Ends whatever this connection waits for with Fault::interrupted.
   void interrupt() { stream_.socket().interrupt(); }
 

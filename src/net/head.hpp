@@ -11,6 +11,7 @@ namespace warmroute::net {
 
 inline constexpr std::string_view field_separator = ": ";
 inline constexpr std::string_view line_end = "\r\n";
+inline constexpr std::string_view upgrade_fields = "Connection: Upgrade\r\nUpgrade: websocket\r\n";
 
 constexpr bool equals_ignoring_case(std::string_view left, std::string_view right) {
   if (left.size() != right.size()) return false;

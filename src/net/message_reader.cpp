@@ -12,52 +12,15 @@ constexpr std::size_t parked_bytes_max = 1024;
 constexpr unsigned reads_per_turn = 4;
 constexpr std::size_t bytes_per_read_max = std::size_t{512} << 10U;
 
-constexpr Duration stall_time = 1s;
-constexpr Duration stall_look_interval = 250ms;
 constexpr Duration room_patience = 2s;
 constexpr Duration room_look_interval = 50ms;
 
-// When a body last grew by a given part of itself.
-struct Growth {
-  void note(std::size_t bytes, std::size_t part, Time now) {
-    if (bytes < next_bytes) return;
-    next_bytes = bytes + (bytes / part) + 1;
-    at = now;
-  }
-
-  std::size_t next_bytes = 0;
-  Time at;
-};
-
 }  // namespace
-
-// A trickle is no progress, or it could keep a large body in memory for ever. When memory is short, it takes more.
-class MessageReader::Pace {
- public:
-  explicit Pace(Duration patience) : patience_(patience) {}
-
-  Pace& at(std::size_t received_bytes) {
-    const Time now = Clock::now();
-    some_.note(received_bytes, 1000, now);
-    brisk_.note(received_bytes, 16, now);
-    return *this;
-  }
-  // The time that it waited for room is not its sender's fault.
-  void restart() { some_ = brisk_ = {}; }
-
-  [[nodiscard]] Time deadline() const { return some_.at + patience_; }
-  [[nodiscard]] bool is_stalled(Time now) const { return now - brisk_.at >= stall_time; }
-
- private:
-  Duration patience_;
-  Growth some_;
-  Growth brisk_;
-};
 
 Task<bool> wait_for_room(const ByteBudget::Claim& claim) {
   for (const Time end = Clock::now() + room_patience; !claim.fits();) {
     const Time now = Clock::now();
-    if (now >= end || !claim.ask_for_room(now + stall_look_interval + room_look_interval)) co_return false;
+    if (now >= end || !claim.ask_for_room(now + Pace::look_interval + room_look_interval)) co_return false;
     co_await sleep_for(room_look_interval);
   }
   co_return true;
@@ -138,7 +101,7 @@ Task<Status> MessageReader::receive_body(Pace& pace, const ByteBudget::Claim& cl
   for (;;) {
     const Time now = Clock::now();
     if (pace.is_stalled(now) && claim.is_in_the_way(now)) co_return Fault::no_memory_for_body;
-    const Time deadline = std::min(pace.deadline(), now + stall_look_interval);
+    const Time deadline = std::min(pace.deadline(), now + Pace::look_interval);
     const auto received = co_await receive(deadline, bytes);
     if (received || received.error() != Fault::timed_out || deadline == pace.deadline()) co_return received;
   }

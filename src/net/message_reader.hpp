@@ -5,6 +5,7 @@
 
 #include "net/buffer.hpp"
 #include "net/byte_budget.hpp"
+#include "net/pace.hpp"
 #include "net/parser.hpp"
 #include "net/stream.hpp"
 
@@ -46,12 +47,16 @@ class MessageReader {
 
   [[nodiscard]] bool done() const { return parser_.done(); }
   [[nodiscard]] bool has_unread_input() const { return !input_.empty() || !parked_.empty(); }
+  // What has come and is not read yet, for another protocol to go on with.
+  Buffer& unread_input() {
+    unpark();
+    return input_;
+  }
+
   // Gives the buffer back to the pool, if little is left in it.
   void park();
 
  private:
-  class Pace;
-
   Task<Status> receive(Time deadline, std::size_t bytes);
   Task<Status> receive_body(Pace& pace, const ByteBudget::Claim& claim, std::size_t bytes);
   void unpark();

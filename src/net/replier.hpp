@@ -23,6 +23,9 @@ class Replier {
   // A digest of the client's TLS certificate, or empty.
   [[nodiscard]] virtual std::string certificate_digest() const { return {}; }
 
+  // The IP address at the connection's other end. Empty where a proxy of our own stands in for the client.
+  [[nodiscard]] virtual std::string peer_address() const { return {}; }
+
   // A whole reply. `fields` are lines from append_field.
   Task<Status> reply(unsigned status, std::string_view content_type, std::string_view body,
                      std::string_view fields = {});

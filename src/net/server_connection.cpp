@@ -6,6 +6,7 @@
 
 #include <list>
 
+#include <arpa/inet.h>
 #include "net/loop.hpp"
 
 namespace warmroute::net {
@@ -13,18 +14,18 @@ namespace {
 
 constexpr std::uint64_t skipped_bytes_max = std::uint64_t{1} << 20U;
 
-Hash source_of(int descriptor) {
+// Its four or sixteen bytes. Empty if the peer has gone.
+std::string address_of_peer(int descriptor) {
   union {
     sockaddr any;
     sockaddr_in v4;
     sockaddr_in6 v6;
   } peer{.v6 = {}};
   socklen_t size = sizeof peer;
-  if (::getpeername(descriptor, &peer.any, &size) != 0) return 0;
-  if (peer.any.sa_family == AF_INET)
-    return hash_bytes({reinterpret_cast<const char*>(&peer.v4.sin_addr), sizeof(in_addr)});
-  const std::string_view address(reinterpret_cast<const char*>(&peer.v6.sin6_addr), sizeof(in6_addr));
-  return hash_bytes(IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr) ? address.substr(12) : address.substr(0, 8));
+  if (::getpeername(descriptor, &peer.any, &size) != 0) return {};
+  if (peer.any.sa_family == AF_INET) return {reinterpret_cast<const char*>(&peer.v4.sin_addr), sizeof(in_addr)};
+  const std::string address(reinterpret_cast<const char*>(&peer.v6.sin6_addr), sizeof(in6_addr));
+  return IN6_IS_ADDR_V4MAPPED(&peer.v6.sin6_addr) ? address.substr(12) : address;
 }
 
 bool expects_continue(const Head& request) {
@@ -87,8 +88,14 @@ Task<> serve_connection(Descriptor descriptor, Handler handler, ServerLimits lim
 
 }  // namespace
 
-ServerConnection::ServerConnection(Descriptor descriptor)
-    : stream_(Socket(std::move(descriptor))), source_(source_of(stream_.socket().descriptor())) {}
+ServerConnection::ServerConnection(Descriptor descriptor) : stream_(Socket(std::move(descriptor))) {
+  std::string bytes = address_of_peer(stream_.socket().descriptor());
+  source_ = hash_bytes(std::string_view(bytes).substr(0, 8));
+  if (bytes.empty()) bytes.resize(sizeof(in_addr));
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  ::inet_ntop(bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6, bytes.data(), text.data(), text.size());
+  address_ = text.data();
+}
 
 Task<Status> ServerConnection::read_head(const ServerLimits& limits) {
   on_hangup(nullptr);
@@ -174,6 +181,14 @@ Pieces ServerConnection::frame(std::string_view piece, bool last) {
   if (piece.empty()) return {head, last ? "0\r\n\r\n" : ""};
   const char* end = fmt::format_to(chunk_header_.data(), FMT_COMPILE("{:x}\r\n"), piece.size());
   return {head, std::string_view(chunk_header_.data(), end), piece, last ? "\r\n0\r\n\r\n" : "\r\n"};
+}
+
+Task<Status> ServerConnection::switch_to_websocket(std::string fields) {
+  on_hangup(nullptr);
+  head_sent_ = true;
+  keep_alive_ = false;
+  const Pieces head{"HTTP/1.1 101 Switching Protocols\r\n", upgrade_fields, fields, line_end};
+  co_return co_await stream_.write(head, limits_->write_patience);
 }
 
 void ServerConnection::stop_waiting() {

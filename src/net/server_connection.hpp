@@ -55,6 +55,13 @@ class ServerConnection : public Replier {
   [[nodiscard]] bool reply_began() const override { return head_sent_; }
   void on_hangup(std::function<void()> callback) override { stream_.socket().on_hangup(std::move(callback)); }
 
+  [[nodiscard]] std::string peer_address() const override { return address_; }
+
+  // For another protocol: after this reply of status 101, or after a head that was no HTTP/1.1.
+  Task<Status> switch_to_websocket(std::string fields);
+  Stream& stream() { return stream_; }
+  Buffer& unread_input() { return reader_.unread_input(); }
+
   // True once a reply is complete, unless either side asked to close.
   [[nodiscard]] bool reusable() const { return keep_alive_ && reply_complete_; }
   Task<> close();
@@ -73,7 +80,8 @@ class ServerConnection : public Replier {
 
   Stream stream_;
   MessageReader reader_{stream_};
-  Hash source_;
+  Hash source_ = 0;
+  std::string address_;
   const ServerLimits* limits_ = nullptr;
   std::string reply_head_;
   std::array<char, 18> chunk_header_{};

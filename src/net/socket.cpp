@@ -16,6 +16,7 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, asio::
 
 // While unread input keeps a socket readable, readiness cannot announce a hang-up, so we look at this interval.
 constexpr Duration hangup_poll_interval = 250ms;
+constexpr Duration taken_wait_interval = 5ms;
 
 unsigned poll_now(int descriptor, short events) {
   pollfd request{.fd = descriptor, .events = events, .revents = 0};
@@ -35,22 +36,32 @@ class Socket::State : public std::enable_shared_from_this<State> {
 
   Task<Status> wait(Ready ready, Time deadline) {
     if (interrupted_) co_return Fault::interrupted;
-    deadline_ = deadline;
+    Waiter& waiter = ready == Ready::to_read ? reader_ : writer_;
+    if (waiter.task) {  // under TLS, a read may have to write, and a write to read
+      co_await sleep_for(taken_wait_interval);
+      co_return Clock::now() < deadline ? Status{} : Status(Fault::timed_out);
+    }
+    waiter.deadline = deadline;
     wake_by(deadline);
     if (ready == Ready::to_read) {
       watch_input();
-      co_await Park(reader_);
     } else {
       wants_input_too_ = ready == Ready::to_write_or_read;
       if (wants_input_too_) watch_input();
       readiness_.wait_to_write(output_, shared_from_this());
-      co_await Park(writer_);
     }
-    deadline_ = never;
+    co_await Park(waiter.task);
+    waiter.deadline = never;
     wants_input_too_ = false;
     if (interrupted_) co_return Fault::interrupted;
-    if (std::exchange(timed_out_, false)) co_return Fault::timed_out;
+    if (std::exchange(waiter.timed_out, false)) co_return Fault::timed_out;
     co_return Status{};
+  }
+
+  void end_read_wait() {
+    if (!reader_.task) return;
+    reader_.timed_out = true;
+    readiness_.cancel();
   }
 
   void interrupt() {
@@ -67,14 +78,19 @@ class Socket::State : public std::enable_shared_from_this<State> {
 
   void close() {
     on_hangup_ = nullptr;
-    deadline_ = never;
-    reader_ = writer_ = nullptr;  // their tasks are being destroyed with the loop
+    reader_ = writer_ = {};  // their tasks are being destroyed with the loop
     readiness_.close();
     descriptor_ = Descriptor();
     timer_.cancel();
   }
 
  private:
+  struct Waiter {
+    std::coroutine_handle<> task;
+    Time deadline = never;
+    bool timed_out = false;
+  };
+
   // Deadlines move later with every event. The timer is left alone until it fires, which saves a system call each.
   void wake_by(Time time) {
     if (time >= wake_at_) return;
@@ -87,11 +103,13 @@ class Socket::State : public std::enable_shared_from_this<State> {
 
   void wake() {
     wake_at_ = never;
-    if (deadline_ <= Clock::now()) {
-      timed_out_ = true;
-      readiness_.cancel();
-    } else {
-      wake_by(deadline_);
+    for (Waiter* waiter : {&reader_, &writer_}) {
+      if (waiter->deadline <= Clock::now()) {
+        waiter->timed_out = true;
+        readiness_.cancel();
+      } else {
+        wake_by(waiter->deadline);
+      }
     }
     if (on_hangup_) watch_input();
   }
@@ -103,9 +121,9 @@ class Socket::State : public std::enable_shared_from_this<State> {
 
   void input_arrived() {
     is_empty_ = false;
-    if (reader_) {
+    if (reader_.task) {
       if (on_hangup_) wake_by(Clock::now() + hangup_poll_interval);
-      return unpark(reader_);
+      return unpark(reader_.task);
     }
     if (wants_input_too_) readiness_.cancel();
     if (!on_hangup_) return;
@@ -120,7 +138,7 @@ class Socket::State : public std::enable_shared_from_this<State> {
   }
 
   void output_has_room() {
-    if (writer_) unpark(writer_);
+    if (writer_.task) unpark(writer_.task);
   }
 
   Descriptor descriptor_;
@@ -128,13 +146,11 @@ class Socket::State : public std::enable_shared_from_this<State> {
   Readiness::Wait<State> input_{&State::input_arrived};
   Readiness::Wait<State> output_{&State::output_has_room};
   Timer timer_;
-  std::coroutine_handle<> reader_;
-  std::coroutine_handle<> writer_;
+  Waiter reader_;
+  Waiter writer_;
   std::function<void()> on_hangup_;
   std::function<bool()> has_ended_;
-  Time deadline_ = never;
   Time wake_at_ = never;
-  bool timed_out_ = false;
   bool interrupted_ = false;
   bool is_empty_ = false;  // by the last read, if no wait has begun since
   bool wants_input_too_ = false;
@@ -151,6 +167,7 @@ int Socket::descriptor() const { return state_->descriptor(); }
 
 Task<Status> Socket::wait(Ready ready, Time deadline) { return state_->wait(ready, deadline); }
 
+void Socket::end_read_wait() { state_->end_read_wait(); }
 void Socket::interrupt() { state_->interrupt(); }
 
 bool Socket::interrupted() const { return state_->interrupted(); }

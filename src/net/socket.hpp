@@ -12,7 +12,7 @@
 namespace warmroute::net {
 
 // Waits until a non-blocking socket is ready. Waiting apart from reading means that an idle connection holds no
-// buffer. One task waits at a time.
+// buffer. One task may wait to read while another waits to write.
 class Socket {
  public:
   enum class Ready : std::uint8_t { to_read, to_write, to_write_or_read };
@@ -29,6 +29,8 @@ class Socket {
   // A read that has left neither data nor an end behind spares the next wait a system call.
   void note_read(bool has_emptied);
 
+  // Has a wait to read, if there is one, time out now.
+  void end_read_wait();
   // Ends the wait in progress, and all later ones, with Fault::interrupted.
   void interrupt();
   [[nodiscard]] bool interrupted() const;

@@ -15,6 +15,7 @@ namespace warmroute::net {
 namespace {
 
 constexpr std::size_t pieces_per_write_max = 32;
+constexpr std::size_t received_bytes_min = std::size_t{64} << 10U;
 constexpr Duration linger_time = 2s;
 constexpr std::size_t discard_bytes = std::size_t{64} << 10U;
 
@@ -90,6 +91,18 @@ Result<std::size_t, Fault> Stream::read_now(std::span<char> room) {
   if (count < 0 && must_wait()) return std::size_t{0};
   ended_cleanly_ = count == 0;
   return Fault::closed;
+}
+
+Task<Status> Stream::receive(Buffer& input, Time deadline) {
+  for (;;) {
+    if (input.empty()) input.release();
+    const auto ready = co_await wait_for_input(deadline);
+    if (!ready) co_return ready;
+    const auto count = read_now(input.prepare(received_bytes_min));
+    if (!count) co_return count.error();
+    input.commit(*count);
+    if (*count > 0) co_return Status{};
+  }
 }
 
 Result<bool, Fault> Stream::write_now(std::span<std::string_view> pieces) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "net/buffer.hpp"
 #include "net/socket.hpp"
 #include "net/tls_session.hpp"
 
@@ -23,6 +24,9 @@ class Stream {
 
   // As a server. The handshake happens in the first reads, under their deadline.
   void accept_tls(const TlsContext& context);
+  void offer_http2() {
+    if (tls_) tls_->offer_http2();
+  }
   Task<Status> connect_tls(const TlsContext& context, const std::string& host, Time deadline);
 
   [[nodiscard]] std::string certificate_digest() const { return tls_ ? tls_->certificate_digest() : std::string(); }
@@ -38,12 +42,15 @@ class Stream {
 
   // Never waits, and gives 0 when nothing has arrived.
   Result<std::size_t, Fault> read_now(std::span<char> room);
+  // Appends what comes next. It gives the loop's other tasks a turn first, and holds no memory while it waits.
+  Task<Status> receive(Buffer& input, Time deadline);
   // Whether the peer closed in good order, as opposed to resetting the connection.
   [[nodiscard]] bool ended_cleanly() const { return ended_cleanly_; }
 
   // Never waits. Takes what was sent off the front of `pieces`, and tells whether that was all.
   Result<bool, Fault> write_now(std::span<std::string_view> pieces);
   // After a write that did not send all.
+  Task<Status> wait_to_write(Time deadline) { return socket_.wait(write_needs(), deadline); }
   Task<Status> wait_to_write_or_read(Time deadline);
   // Fails once the peer has taken nothing for `patience`.
   Task<Status> write(Pieces pieces, Duration patience);

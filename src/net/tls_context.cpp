@@ -73,6 +73,16 @@ Result<> load_trust(SSL_CTX* context, TlsRole role, const TlsSettings& settings)
   return {};
 }
 
+int choose_protocol(SSL* ssl, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
+                    unsigned offered_size, void* /*argument*/) {
+  static constexpr std::string_view ours = "\2h2\10http/1.1";
+  if (SSL_get_app_data(ssl) == nullptr) return SSL_TLSEXT_ERR_NOACK;
+  const int result =
+      SSL_select_next_proto(const_cast<unsigned char**>(chosen), size,
+                            reinterpret_cast<const unsigned char*>(ours.data()), ours.size(), offered, offered_size);
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
 Result<Context> load(TlsRole role, const TlsSettings& settings) {
   ERR_clear_error();
   const Context context(SSL_CTX_new(role == TlsRole::server ? TLS_server_method() : TLS_client_method()), SSL_CTX_free);
@@ -86,6 +96,7 @@ Result<Context> load(TlsRole role, const TlsSettings& settings) {
   const unsigned char name = 'w';
   SSL_CTX_set_session_id_context(raw, &name, sizeof name);
 
+  SSL_CTX_set_alpn_select_cb(raw, choose_protocol, nullptr);
   if (const auto loaded = load_identity(raw, settings); !loaded) return loaded.error();
   if (const auto loaded = load_trust(raw, role, settings); !loaded) return loaded.error();
   return context;

@@ -82,6 +82,11 @@ TlsSession::TlsSession(const TlsContext& context, int descriptor, const std::str
 }
 
 // A server says goodbye only when asked to, since that could make a broken reply look whole.
+// The context's choice of a protocol looks at this.
+void TlsSession::offer_http2() {
+  if (ssl_) SSL_set_app_data(ssl_.get(), this);
+}
+
 TlsSession::~TlsSession() {
   if (!broken_ && SSL_is_server(ssl_.get()) == 0) say_goodbye();
 }

@@ -25,6 +25,9 @@ class TlsSession {
   TlsSession& operator=(const TlsSession&) = delete;
   ~TlsSession();
 
+  // As a server, before the handshake.
+  void offer_http2();
+
   // False if it must wait for read_needs().
   Result<bool, Fault> shake_hands();
 

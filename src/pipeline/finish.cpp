@@ -4,6 +4,8 @@
 
 #include "base/plausible_usage.hpp"
 #include "features/access/access.hpp"
+#include "features/cors/cors.hpp"
+#include "features/tracing/tracing.hpp"
 
 namespace warmroute::pipeline {
 namespace {
@@ -17,7 +19,7 @@ Task<> tell_problem(Request& request) {
     std::ignore = co_await request.client.write(event);
     co_return;
   }
-  std::string fields;
+  std::string fields = co_await features::cors_fields(request);
   features::append_own_fields(request, fields);
   const apis::ErrorReply reply = request.call->dialect().error_reply(problem, request.report.id);
   request.report.record.status = reply.status;
@@ -30,7 +32,7 @@ Task<> tell_problem(Request& request) {
 }
 
 Task<> tell_answer(Request& request) {
-  std::string fields;
+  std::string fields = co_await features::cors_fields(request);
   features::append_own_fields(request, fields);
   request.report.record.status = 200;
   std::ignore = co_await request.client.reply(200, "application/json", *request.report.own_answer, fields);
@@ -39,6 +41,9 @@ Task<> tell_answer(Request& request) {
 void write_access_log(Request& request) {
   telemetry::RequestRecord& record = request.report.record;
   record.request_id = request.report.id;
+  const std::string trace_id = features::trace_id(request);
+  record.trace_id = trace_id;
+  record.client = request.caller.address;
   record.method = request.client.request().method;
   record.path = request.client.request().path();
   record.model = request.prompt.model;
@@ -71,9 +76,10 @@ Task<> finish(Request& request) {
   if (request.attempt.lease) request.lease().settle_accounts();
   const bool logged = request.snapshot->access_log && !request.report.logged_elsewhere;
   auto* recorder = runtime.recorder();
-  if (!logged && recorder == nullptr) co_return;
+  if (!logged && recorder == nullptr && !request.trace) co_return;
   record.duration = Clock::now() - request.started_at;
   record.usage = plausible(record.usage, usage_bounds(request.prompt), record.duration);
+  features::end_trace(request);
   if (logged) write_access_log(request);
   if (recorder != nullptr) recorder->add(request.started_at, std::move(request.prompt), record);
 }

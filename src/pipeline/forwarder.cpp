@@ -10,6 +10,7 @@
 #include "features/kv_binding/kv_binding.hpp"
 #include "features/model_lists/model_lists.hpp"
 #include "features/tenants/tenants.hpp"
+#include "features/tracing/tracing.hpp"
 
 namespace warmroute::pipeline {
 
@@ -26,6 +27,7 @@ Forwarder::Forwarder(Request& request, Placement& placement, Upstream& upstream)
     if (split_) split_->interrupt();
   };
   request_.watch_client();
+  if (request_.report.id.empty()) request_.identify();
   deadlines_.start(request_.started_at);
   if (upstream_.is_direct()) request_.worker.watch(*this);
 }
@@ -89,10 +91,24 @@ apis::Forwarding Forwarder::forwarding() const {
           .uncompressed = reads_reply || (upstream_.is_direct() && keep_open_.may_open_stream()),
           .without_credentials = apis::withholds_credentials(request_.client.request(), request_.settings()),
           .may_use_key = features::is_vouched_for(request_),
-          .is_repeatable = is_repeatable_};
+          .is_repeatable = is_repeatable_,
+          .own_fields = traceparent_,
+          .request_id = request_.report.id};
 }
 
-Task<Outcome> Forwarder::attempt() {
+Task<Outcome> Forwarder::attempt() { return request_.trace ? attempt_in_span() : send_and_relay(); }
+
+Task<Outcome> Forwarder::attempt_in_span() {
+  const features::Step span(request_);
+  traceparent_ = span.traceparent();
+  const Outcome outcome = co_await send_and_relay();
+  const bool has_left = request_.waits.client_left && !(relay_ && relay_->has_said_all());
+  span.end_attempt("attempt", has_left ? Outcome::cancelled : outcome, course_.status,
+                   relay_ ? relay_->filter().usage() : Usage());
+  co_return outcome;
+}
+
+Task<Outcome> Forwarder::send_and_relay() {
   telemetry::RequestRecord& record = request_.report.record;
   record.phase = telemetry::Phase::connect;
   if (!features::is_still_apart(request_)) {
@@ -209,7 +225,7 @@ Task<bool> Forwarder::move_on(Outcome outcome) {
     has_moved = co_await placement_.move_on(outcome);
   }
   if (resumes && has_moved) {
-    if (!first_token_at_ && relay_) first_token_at_ = relay_->first_token_at();
+    if (relay_) co_await close_part();
     deadlines_.start(Clock::now());
   }
   if (was_watched) request_.worker.watch(*this);
@@ -218,6 +234,34 @@ Task<bool> Forwarder::move_on(Outcome outcome) {
   upstream_.close();
   course_ = {};
   co_return true;
+}
+
+// Before another replica goes on with the stream.
+Task<> Forwarder::close_part() {
+  if (!first_token_at_) first_token_at_ = relay_->first_token_at();
+  request_.report.record.usage = usage_so_far();
+  const std::string held = relay_->take_held();
+  if (!held.empty()) std::ignore = co_await request_.client.write(held);
+}
+
+// What a later replica repeats of a stream is dropped before it is read.
+Usage Forwarder::usage_so_far() const {
+  Usage usage = relay_->filter().usage();
+  if (!resumption_) return usage;
+  const Usage& earlier = request_.report.record.usage;
+  usage.output_events += earlier.output_events;
+  if (!usage.prompt_tokens) usage.prompt_tokens = earlier.prompt_tokens;
+  if (!usage.cached_tokens) usage.cached_tokens = earlier.cached_tokens;
+  return usage;
+}
+
+// An engine's error may quote the request, with what we have added to it.
+Task<std::unique_ptr<features::SaltMask>> Forwarder::error_mask() const {
+  auto mask = co_await features::salt_mask_for(request_);
+  if (!split_ || split_->peer_names().empty()) co_return mask;
+  if (!mask) mask = std::make_unique<features::SaltMask>();
+  mask->hide_too(split_->peer_names());
+  co_return mask;
 }
 
 // False if the client cannot take this reply as it is: it was promised a stream, or its API wraps errors.
@@ -242,7 +286,7 @@ Task<> Forwarder::conclude(Outcome outcome) {
   if (!course_.miss && !course_.last_piece) {  // a reply that does no work, and that the client gets after all
     unlink();
     std::unique_ptr<features::SaltMask> mask;
-    if (course_.status >= 300) mask = co_await features::salt_mask_for(request_);
+    if (course_.status >= 300) mask = co_await error_mask();
     if (!relay_) begin_relay();
     relay_->filter().hide_salt(std::move(mask));
     if (!course_.is_usable) co_return co_await fail_with_reply();
@@ -256,7 +300,7 @@ Task<> Forwarder::conclude(Outcome outcome) {
   const auto& last_piece = *course_.last_piece;
   telemetry::RequestRecord& record = request_.report.record;
   if (last_piece || request_.client.reply_began()) record.status = course_.status;
-  record.usage = relay_->filter().usage();
+  record.usage = usage_so_far();
   if (const auto time = first_token_at_ ? first_token_at_ : relay_->first_token_at())
     record.time_to_first_token = *time - request_.started_at;
   // SDKs close as soon as they have read [DONE], which may be before the reply's last chunk.
@@ -314,7 +358,7 @@ Task<> Forwarder::fail_with_reply() {
     const auto received = co_await upstream_.receive(deadline);
     if (!received) break;
   }
-  const auto mask = co_await features::salt_mask_for(request_);
+  const auto mask = co_await error_mask();
   if (mask) text = std::string(mask->pass(text));
   request_.fail(apis::unusable_reply(request_.attempt.replica_name(), course_.status, text), End::replica);
 }

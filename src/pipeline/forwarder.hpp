@@ -33,6 +33,8 @@ class Forwarder final : public core::Carrier, public Watched {
 
  private:
   [[nodiscard]] apis::Forwarding forwarding() const;
+  Task<core::Outcome> attempt_in_span();
+  Task<core::Outcome> send_and_relay();
   Task<std::optional<Miss>> send_with_extras(apis::Forwarding how);
   [[nodiscard]] bool is_resuming() const { return resumption_ && resumption_->has_begun(); }
   [[nodiscard]] bool was_called_off() const;
@@ -40,6 +42,9 @@ class Forwarder final : public core::Carrier, public Watched {
   core::Outcome note_end(core::Outcome outcome, bool died = false);
   core::Outcome note_relayed(Result<std::string_view, Relay::Failure> result);
   void note_left();
+  Task<> close_part();
+  [[nodiscard]] Usage usage_so_far() const;
+  [[nodiscard]] Task<std::unique_ptr<features::SaltMask>> error_mask() const;
   bool begin_relay();
   void fail_without_reply();
   Task<> fail_with_reply();
@@ -64,6 +69,7 @@ class Forwarder final : public core::Carrier, public Watched {
   Deadlines deadlines_{request_};
   features::KeepOpen keep_open_{request_};
   Course course_;
+  std::string traceparent_;
   std::unique_ptr<features::Resumption> resumption_;  // these two are made when first needed
   std::unique_ptr<Split> split_;
   std::optional<Relay> relay_;

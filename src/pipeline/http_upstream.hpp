@@ -20,6 +20,8 @@ class HttpUpstream final : public Upstream {
     if (connection_) connection_->interrupt();
   }
   void close() override;
+  // While it is open.
+  net::ClientConnection& connection() { return *connection_; }
 
  private:
   Task<std::optional<Miss>> connect(bool last_was_cut);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "net/server_connection.hpp"
 #include "request/request.hpp"
 
 namespace warmroute::pipeline {
@@ -17,6 +18,8 @@ class Front {
   virtual void forgo_body() {}
   // For a request that is whole. False if its holder has as many as it may.
   virtual bool take_slot() { return true; }
+  // Null unless the request has one to itself, which could be upgraded.
+  virtual net::ServerConnection* connection() { return nullptr; }
 };
 
 // These are false if the request has failed.

@@ -3,17 +3,22 @@
 
 #include "pipeline/pipeline.hpp"
 
+#include "apis/client_address.hpp"
 #include "apis/control_paths.hpp"
 #include "apis/problems.hpp"
 #include "features/access/access.hpp"
+#include "features/aliases/aliases.hpp"
 #include "features/cascades/cascades.hpp"
+#include "features/cors/cors.hpp"
 #include "features/model_routing/model_routing.hpp"
 #include "features/response_cache/response_cache.hpp"
 #include "features/tenants/tenants.hpp"
+#include "features/tracing/tracing.hpp"
 #include "pipeline/body_coding.hpp"
 #include "pipeline/finish.hpp"
 #include "pipeline/forwarder.hpp"
 #include "pipeline/http_upstream.hpp"
+#include "pipeline/websocket/session.hpp"
 
 namespace warmroute::pipeline {
 namespace {
@@ -23,9 +28,18 @@ class Pipeline {
   Pipeline(Request& request, Upstream& upstream) : request_(request), upstream_(upstream) {}
 
   Task<> run(Front& front) {
-    bool going = screen_head(request_);
+    const bool is_preflight = features::is_preflight(request_.client.request());
+    bool going = !is_preflight && screen_head(request_);
     if (!going) front.forgo_body();
+    if (is_preflight) {
+      request_.make_call();
+      co_await features::answer_preflight(request_);
+    }
     if (going) going = co_await take_body(request_, front);
+    if (going && asks_for_websocket(request_) && front.connection() != nullptr) {
+      co_await relay_websocket(request_, *front.connection());
+      going = false;
+    }
     if (going) {
       const auto answer = [this] { return own_answer(); };
       auto known = co_await net::Aside(answer, may_list_many_models());
@@ -43,6 +57,8 @@ class Pipeline {
       co_await features::ask_cascade(request_, run_derived);
     } else if (going && features::names_router(request_)) {
       co_await ask_router();
+    } else if (going && features::names_alias(request_)) {
+      co_await ask_alias();
     } else if (going) {
       co_await ask_model();
     }
@@ -84,11 +100,28 @@ class Pipeline {
       pool = placement_.choose_pool();
     }
     if (pool == nullptr) co_return;
-    bool is_answered = false;
-    if (upstream_.is_direct() && pool->response_cache.enabled()) {
-      is_answered = co_await features::answer_from_cache(request_, *pool, run_derived);
-    }
-    if (!is_answered) co_await ask_pool(*pool);
+    auto asking = ask_cache_or_pool(*pool);
+    co_await asking;
+  }
+
+  Task<> ask_alias() {
+    features::VersionChoice choice(request_, placement_);
+    pool::Pool* pool = co_await choice.choose();
+    if (pool == nullptr) co_return;
+    placement_.set_fallback(&choice);
+    auto asking = ask_cache_or_pool(*pool);
+    co_await asking;
+    placement_.set_fallback(nullptr);
+    choice.count();
+  }
+
+  Task<> ask_cache_or_pool(pool::Pool& pool) {
+    return upstream_.is_direct() && pool.response_cache.enabled() ? ask_cache(pool) : ask_pool(pool);
+  }
+
+  Task<> ask_cache(pool::Pool& pool) {
+    const bool is_answered = co_await features::answer_from_cache(request_, pool, run_derived);
+    if (!is_answered) co_await ask_pool(pool);
   }
 
   Task<> ask_pool(pool::Pool& pool) {
@@ -130,6 +163,9 @@ class Pipeline {
 void begin(Request& request) {
   request.started_at = Clock::now();
   request.snapshot = request.worker.snapshot();
+  if (request.worker.runtime().tracer() != nullptr) features::begin_trace(request);
+  if (request.trace || request.snapshot->access_log)
+    request.caller.address = apis::client_address(request.client, request.settings().trusted_proxies);
 }
 
 }  // namespace

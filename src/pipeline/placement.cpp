@@ -8,6 +8,7 @@
 #include "features/kv_binding/kv_binding.hpp"
 #include "features/prefix_breakers/prefix_breakers.hpp"
 #include "features/tenants/tenants.hpp"
+#include "features/tracing/tracing.hpp"
 #include "features/transfers/transfers.hpp"
 #include "features/usage/usage.hpp"
 #include "features/warming/warming.hpp"
@@ -136,7 +137,9 @@ Task<bool> Placement::wait_in_queue() {
   for (bool has_time = true; has_time && !refusal && lease.waiting();) {
     const bool was_held = lease.is_held();
     const Time deadline = was_held ? end_of_patience(request_) : Clock::now() + request_.limits().queue_timeout;
+    const features::Step span(request_);
     if (!waits.are_ended()) co_await waits.turn.event().wait(deadline);
+    span.end_wait(was_held ? core::Wait::cache : core::Wait::replica);
     if (waits.client_left) co_return false;
     if (waits.is_cut_off) co_return request_.fail(apis::shutting_down());
     const bool is_late = Clock::now() >= deadline;

@@ -4,6 +4,8 @@
 #include "core/failover/judgement.hpp"
 #include "features/crash_guard/crash_guard.hpp"
 #include "features/kv_binding/kv_binding.hpp"
+#include "features/tenants/tenants.hpp"
+#include "features/tracing/tracing.hpp"
 #include "wire/kv_transfer.hpp"
 
 namespace warmroute::pipeline {
@@ -19,7 +21,9 @@ constexpr double prefill_lateness_max = 10;
 PrefillLeg::PrefillLeg(Request& outer)
     : worker_(outer.worker.shared_from_this()),
       client_(outer.call->request()),
-      request_(outer, client_, outer.body.share()) {
+      request_(outer, client_, outer.body.share()),
+      awaits_decoder_(outer.lease().grant().must_split) {
+  request_.report.id = outer.report.id;
   request_.prompt = outer.prompt;
   // Its reply is its first token. The tenant is charged once, with the other leg.
   request_.prompt.is_prefill_leg = request_.prompt.stream = true;
@@ -41,6 +45,7 @@ std::shared_ptr<PrefillLeg> PrefillLeg::place(Request& outer) {
 
 Task<> PrefillLeg::run(std::vector<prompt::Member> members, std::string fields, apis::Forwarding how, Time deadline) {
   outcome_.reset();
+  has_moved_ = false;
   const std::string target(how.target);
   Attempt& attempt = request_.attempt;
   attempt.edits.resize(attempt.lasting_edits);
@@ -50,11 +55,14 @@ Task<> PrefillLeg::run(std::vector<prompt::Member> members, std::string fields, 
   how.target = target;
   how.body_bytes = prompt::size_of(request_.body.bytes(), attempt.edits);
   how.uncompressed = true;
+  const features::Step span(request_);
+  fields += span.traceparent();
   how.own_fields = fields;
+  how.request_id = request_.report.id;
   attempt.sent_at = Clock::now();
   // The rest of the time is for another replica, should this one pass its probes and do nothing.
-  deadline = attempt.sent_at + ((deadline - attempt.sent_at) / 2);
-  if (const double expected = grant().expected_seconds; expected > 0) {
+  if (!awaits_decoder_) deadline = attempt.sent_at + ((deadline - attempt.sent_at) / 2);
+  if (const double expected = grant().expected_seconds; expected > 0 && !awaits_decoder_) {
     deadline = std::min(
         deadline, attempt.sent_at + request_.limits().hang_timeout + from_seconds(prefill_lateness_max * expected));
   }
@@ -65,6 +73,7 @@ Task<> PrefillLeg::run(std::vector<prompt::Member> members, std::string fields, 
   if (request_.waits.are_ended() && outcome != core::Outcome::served) outcome = core::Outcome::cancelled;
   features::note_for_crashes(request_, {.outcome = outcome, .status = status_, .died = miss_.died});
   outcome_ = request_.report.outcome = outcome;
+  span.end_attempt("prefill", outcome, status_, usage_);
   if (outcome == core::Outcome::served) {
     request_.lease().first_token();
     request_.lease().finish(outcome, usage_);
@@ -101,19 +110,27 @@ Task<core::Outcome> PrefillLeg::exchange(const apis::Forwarding& how, Time deadl
                               .blank = status_ == 200 && seen.is_blank()});
 }
 
-wire::Problem PrefillLeg::problem() const {
+wire::Problem PrefillLeg::problem(std::vector<std::string> peer_names) const {
   if (is_barred()) return *request_.report.problem;
   if (status_ == 0) return apis::no_reply(backend()->name, miss_.fault);
-  // It may quote the body, and with that a tenant's salt.
-  const std::size_t quoted_bytes = request_.caller.tenant == nullptr ? quoted_prefill_bytes_max : 0;
-  return apis::unusable_reply(backend()->name, status_, std::string_view(reply_).substr(0, quoted_bytes));
+  // It may quote the body.
+  features::SaltMask mask;
+  if (request_.caller.tenant != nullptr && !request_.body.bytes().empty())
+    mask = features::SaltMask(request_.body.edited().text());
+  mask.hide_too(std::move(peer_names));
+  return apis::unusable_reply(backend()->name, status_,
+                              mask.pass(std::string_view(reply_).substr(0, quoted_prefill_bytes_max)));
 }
 
 bool PrefillLeg::move_on() {
   const core::Outcome outcome = request_.report.outcome;
-  if (core::did_no_work(outcome) && request_.lease().move_on(outcome)) return true;
-  request_.lease().finish(outcome, {});
-  return false;
+  has_moved_ = core::did_no_work(outcome) && request_.lease().move_on(outcome);
+  if (!has_moved_) settle();
+  return has_moved_;
+}
+
+void PrefillLeg::settle() {
+  request_.lease().finish(has_moved_ ? core::Outcome::cancelled : request_.report.outcome, {});
 }
 
 void PrefillLeg::finish_unseen() {
@@ -132,7 +149,7 @@ void PrefillLeg::look(Time now) {
 void PrefillLeg::abandon() {
   on_end = nullptr;
   request_.cut_off();
-  if (outcome_) request_.lease().finish(*outcome_, {});
+  if (outcome_) settle();
 }
 
 }  // namespace warmroute::pipeline

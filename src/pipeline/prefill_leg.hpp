@@ -5,6 +5,7 @@
 #include <string>
 
 #include "pipeline/http_upstream.hpp"
+#include "pipeline/no_client.hpp"
 
 namespace warmroute::pipeline {
 
@@ -26,11 +27,13 @@ class PrefillLeg {
   [[nodiscard]] const std::string& reply() const { return reply_; }
   [[nodiscard]] std::optional<std::uint32_t> cached_tokens() const { return usage_.cached_tokens; }
   // What the client is told if the request can do without no prefill.
-  [[nodiscard]] wire::Problem problem() const;
+  [[nodiscard]] wire::Problem problem(std::vector<std::string> peer_names) const;
   [[nodiscard]] bool is_barred() const { return request_.report.problem != nullptr; }
 
   // After a failed run. False if no other replica is left for it.
   bool move_on();
+  // After a run that no other follows.
+  void settle();
   // For a leg that a sidecar sends, and of whose reply we see nothing.
   void finish_unseen();
   // Leaves a replica that has hung.
@@ -41,22 +44,6 @@ class PrefillLeg {
   std::function<void()> on_end;  // of a run
 
  private:
-  // A leg's reply goes to nobody.
-  class NoClient final : public net::Replier {
-   public:
-    explicit NoClient(net::Head head) : head_(std::move(head)) {}
-    [[nodiscard]] const net::Head& request() const override { return head_; }
-    void begin_reply(unsigned, std::string_view, std::string_view, std::optional<std::uint64_t>) override {}
-    Task<net::Status> write(std::string_view) override { co_return net::Fault::closed; }
-    Task<net::Status> write_last(std::string_view) override { co_return net::Fault::closed; }
-    bool write_now(std::string_view) override { return false; }
-    [[nodiscard]] bool reply_began() const override { return false; }
-    void on_hangup(std::function<void()>) override {}
-
-   private:
-    net::Head head_;
-  };
-
   Task<core::Outcome> exchange(const apis::Forwarding& how, Time deadline);
 
   std::shared_ptr<Worker> worker_;
@@ -69,6 +56,8 @@ class PrefillLeg {
   std::string reply_;
   Usage usage_;
   bool replica_hangs_ = false;
+  bool has_moved_ = false;     // since the last run
+  const bool awaits_decoder_;  // for memory there, so its time says little of this replica
 };
 
 }  // namespace warmroute::pipeline

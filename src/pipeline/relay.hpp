@@ -44,12 +44,16 @@ class Relay final : public RelayedReply {
   ~Relay() override { request_.attempt.reply = nullptr; }
 
   ReplyFilter& filter() { return filter_; }
+  [[nodiscard]] const ReplyFilter& filter() const { return filter_; }
   // The length to promise the client, if any.
   [[nodiscard]] std::optional<std::uint64_t> length() const;
 
   // Relays all but the last piece, and returns that one: the lease should end before the client can act on the reply.
   // Once the client has a byte, the request's body is freed, unless the stream may be resumed.
   Task<Result<std::string_view, Failure>> run(const Timing& timing);
+  // What it has kept from the client, for a stream that another replica goes on with.
+  std::string take_held() { return std::exchange(held_, {}); }
+
   // Tells the client that the reply broke off, where its format has a way.
   Task<> break_off(const wire::Problem& problem);
 

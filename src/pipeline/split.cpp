@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "apis/problems.hpp"
+#include "base/json.hpp"
 #include "features/transfers/transfers.hpp"
 #include "wire/json_text.hpp"
 #include "wire/sse.hpp"
@@ -13,6 +14,7 @@ namespace warmroute::pipeline {
 namespace {
 
 constexpr Duration side_call_patience = 2s;
+constexpr Duration refusal_patience = 500ms;
 
 Task<> run_leg(std::shared_ptr<PrefillLeg> leg, Handshake shake, apis::Forwarding how, std::string target,
                Time deadline) {
@@ -46,7 +48,10 @@ Split::~Split() {
 Task<std::optional<Miss>> Split::send(apis::Forwarding how, Time deadline) {
   const core::Grant grant = request_.lease().grant();
   is_split_ = is_pulling_ = lacks_prefill_ = false;
+  gives_up_at_ = never;
   fields_.clear();
+  peer_names_.clear();
+  forget_other_pool();
   last_decoder_ = request_.lease().backend();
   if (!grant.is_split) release_blocks();
   if (grant.is_split && !upstream_.is_direct()) ask_sidecar();
@@ -54,6 +59,7 @@ Task<std::optional<Miss>> Split::send(apis::Forwarding how, Time deadline) {
   if (request_.waits.are_ended()) co_return Miss{.fault = net::Fault::interrupted, .outcome = core::Outcome::cancelled};
   if (shake_) {
     is_split_ = co_await request_.set_members(shake_->for_decode);
+    note_peers(shake_->for_decode);
     is_in_rooms_ = shake_->is_in_rooms;
     fields_ = shake_->fields;
   }
@@ -76,6 +82,27 @@ Task<std::optional<Miss>> Split::send(apis::Forwarding how, Time deadline) {
   const bool is_unheard = miss && miss->outcome != core::Outcome::broken && shake_ && !shake_->is_together;
   if (!is_unheard) shake_.reset();
   co_return miss;
+}
+
+void Split::forget_other_pool() {
+  const decltype(serves_) now(&request_.lease().pool(), request_.prompt.model);
+  if (std::exchange(serves_, now) == now) return;
+  release_blocks();
+  drop_leg();
+  failure_.reset();
+  goes_alone_ = false;
+}
+
+void Split::note_peers(std::span<const prompt::Member> members) {
+  for (const prompt::Member& member : members) {
+    const Json leaves = Json{{std::string(member.key), parse_json(member.json)}}.flatten();
+    for (const auto& [path, value] : leaves.items()) {
+      const bool names_peer =
+          wire::contains(path, "host") || wire::contains(path, "addr") || wire::contains(path, "engine");
+      if (names_peer && value.is_string() && !value.get<std::string>().empty())
+        peer_names_.push_back(value.get<std::string>());
+    }
+  }
 }
 
 // Leaves a handshake, unless no prefill can be had.
@@ -146,9 +173,14 @@ void Split::watch_prefill() {
       is_served = wire::read_prefill_reply(leg_->reply()).connector == *connector;
     }
     if (is_served) return request_.lease().note_handover();
-    leg_->backend()->connector.set(nullptr);
+    const bool is_refused = leg_->outcome() == core::Outcome::rejected;
+    if (!is_refused) leg_->backend()->connector.set(nullptr);
     const RelayedReply* reply = request_.attempt.reply;
-    if (reply != nullptr && reply->has_content()) return;
+    if (reply != nullptr && reply->has_content()) return leg_->settle();
+    if (is_refused) {  // the decode replica is likely to refuse it too, in the words that the client expects
+      gives_up_at_ = Clock::now() + refusal_patience;
+      return;
+    }
     lacks_prefill_ = true;
     upstream_.interrupt();
   };
@@ -156,7 +188,7 @@ void Split::watch_prefill() {
 
 // After a failed prefill. False if there will be no other.
 bool Split::move_prefill() {
-  failure_ = leg_->problem();
+  failure_ = leg_->problem(peer_names_);
   if (leg_->is_barred()) request_.fail(*failure_);
   goes_alone_ = !leg_->move_on();
   return !goes_alone_;
@@ -170,7 +202,7 @@ bool Split::repeats(core::Outcome outcome) {
     return leg_->outcome() == core::Outcome::served || move_prefill() || can_go_alone;
   }
   if (lacks_prefill_ || shake_) return false;
-  if (leg_ && is_split_) leg_->backend()->connector.set(nullptr);
+  if (leg_ && is_split_ && core::is_failure(outcome)) leg_->backend()->connector.set(nullptr);
   drop_leg();
   // The transfer may be what has failed.
   if (!(is_split_ || is_pulling_) || !can_go_alone || outcome != core::Outcome::errored) return false;
@@ -187,6 +219,7 @@ wire::Problem Split::problem() const {
 
 void Split::look(Time now) {
   if (leg_) leg_->look(now);
+  lacks_prefill_ = lacks_prefill_ || (now >= gives_up_at_ && request_.attempt.reply == nullptr);
   // It had no connection to close when the prefill failed.
   if (lacks_prefill_) upstream_.interrupt();
 }
@@ -240,6 +273,7 @@ Task<> Split::ask_to_pull() {
                          .port = static_cast<std::uint16_t>(settings->pull_port + source->rank.value_or(0))};
   std::vector<prompt::Member> members{
       {"kv_transfer_params", wire::pull_params(address, fmt::format("{:016x}", request_.worker.random()))}};
+  note_peers(members);
   is_pulling_ = co_await request_.set_members(std::move(members));
 }
 

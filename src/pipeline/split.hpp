@@ -26,6 +26,8 @@ class Split final : public ReplyRewriter {
   // The attempt has ended for want of its prefill, and through no fault of its own replica.
   [[nodiscard]] bool lacks_prefill() const { return lacks_prefill_; }
   [[nodiscard]] wire::Problem problem() const;
+  // The hosts and engines that the attempt's replica has been told of.
+  [[nodiscard]] const std::vector<std::string>& peer_names() const { return peer_names_; }
   // After an attempt that did no work: whether the same replica should get the request again.
   bool repeats(core::Outcome outcome);
 
@@ -38,6 +40,8 @@ class Split final : public ReplyRewriter {
   Task<std::optional<wire::Connector>> ask_for_mooncake();
   void watch_prefill();
   bool move_prefill();
+  void forget_other_pool();
+  void note_peers(std::span<const prompt::Member> members);
   void drop_leg();
   void release_blocks();
   void ask_sidecar();
@@ -51,6 +55,9 @@ class Split final : public ReplyRewriter {
   std::optional<Handshake> shake_;  // of a prefill that has been sent, and that no decode replica has been told of
   std::optional<wire::Problem> failure_;  // of the last prefill
   std::shared_ptr<const pool::Backend> last_decoder_;
+  std::pair<const pool::Pool*, std::string> serves_;  // the last attempt's pool and model
+  std::vector<std::string> peer_names_;
+  Time gives_up_at_ = never;  // on a decode replica whose prefill was refused
   std::string fields_;
   std::string passed_;
   bool is_split_ = false;  // the attempt in progress

@@ -33,7 +33,6 @@ void Roles::observe(const Backend& backend, const EngineReport& report) {
   const Role role = kind.handover == engines::HandoverStyle::none ? Role::both : given;
   Handover handover = handover_of(kind.handover, role, report);
   if (role != Role::both) {
-    any_ = true;
     const std::scoped_lock lock(mutex_);
     Record& record = records_[backend.id];
     if (std::exchange(record.started_at, report.started_at) != report.started_at) {
@@ -42,7 +41,10 @@ void Roles::observe(const Backend& backend, const EngineReport& report) {
     }
     if (Clock::now() < record.rests_until) handover = Handover::impossible;
   }
-  scheduler_.change(backend, [&](Routing& routing, Time) { routing.router.set_role(backend.id, role, handover); });
+  scheduler_.change(backend, [&](Routing& routing, Time) {
+    routing.router.set_role(backend.id, role, handover);
+    any_ = role != Role::both || routing.router.fleet().has_roles();
+  });
   warnings_.set(backend, "role_ignored", role_trouble(backend, kind, given));
   if (backend.connector.get()) warnings_.set(backend, "no_kv_connector", "");
 }

@@ -18,7 +18,7 @@ class Roles {
   // It has served a prefill, and left nothing for another replica to fetch.
   void note_no_connector(const Backend& backend);
 
-  // Whether any replica has had a role.
+  // Whether any replica has a role.
   [[nodiscard]] bool any() const { return any_.load(std::memory_order_relaxed); }
 
  private:

@@ -11,7 +11,9 @@ Request::Request(const Request& outer, net::Replier& its_client, Body its_body)
       caller(outer.caller),
       started_at(outer.started_at),
       body(std::move(its_body)),
-      identity(outer.identity) {
+      identity(outer.identity),
+      trace(outer.trace),
+      is_derived(true) {
   make_call();
 }
 

@@ -10,6 +10,7 @@
 #include "request/waits.hpp"
 #include "request/worker.hpp"
 #include "telemetry/request_record.hpp"
+#include "wire/otlp.hpp"
 
 namespace warmroute {
 
@@ -64,7 +65,9 @@ struct Request {
   Time started_at;
   Body body;
   Fingerprint prompt;
-  Hash identity = 0;  // the same when a client sends it again, and whichever model it is given to
+  Hash identity = 0;                   // the same when a client sends it again, and whichever model it is given to
+  std::optional<wire::SpanIds> trace;  // of its span, if it is sampled
+  bool is_derived = false;
   Report report;
   Attempt attempt;
   Waits waits;

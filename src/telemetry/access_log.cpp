@@ -93,6 +93,8 @@ AccessLog::~AccessLog() = default;
 void AccessLog::write(const RequestRecord& record) const {
   std::string line;
   add_text(line, "request_id", record.request_id);
+  add_text(line, "client", record.client);
+  add_text(line, "trace_id", record.trace_id);
   add_text(line, "method", record.method);
   add_text(line, "path", record.path);
   add_count(line, "status", record.status);

@@ -27,6 +27,8 @@ constexpr std::string_view to_string(Repeat repeat) {
 // What happened to one request. It holds no prompt text and no keys.
 struct RequestRecord {
   std::string_view request_id;
+  std::string_view client;
+  std::string_view trace_id;
   std::string_view method;
   std::string_view path;
   std::string_view model;

@@ -145,3 +145,16 @@ def test_it_says_when_a_pool_is_past_its_knee(page, stack):
         wait_until_held([gateway])
         for text in ("default is past its knee: short of cache", "waiting, the longest for", "replicas would end it"):
             expect(page.locator("#overload")).to_contain_text(text)
+
+
+def test_the_versions_of_an_alias_stand_side_by_side(page, start):
+    alias = {"name": "chat", "targets": [{"model": "emulated", "weight": 3}, {"model": MARKUP, "weight": 0}]}
+    gateway = start(config=json.dumps({"aliases": [alias]}))
+    ask(gateway.port, words(1, 100), model="chat")
+
+    page.goto(address(gateway))
+
+    cells = page.locator("#aliases tbody tr").first.locator("td")
+    expect(cells.nth(2)).to_have_text("100%")
+    expect(cells.nth(4)).to_have_text("1")
+    expect(page.locator("#aliases")).to_contain_text(MARKUP)

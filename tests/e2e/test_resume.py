@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from harness import processes
-from harness.chat import STREAM_WITH_USAGE, chat_body
+from harness.chat import STREAM_WITH_USAGE, chat_body, words
 from harness.client import CHAT, COMPLETIONS, call
 from harness.messages import LAST_CHUNK, encode_chunk, encode_event
 from harness.mock_engine import DONE_EVENT
@@ -206,3 +206,54 @@ def test_a_client_that_leaves_is_not_resumed(begun, fleet):
     client.close()
     assert first.closed.wait(PATIENCE_S)
     assert sum(fleet.request_counts()) == 1
+
+
+def test_an_opening_that_was_held_back_behind_comments_is_not_lost(start_gateway, start_mocks, connect):
+    fleet = start_mocks(2)
+    settings = {"keep_open_interval": "1s", "pools": [{"name": "chat", "backends": fleet.urls, "resume_streams": True}]}
+    client = connect(start_gateway(config=json.dumps(settings)).wait_until_all_usable())
+    client.send(chat_body("x", stream=True))
+    first = fleet.next()
+    first.start_stream()
+    first.send_chunk(chunk(ROLE, prompt_token_ids=[1, 2]))
+    client.read_head()
+    opening = client.read_through()
+    first.close()
+    finish(fleet.next(), chunk(ROLE, None, "second", prompt_token_ids=[1, 2]), chunk({"content": "c"}, [9], "second"))
+
+    assert (opening + client.read_rest()).count(b'"role"') == 1
+
+
+def test_a_tenant_is_charged_for_the_prompt_of_a_replayed_message(start_gateway, start_mocks, connect):
+    def event(kind, **members):
+        return f"event: {kind}\n".encode() + encode_event({"type": kind, **members})
+
+    fleet = start_mocks(2)
+    pool = {"name": "chat", "backends": fleet.urls, "resume_streams": True}
+    settings = json.dumps({"tenants": [{"name": "a", "api_key_env": "KEY"}], "pools": [pool]})
+    gateway = start_gateway(config=settings, env={"KEY": "the-key-of-a-tenant"}).wait_until_all_usable()
+    client = connect(gateway)
+    body = chat_body(words(1, 1000), stream=True, temperature=0, max_tokens=50)
+    client.send(body, "/v1/messages", [("x-api-key", "the-key-of-a-tenant")])
+    opening = (
+        event("message_start", message={"id": "m", "usage": {"input_tokens": 700, "cache_read_input_tokens": 300}})
+        + event("content_block_start", index=0, content_block={"type": "text", "text": ""})
+        + event("content_block_delta", index=0, delta={"type": "text_delta", "text": "a"})
+    )
+    first = fleet.next()
+    first.start_stream()
+    first.send_chunk(opening)
+    client.read_head()
+    first.close()
+    second = fleet.next()
+    second.start_stream()
+    second.send_chunk(opening + event("content_block_stop", index=0))
+    second.send_chunk(
+        event("message_delta", delta={"stop_reason": "end_turn"}, usage={"output_tokens": 1}) + event("message_stop")
+    )
+    second.end_stream()
+    client.read_rest()
+    gateway.wait_until_idle()
+
+    use = gateway.status()["tenants"][0]["pools"][0]
+    assert (use["prompt_tokens"], use["cached_tokens"]) == (1000, 300)

@@ -442,3 +442,48 @@ def test_simulate_compares_a_split_fleet_with_a_plain_one():
     rows = {row["policy"]: row for row in report["policies"]}
     assert (rows["auto"]["split_share"], rows["split-always"]["split_share"]) == (0, 1)
     assert rows["split-auto"]["per_token_p99_seconds"] < 0.8 * rows["auto"]["per_token_p99_seconds"]
+
+
+def test_a_prefill_replica_serves_alone_while_the_decode_replica_only_fails(start, prefills, decodes):
+    decodes.engines[0].handler = lambda exchange: exchange.reply(b"{}", 500)
+    prefills.engines[0].handler = lambda each: prefilled(each) if PARAMS in each.request.json() else each.reply()
+    gateway = start(prefills.urls[:1], decodes.urls[:1], split="always")
+
+    assert [call(gateway.port, chat_body(LONG + str(turn))).status for turn in range(6)] == [200] * 6
+
+
+def test_an_error_that_quotes_the_request_hides_the_prefill_host(rooms, sent, prefills, decodes):
+    client = sent(rooms)
+    prefills.next()
+    decode = decodes.next()
+    host = decode.request.json()["bootstrap_host"]
+    decode.reply({"error": {"message": f"missing field in {{'bootstrap_host': '{host}'}}"}}, 400)
+
+    reply = client.read_reply()
+    assert (reply.status, reply.json()["error"]["message"]) == (
+        400,
+        f"missing field in {{'bootstrap_host': '{'*' * len(host)}'}}",
+    )
+
+
+def test_a_prompt_that_both_legs_refuse_gets_the_engines_own_error(rooms, sent, prefills, decodes):
+    refusal = {"error": {"message": "too long", "code": "context_length_exceeded"}}
+    client = sent(rooms)
+    prefill, decode = prefills.next(), decodes.next()
+    prefill.reply(refusal, 400)
+    decode.reply(refusal, 400)
+
+    assert client.read_reply().json() == refusal
+
+
+def test_another_pool_splits_afresh_after_one_has_run_out_of_prefill_replicas(start_gateway, start_mocks):
+    pools = []
+    for name, status in (("a", 500), ("b", 200)):
+        prefill = start_mocks(1, lambda exchange, status=status: exchange.reply(COMPLETION, status))
+        decode = start_mocks(1, Exchange.reply if status == 200 else None)
+        pose_as_sglang(prefill, "prefill")
+        pose_as_sglang(decode, "decode")
+        pools.append({"name": name, "backends": prefill.urls + decode.urls})
+    gateway = start_gateway(config=json.dumps({"pools": pools})).wait_until_all_usable()
+
+    assert call(gateway.port, chat_body(LONG)).status == 200

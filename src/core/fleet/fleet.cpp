@@ -77,7 +77,7 @@ bool Fleet::can_prefill(const Replica& replica, const Fingerprint& prompt) {
 }
 
 // Where no replica of the right role is alive, one of another may yet answer.
-void Fleet::keep_to_roles(const Fingerprint& prompt) const {
+void Fleet::keep_to_roles(const Fingerprint& prompt, std::span<const ReplicaId> tried, std::optional<Time> now) const {
   const auto is_prefiller = [&](ReplicaId id) { return can_prefill(replicas_[id], prompt); };
   if (prompt.is_prefill_leg) {
     std::erase_if(narrowed_, std::not_fn(is_prefiller));
@@ -90,7 +90,11 @@ void Fleet::keep_to_roles(const Fingerprint& prompt) const {
   const auto answers = [&](ReplicaId id) {
     return replicas_[id].role != Role::prefill && (replicas_[id].handover != Handover::required || can_hand_over);
   };
-  if (std::ranges::any_of(narrowed_, [&](ReplicaId id) { return answers(id) && is_alive(id); })) {
+  const auto can_answer = [&](ReplicaId id) {
+    return answers(id) && (now ? replicas_[id].health.usable(*now) : is_alive(id)) &&
+           std::ranges::count(tried, id) == 0;
+  };
+  if (std::ranges::any_of(narrowed_, can_answer)) {
     std::erase_if(narrowed_, std::not_fn(answers));
   } else if (prompt.may_split_rooms) {
     std::erase_if(narrowed_,
@@ -98,13 +102,14 @@ void Fleet::keep_to_roles(const Fingerprint& prompt) const {
   }
 }
 
-std::span<const ReplicaId> Fleet::narrowed(const Fingerprint& prompt) const {
+std::span<const ReplicaId> Fleet::narrowed(const Fingerprint& prompt, std::span<const ReplicaId> tried,
+                                           std::optional<Time> now) const {
   if (prompt.pinned_to == 0) {
     narrowed_.clear();
     for (const ReplicaId id : serving(prompt.model)) {
       if (may_go_to(replicas_[id], prompt)) narrowed_.push_back(id);
     }
-    if (has_roles()) keep_to_roles(prompt);
+    if (has_roles()) keep_to_roles(prompt, tried, now);
     return narrowed_;
   }
   if (!prompt.subset.empty() && !std::ranges::binary_search(prompt.subset, prompt.pinned_to)) return {};

@@ -64,7 +64,12 @@ class Fleet {
   // The same, unless the prompt is confined or roles rule some out. A pinned one's replica serves it even while
   // draining, since no other can. The result lasts until the next call.
   [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt) const {
-    return prompt.is_confined() || has_roles() ? narrowed(prompt) : serving(prompt.model);
+    return prompt.is_confined() || has_roles() ? narrowed(prompt, {}, std::nullopt) : serving(prompt.model);
+  }
+  // For a placement, which prefill replicas take too once no other is usable and untried.
+  [[nodiscard]] std::span<const ReplicaId> serving(const Fingerprint& prompt, std::span<const ReplicaId> tried,
+                                                   Time now) const {
+    return prompt.is_confined() || has_roles() ? narrowed(prompt, tried, now) : serving(prompt.model);
   }
   // Whether this one could take the prompt's prefill leg.
   [[nodiscard]] static bool can_prefill(const Replica& replica, const Fingerprint& prompt);
@@ -74,8 +79,9 @@ class Fleet {
   [[nodiscard]] std::size_t model_count() const { return listers_.size(); }
 
  private:
-  [[nodiscard]] std::span<const ReplicaId> narrowed(const Fingerprint& prompt) const;
-  void keep_to_roles(const Fingerprint& prompt) const;
+  [[nodiscard]] std::span<const ReplicaId> narrowed(const Fingerprint& prompt, std::span<const ReplicaId> tried,
+                                                    std::optional<Time> now) const;
+  void keep_to_roles(const Fingerprint& prompt, std::span<const ReplicaId> tried, std::optional<Time> now) const;
   // A change to a replica stands between these two, which take as long as its own list is.
   void ungroup(const Replica& replica);
   void group(const Replica& replica);

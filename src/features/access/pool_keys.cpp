@@ -11,10 +11,9 @@
 namespace warmroute::features {
 namespace {
 
-// A health check or a browser's preflight, which cannot bring a key and is lent none.
+// A health check, which cannot bring a key and is lent none.
 bool needs_no_key(const net::Head& request) {
   if (request.chunked || request.content_length > 0U) return false;
-  if (request.method == "OPTIONS") return request.fields.find("access-control-request-method").has_value();
   const bool reads = request.method == "GET" || request.method == "HEAD";
   constexpr auto checks = std::to_array<std::string_view>({"/health", "/ping", "/ready", "/readyz"});
   return reads && std::ranges::count(checks, apis::bare_path(request)) > 0;

@@ -37,8 +37,9 @@ ResumeTerms resume_terms(prompt::Api api, std::string_view body) {
   const bool has_penalty = number("presence_penalty").value_or(0) != 0 || number("frequency_penalty").value_or(0) != 0;
   ResumeTerms terms{
       .by_replay = is_greedy, .has_tools = has("tools"), .output_tokens_min = count("min_tokens").value_or(0)};
-  terms.output_tokens_max = has("max_completion_tokens") ? count("max_completion_tokens") : count("max_tokens");
-  const bool is_limit_clear = terms.output_tokens_max || !(has("max_completion_tokens") || has("max_tokens"));
+  const bool has_newer_limit = api == prompt::Api::chat && has("max_completion_tokens");
+  terms.output_tokens_max = has_newer_limit ? count("max_completion_tokens") : count("max_tokens");
+  const bool is_limit_clear = terms.output_tokens_max || !(has_newer_limit || has("max_tokens"));
   // For a completion, null means no limit and leaving it out means 16.
   if (api == prompt::Api::completions && tree["max_tokens"].key.empty())
     terms.output_tokens_max = completions_default_tokens;

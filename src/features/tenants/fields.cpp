@@ -8,6 +8,9 @@
 #include <vector>
 
 #include "apis/apis.hpp"
+#include "apis/problems.hpp"
+#include "prompt/escapes.hpp"
+#include "prompt/form.hpp"
 #include "prompt/format.hpp"
 #include "wire/sse.hpp"
 
@@ -201,6 +204,41 @@ Result<std::string_view, wire::Problem> check_body(std::string_view body, const 
   refusal = refuse_nested(body, route);
   if (refusal) return std::move(*refusal);
   return salt;
+}
+
+std::optional<wire::Problem> refuse_form(const net::Fields& head, std::string_view body, const config::Tenant& tenant) {
+  const auto fields = prompt::plain_form_fields(head.find("content-type").value_or(""), body);
+  const auto is_model = [](const prompt::FormField& field) { return folded(field.name) == "model"; };
+  std::size_t types = 0;
+  for (std::size_t index = 0; index < head.size(); ++index)
+    types += net::equals_ignoring_case(head[index].name, "content-type") ? 1 : 0;
+  if (!fields || types != 1 || std::ranges::count_if(*fields, is_model) > 1) {
+    return wire::Problem{400, "ambiguous_body",
+                         "A tenant's form must be plain multipart/form-data that every engine reads alike: one model, "
+                         "and no semicolon or quote in a file's name."};
+  }
+  for (const prompt::FormField& field : *fields) {
+    if (auto refusal = refuse_member(field.name, folded(field.name), field.value, tenant)) return refusal;
+    if (is_model(field) && field.value.data() != prompt::model_in_form(body).data()) return apis::unreadable_model();
+  }
+  return std::nullopt;
+}
+
+std::optional<wire::Problem> refuse_message(std::string_view text, const config::Tenant& tenant) {
+  if (const auto checked = check_body(text, {}, tenant); !checked) return checked.error();
+  constexpr auto places = prompt::keys("model", "session", "response");
+  prompt::JsonTree tree;
+  tree.parse(text, places);
+  for (const std::string_view place : places) {
+    for (const prompt::Node& node : std::span(&tree[place], tree[place].descendants + 1)) {
+      if (node.kind == prompt::Kind::raw && node.text.starts_with('{'))
+        return ambiguous("it has too many parts to be read");
+      if (node.kind != prompt::Kind::string || folded(node.key) != "model") continue;
+      const std::string model = prompt::unescaped(node.text);
+      if (!config::may_use(&tenant, model)) return apis::model_out_of_reach(model, tenant);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace warmroute::features

@@ -17,4 +17,9 @@ std::optional<wire::Problem> refuse_headers(const net::Fields& fields);
 Result<std::string_view, wire::Problem> check_body(std::string_view body, const apis::Route& route,
                                                    const config::Tenant& tenant);
 
+std::optional<wire::Problem> refuse_form(const net::Fields& head, std::string_view body, const config::Tenant& tenant);
+
+// A WebSocket message, which may change its session's model.
+std::optional<wire::Problem> refuse_message(std::string_view text, const config::Tenant& tenant);
+
 }  // namespace warmroute::features

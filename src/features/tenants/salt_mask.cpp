@@ -21,6 +21,10 @@ std::string_view SaltMask::pass(std::string_view piece) {
     if (salt_.find(std::string_view(text).substr(at, run_bytes)) == std::string::npos) continue;
     masked_.replace(at, run_bytes, run_bytes, '*');
   }
+  for (const std::string& word : words_) {
+    for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at + 1))
+      masked_.replace(at, word.size(), word.size(), '*');
+  }
   tail_ = text.substr(text.size() - std::min(text.size(), run_bytes - 1));
   return std::string_view(masked_).substr(text.size() - piece.size());
 }

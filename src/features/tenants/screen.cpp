@@ -16,6 +16,14 @@ namespace {
 constexpr auto harmless_paths =
     std::to_array<std::string_view>({"/detokenize", "/health", "/models", "/ping", "/tokenize", "/version"});
 
+// Engines take no salt there. A hit would need the very same sound, and no reply tells of one.
+constexpr auto audio_form_paths = std::to_array<std::string_view>({"/audio/transcriptions", "/audio/translations"});
+constexpr auto other_audio_paths = std::to_array<std::string_view>({"/audio/speech", "/realtime"});
+
+bool is_among(const auto& paths, const net::Head& request) {
+  return std::ranges::count(paths, apis::bare_path(request)) > 0;
+}
+
 // Servers resolve paths in different ways, so only one that needs no resolving is sure to name the id that we read.
 bool names_one_stored_thing(const net::Head& request) {
   const auto is_plain = [](char c) {
@@ -36,7 +44,8 @@ bool is_understood(const net::Head& request, const apis::Route& route) {
   const bool is_model_card = request.method == "GET" && apis::bare_path(request).starts_with("/models/") &&
                              request.path().find_first_of("%\\;") == std::string_view::npos &&
                              request.path().find("..") == std::string_view::npos;
-  return is_model_card || std::ranges::count(harmless_paths, apis::bare_path(request)) > 0;
+  return is_model_card || is_among(harmless_paths, request) || is_among(audio_form_paths, request) ||
+         is_among(other_audio_paths, request);
 }
 
 Result<std::optional<prompt::Splice>, wire::Problem> salting(std::string_view body, std::string_view own_salt,
@@ -74,6 +83,10 @@ Result<std::optional<prompt::Splice>, wire::Problem> screen(const net::Head& req
   }
   if (auto refusal = refuse_headers(request.fields)) return std::move(*refusal);
   if (body.empty()) return std::optional<prompt::Splice>();
+  if (is_among(audio_form_paths, request) && !apis::looks_like_json(body)) {
+    if (auto refusal = refuse_form(request.fields, body, tenant)) return std::move(*refusal);
+    return std::optional<prompt::Splice>();
+  }
   const bool may_be_a_file = opened && (!understood || route.api == prompt::Api::bytes) && tenant.models.empty();
   if (may_be_a_file && !apis::looks_like_json(body)) return std::optional<prompt::Splice>();
 

@@ -44,6 +44,16 @@ Task<bool> screen_for_tenant(Request& request) {
   co_return true;
 }
 
+bool screen_handshake(Request& request) {
+  if (request.caller.tenant == nullptr) return true;
+  auto refusal = refuse_headers(request.client.request().fields);
+  return !refusal || request.fail(std::move(*refusal));
+}
+
+std::optional<wire::Problem> screen_message(const Request& request, std::string_view text) {
+  return request.caller.tenant == nullptr ? std::nullopt : refuse_message(text, *request.caller.tenant);
+}
+
 void mark_as_tenants(Request& request) {
   if (request.caller.tenant != nullptr) assign(request.prompt, request.call->route().api, *request.caller.tenant);
 }

@@ -13,6 +13,9 @@ namespace warmroute::features {
 // does.
 Task<bool> screen_for_tenant(Request& request);
 
+// In its place, for a WebSocket: the handshake, and then each message, which must be padded.
+bool screen_handshake(Request& request);
+std::optional<wire::Problem> screen_message(const Request& request, std::string_view text);
 void mark_as_tenants(Request& request);
 
 bool within_cap(Request& request);

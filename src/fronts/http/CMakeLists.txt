@@ -1,1 +1,1 @@
-warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_pipeline)
+warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_pipeline PkgConfig::nghttp2)

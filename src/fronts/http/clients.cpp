@@ -40,7 +40,7 @@ Clients::Entry::Entry(Clients& clients, net::ServerConnection& connection, std::
 
 Clients::Entry::~Entry() {
   if (!client_->is_shed) --clients_.capacity_.connections;
-  (slot_ || client_->is_shed ? clients_.kept_ : clients_.waiting_).erase(client_);
+  (slot_ || stream_slots_ > 0 || client_->is_shed ? clients_.kept_ : clients_.waiting_).erase(client_);
 }
 
 bool Clients::Entry::take_slot() {
@@ -57,6 +57,24 @@ void Clients::Entry::end_request() {
   if (!slot_) return;  // a refused request does not make its connection any younger
   slot_.reset();
   clients_.waiting_.splice(clients_.waiting_.end(), clients_.kept_, client_);
+}
+
+void Clients::Entry::multiplex(Multiplexer* multiplexer) {
+  client_->request = nullptr;
+  client_->multiplexer = multiplexer;
+  if (multiplexer != nullptr && !clients_.keep_alive_) multiplexer->end_keep_alive();
+}
+
+std::optional<net::ByteBudget::Claim> Clients::Entry::take_stream_slot(Hash holder) {
+  net::ByteBudget::Claim slot(&clients_.capacity_.requests, holder);
+  if (client_->is_shed || !slot.grow_to(1)) return std::nullopt;
+  if (stream_slots_++ == 0) clients_.kept_.splice(clients_.kept_.end(), clients_.waiting_, client_);
+  return slot;
+}
+
+void Clients::Entry::give_back_stream_slot() {
+  client_->idle_since.reset();
+  if (--stream_slots_ == 0) clients_.waiting_.splice(clients_.waiting_.end(), clients_.kept_, client_);
 }
 
 // Closes those that have waited longest, of the holders that have most. Several go at once, which pays for the count.
@@ -86,16 +104,24 @@ void Clients::shed() {
 void Clients::end_keep_alive() {
   keep_alive_ = false;
   for (const auto* list : {&waiting_, &kept_}) {
-    for (const Client& client : *list) client.connection->end_keep_alive();
+    for (const Client& client : *list) {
+      client.connection->end_keep_alive();
+      if (client.multiplexer != nullptr) client.multiplexer->end_keep_alive();
+    }
   }
 }
 
 void Clients::close_idle(Duration grace) {
   const Time now = Clock::now();
   for (Client& client : waiting_) {
-    if (client.connection->request_began()) continue;
+    if (client.multiplexer == nullptr && client.connection->request_began()) continue;
     if (!client.idle_since) client.idle_since = now;
-    if (now - *client.idle_since >= grace) client.connection->stop_waiting();
+    if (now - *client.idle_since < grace) continue;
+    if (client.multiplexer != nullptr) {
+      client.multiplexer->close_if_idle();
+    } else {
+      client.connection->stop_waiting();
+    }
   }
 }
 
@@ -103,6 +129,7 @@ void Clients::cut_off() {
   for (const auto* list : {&waiting_, &kept_}) {
     for (const Client& client : *list) {
       if (client.request != nullptr) client.request->cut_off();
+      if (client.multiplexer != nullptr) client.multiplexer->cut_off();
     }
   }
 }

@@ -17,12 +17,22 @@ struct Capacity {
   net::ByteBudget requests{0};  // those being served, each as one byte
 };
 
+// A connection that carries many requests at once.
+class Multiplexer {
+ public:
+  virtual ~Multiplexer() = default;
+  virtual void end_keep_alive() = 0;
+  virtual void close_if_idle() = 0;
+  virtual void cut_off() = 0;
+};
+
 // One worker's open connections, so that they can be bounded and wound down. Only that worker's thread touches it.
 class Clients {
  public:
   struct Client {
     net::ServerConnection* connection = nullptr;
     Request* request = nullptr;
+    Multiplexer* multiplexer = nullptr;
     Hash holder = 0;
     std::optional<Time> idle_since{};
     bool is_shed = false;
@@ -45,10 +55,16 @@ class Clients {
     [[nodiscard]] bool take_slot();
     void end_request();
 
+    // In place of those, for as long as the multiplexer lives. Each slot that is taken must be given back.
+    void multiplex(Multiplexer* multiplexer);
+    [[nodiscard]] std::optional<net::ByteBudget::Claim> take_stream_slot(Hash holder);
+    void give_back_stream_slot();
+
    private:
     Clients& clients_;
     std::list<Client>::iterator client_;
     std::optional<net::ByteBudget::Claim> slot_;
+    std::size_t stream_slots_ = 0;
   };
 
   explicit Clients(Capacity& capacity) : capacity_(capacity) {}

@@ -5,6 +5,7 @@
 #include "features/access/access.hpp"
 #include "features/model_routing/model_routing.hpp"
 #include "fronts/http/clients.hpp"
+#include "fronts/http/http2_session.hpp"
 #include "pipeline/http_upstream.hpp"
 #include "pipeline/pipeline.hpp"
 
@@ -39,6 +40,7 @@ class HttpFront final : public pipeline::Front {
     has_forgone_body_ = true;
   }
   bool take_slot() override { return entry_.take_slot(); }
+  net::ServerConnection* connection() override { return &connection_; }
 
   [[nodiscard]] bool has_forgone_body() const { return has_forgone_body_; }
 
@@ -51,12 +53,18 @@ class HttpFront final : public pipeline::Front {
 Task<> serve_client(std::shared_ptr<Worker> worker, Clients& clients, net::Descriptor descriptor) {
   Connection client(std::move(descriptor));
   if (!worker->snapshot()->settings->tls.cert_file.empty()) client.accept_tls(worker->runtime().client_port_tls());
+  client.stream().offer_http2();
   Clients::Entry entry(clients, client, worker->snapshot()->settings->limits.connections_max);
   do {
     Request request(*worker, client);
     entry.begin_request(request);
     const auto head = co_await client.read_head(worker->server_limits());
     if (!client.request_began()) break;
+    if (!head && client.unread_input().view().starts_with(Http2Session::preface_start)) {
+      Http2Session session(worker, client, entry);
+      co_await session.serve();
+      co_return;
+    }
     entry.set_holder(client.source());
     HttpFront front(client, entry);
     pipeline::HttpUpstream upstream(request);
