@@ -111,7 +111,6 @@ void Http2Session::start_library() {
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, Callbacks::note_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, Callbacks::close_stream);
     nghttp2_option_set_no_auto_window_update(options, 1);
-    nghttp2_option_set_no_closed_streams(options, 1);
     nghttp2_session_server_new2(&made, callbacks, this, options);
   }
   nghttp2_session_callbacks_del(callbacks);
