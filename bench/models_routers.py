@@ -9,19 +9,29 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise, product
+from itertools import pairwise
 from pathlib import Path
+from unittest import mock
 
-from harness import processes
+from harness import llama_embeddings, processes
 from harness.chat import Json, chat_body, message, words
 from harness.client import Client
-from harness.llama_embeddings import minilm
+from harness.llama import Llama
 from harness.messages import Message
 from report import Report, Row, progress
 
 TASKS = tomllib.loads(Path(__file__).with_name("models_tasks.toml").read_text())
 PROMPTS = tomllib.loads(Path(__file__).with_name("models_prompts.toml").read_text())
+TUNING_PROMPTS = tomllib.loads(Path(__file__).with_name("models_prompts_tuning.toml").read_text())
 NO_TASK = "none"
+LEXICAL = "lexical"
+
+# By repository, the revision. The first did best on the tuning prompts, and is held to the target.
+EMBEDDERS = {
+    "intfloat/e5-base-v2": "f52bf8ec8c7124536f0efb74aca902b2995e5bcd",
+    "intfloat/e5-small-v2": "ffb93f3bd4047442299a41ebb6fa998a38507c52",
+    llama_embeddings.MINILM_REPOSITORY: llama_embeddings.MINILM_REVISION,
+}
 
 PRICES = {
     "small": {"input": 0.4, "cached_input": 0.04, "output": 1.6},
@@ -51,22 +61,29 @@ def _timed(client: Client, text: str, model: str = "router:bench") -> tuple[Mess
     return reply, 1000 * (time.perf_counter() - start)
 
 
+@contextmanager
+def _embedder(repository: str) -> Iterator[Llama]:
+    """All are BERT with mean pooling, so MiniLM's recipe converts them."""
+    revision = EMBEDDERS[repository]
+    recipe = f"{llama_embeddings.RECIPE_VERSION}-{revision[:12]}"
+    source = {"MINILM_REPOSITORY": repository, "MINILM_REVISION": revision, "RECIPE_VERSION": recipe}
+    with mock.patch.dict(vars(llama_embeddings), source), llama_embeddings.minilm("embedder") as engine:
+        yield engine
+
+
 @dataclass(frozen=True)
 class Matched:
-    task: str
-    right: bool
+    wanted: str
+    got: str
     added_ms: float
 
 
-def _match(urls: Sequence[str], method: str, more_examples: slice, asked: slice) -> list[Matched]:
+def _match(urls: Sequence[str], method: str, prompts_by_task: dict[str, list[str]]) -> list[Matched]:
     """Each prompt goes once through the router and once straight to the model. The difference is the router's."""
-    tasks = [
-        {**task, "name": name, "examples": task["examples"] + PROMPTS[name][more_examples], "models": ["emulated"]}
-        for name, task in TASKS.items()
-    ]
+    tasks = [{**task, "name": name, "models": ["emulated"]} for name, task in TASKS.items()]
     router: Json = {"tasks": tasks, "fallback_models": ["emulated"]}
-    if method == "embeddings":
-        router["embeddings_model"] = "minilm"
+    if method != LEXICAL:
+        router["embeddings_model"] = "embedder"
     matches = []
     with _client(urls, router) as client:
 
@@ -77,16 +94,16 @@ def _match(urls: Sequence[str], method: str, more_examples: slice, asked: slice)
             time.sleep(0.2)  # the examples are being embedded, and need the CPU
             return None
 
-        for task, prompts in PROMPTS.items():
-            for prompt in prompts[asked]:
+        for task, prompts in prompts_by_task.items():
+            for prompt in prompts:
                 reply, routed_ms = processes.wait_until(partial(reply_by_method, prompt), f"a match by {method}", 120)
-                right = (reply.header("x-warmroute-task") or NO_TASK) == task
-                matches.append(Matched(task, right, routed_ms - _timed(client, prompt, "emulated")[1]))
+                got = reply.header("x-warmroute-task") or NO_TASK
+                matches.append(Matched(task, got, routed_ms - _timed(client, prompt, "emulated")[1]))
     return matches
 
 
 def _right_percent(matches: Sequence[Matched], *, with_task: bool = True) -> float:
-    return 100 * statistics.fmean(each.right for each in matches if (each.task != NO_TASK) == with_task)
+    return 100 * statistics.fmean(each.got == each.wanted for each in matches if (each.wanted != NO_TASK) == with_task)
 
 
 def _added_ms(matches: Sequence[Matched]) -> float:
@@ -94,30 +111,30 @@ def _added_ms(matches: Sequence[Matched]) -> float:
 
 
 def matching(quick: bool, _seed: int, report: Report) -> None:
-    even, odd = slice(0, None, 2), slice(1, None, 2)
-    # With more examples, each half of the prompts joins the examples while the other half is asked.
-    rounds = {"6": [(slice(0), slice(None))]} | ({} if quick else {"18 or 19": [(even, odd), (odd, even)]})
-    results = {}
-    with processes.emulator(1, "--speed", 1e6) as emulator, minilm("minilm") as engine:
-        for examples, method in product(rounds, ("lexical", "embeddings")):
-            progress(f"matching: {method}, {examples} examples a task")
-            urls = [*emulator.urls, engine.url]
-            results[method, examples] = [each for parts in rounds[examples] for each in _match(urls, method, *parts)]
+    sets = {"held out": PROMPTS} | ({} if quick else {"tuning": TUNING_PROMPTS})
+    best = next(iter(EMBEDDERS))
+    with processes.emulator(1, "--speed", 1e6) as emulator:
+        results = {(name, LEXICAL): _match(emulator.urls, LEXICAL, prompts) for name, prompts in sets.items()}
+        for repository in [best] if quick else EMBEDDERS:
+            progress(f"matching by {repository}")
+            with _embedder(repository) as engine:
+                for name, prompts in sets.items():
+                    results[name, repository] = _match([*emulator.urls, engine.url], "embeddings", prompts)
     rows: list[Row] = [
         {
+            "prompts": name,
             "matched_by": method,
-            "examples_a_task": examples,
             "right_percent": _right_percent(matches),
             "off_topic_unmatched_percent": _right_percent(matches, with_task=False),
+            "given_a_task": sum(each.got != NO_TASK for each in matches),
+            "given_a_wrong_task": sum(each.got not in (NO_TASK, each.wanted) for each in matches),
             "median_added_ms": _added_ms(matches),
         }
-        for (method, examples), matches in results.items()
+        for (name, method), matches in results.items()
     ]
-    report.add_table("task matching, on model-labelled prompts; embeddings by all-MiniLM-L6-v2 on real llama.cpp", rows)
-    report.add_target(
-        "right by embeddings, 6 examples", _right_percent(results["embeddings", "6"]), "at least", 90, "%"
-    )
-    report.add_target("time that lexical matching adds", _added_ms(results["lexical", "6"]), "under", 1, " ms")
+    report.add_table("task matching, on model-labelled prompts; embeddings on real llama.cpp", rows)
+    report.add_target(f"right by {best}", _right_percent(results["held out", best]), "at least", 90, "%")
+    report.add_target("time that lexical matching adds", _added_ms(results["held out", LEXICAL]), "under", 1, " ms")
 
 
 def _cost_of_chat(client: Client, rng: random.Random, change_chance: float) -> tuple[float, int]:

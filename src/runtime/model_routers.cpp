@@ -8,6 +8,8 @@ namespace warmroute::runtime {
 namespace {
 
 constexpr Duration embedding_retry_interval = 2s;
+constexpr std::string_view without_embeddings =
+    "most requests go to its fallback_models, and only plain matches of words to a task, because ";
 
 }  // namespace
 
@@ -17,6 +19,9 @@ ModelRouter::ModelRouter(config::RouterSettings settings) : settings_(std::move(
   };
   for (const config::Task& task : settings_.tasks) std::ranges::for_each(task.models, add);
   std::ranges::for_each(settings_.fallback_models, add);
+  if (settings_.embeddings_model.empty()) {
+    set_warning("no_embeddings_model", std::string(without_embeddings) + "it has no embeddings_model; set one");
+  }
 }
 
 std::shared_ptr<const tasks::MeaningMatcher> ModelRouter::meanings() const {
@@ -39,16 +44,18 @@ void ModelRouter::set_meanings(std::shared_ptr<const tasks::MeaningMatcher> mean
 
 void ModelRouter::embedding_failed(const std::string& cause, Time now) {
   set_warning("embeddings_failed",
-              "it matches by words, because its embeddings_model " + settings_.embeddings_model + " " + cause);
+              std::string(without_embeddings) + "its embeddings_model " + settings_.embeddings_model + " " + cause);
   const std::scoped_lock lock(mutex_);
   embed_at_ = now + embedding_retry_interval;
 }
 
-void ModelRouter::drop_meanings(const tasks::MeaningMatcher& meanings) {
-  const std::scoped_lock lock(mutex_);
-  if (meanings_.get() != &meanings) return;
-  meanings_ = nullptr;
-  embed_at_ = Clock::now() + embedding_retry_interval;
+void ModelRouter::drop_meanings(const tasks::MeaningMatcher& meanings, const std::string& cause) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (meanings_.get() != &meanings) return;
+    meanings_ = nullptr;
+  }
+  embedding_failed(cause, Clock::now());
 }
 
 void ModelRouter::set_warning(const std::string& code, const std::string& message) {

@@ -36,7 +36,7 @@ class ModelRouter {
   void set_meanings(std::shared_ptr<const tasks::MeaningMatcher> meanings);
   void embedding_failed(const std::string& cause, Time now);
   // A request found these to be of no use.
-  void drop_meanings(const tasks::MeaningMatcher& meanings);
+  void drop_meanings(const tasks::MeaningMatcher& meanings, const std::string& cause);
 
   // An empty message withdraws the warning. New ones are logged.
   void set_warning(const std::string& code, const std::string& message);

@@ -12,21 +12,23 @@ namespace warmroute::tasks {
 
 using Embedding = std::vector<float>;
 
-// Finds the task whose texts lie, on average, closest to an embedding.
+// Finds an embedding's task with a linear classifier: ridge regression on the tasks' texts, and on texts of no task.
 class MeaningMatcher {
  public:
   static std::vector<std::string> texts_to_embed(std::span<const config::Task> tasks);
 
-  // `embeddings` are of those texts, in order, and all of one width.
+  // `embeddings` are of those texts, in order, and all of one width. With many texts, fitting takes seconds.
   MeaningMatcher(std::span<const config::Task> tasks, std::span<const Embedding> embeddings);
 
-  [[nodiscard]] std::size_t width() const { return centres_.front().size(); }
+  [[nodiscard]] std::size_t width() const { return mean_.size(); }
   // The embedding must have that width.
   [[nodiscard]] std::optional<std::size_t> match(const Embedding& embedding) const;
 
  private:
-  std::vector<Embedding> centres_;  // by task, of length 1
-  double similarity_min_ = 0;
+  [[nodiscard]] Embedding centred(const Embedding& embedding) const;
+
+  Embedding mean_;
+  std::vector<Embedding> weights_;  // by task, and last for no task
 };
 
 }  // namespace warmroute::tasks

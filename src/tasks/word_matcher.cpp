@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <cmath>
+#include <map>
+#include <numeric>
 #include <string>
+#include <vector>
 
 namespace warmroute::tasks {
 namespace {
@@ -52,6 +54,7 @@ class Terms {
 
   // Each once.
   [[nodiscard]] const std::vector<Hash>& all() const { return terms_; }
+  [[nodiscard]] Hash together() const { return std::accumulate(terms_.begin(), terms_.end(), Hash{}, chain); }
 
  private:
   void read(std::string_view character) {
@@ -83,42 +86,51 @@ class Terms {
 
 }  // namespace
 
-WordMatcher::WordMatcher(std::span<const config::Task> tasks) : task_count_(tasks.size()) {
+WordMatcher::WordMatcher(std::span<const config::Task> tasks) {
   for (std::size_t task = 0; task < tasks.size(); ++task) {
-    const auto count = [&](std::string_view text) {
-      for (const Terms terms(text); const Hash term : terms.all()) {
-        auto& uses = uses_[term];
-        if (uses.empty() || uses.back().task != task) uses.push_back({.task = task});
-        ++uses.back().weight;
-      }
+    const auto note = [task](std::unordered_map<Hash, Use>& uses, Hash key, bool describes) {
+      Use& use = uses.try_emplace(key, Use{.task = task}).first->second;
+      use.is_shared = use.is_shared || use.task != task;
+      use.describes = use.describes || describes;
     };
-    count(tasks[task].name + ' ' + tasks[task].description);
-    std::ranges::for_each(tasks[task].examples, count);
-  }
-  std::vector<double> squares(task_count_);
-  for (auto& [term, uses] : uses_) {
-    const double rarity = std::log(1 + (static_cast<double>(task_count_) / static_cast<double>(uses.size())));
-    for (Use& use : uses) {
-      use.weight = (1 + std::log(use.weight)) * rarity;
-      squares[use.task] += use.weight * use.weight;
-      use.weight *= rarity;  // for the request's side of the product
-    }
-  }
-  for (auto& [term, uses] : uses_) {
-    for (Use& use : uses) use.weight /= std::sqrt(squares[use.task]);
+    const auto read = [&](std::string_view text, bool describes) {
+      const Terms terms(text);
+      for (const Hash term : terms.all()) note(terms_, term, describes);
+      if (!terms.all().empty()) note(texts_, terms.together(), describes);
+    };
+    read(tasks[task].name, true);
+    read(tasks[task].description, true);
+    for (const std::string& example : tasks[task].examples) read(example, false);
   }
 }
 
 std::optional<std::size_t> WordMatcher::match(std::string_view text) const {
-  std::vector<double> scores(task_count_);
-  for (const Terms terms(text); const Hash term : terms.all()) {
-    const auto found = uses_.find(term);
-    if (found == uses_.end()) continue;
-    for (const Use& use : found->second) scores[use.task] += use.weight;
+  const Terms terms(text);
+  if (const auto same = texts_.find(terms.together()); same != texts_.end() && !same->second.is_shared) {
+    return same->second.task;
   }
-  const auto best = std::ranges::max_element(scores);
-  if (best == scores.end() || *best == 0) return std::nullopt;
-  return static_cast<std::size_t>(best - scores.begin());
+  struct Evidence {
+    std::size_t terms = 0;
+    bool describes = false;
+  };
+  std::map<std::size_t, Evidence> by_task;
+  std::size_t total = 0;
+  for (const Hash term : terms.all()) {
+    const auto found = terms_.find(term);
+    if (found == terms_.end() || found->second.is_shared) continue;
+    Evidence& evidence = by_task[found->second.task];
+    ++evidence.terms;
+    evidence.describes = evidence.describes || found->second.describes;
+    ++total;
+  }
+  const std::size_t terms_min = std::min<std::size_t>(2, terms.all().size());
+  for (const auto& [task, evidence] : by_task) {
+    if (evidence.describes && evidence.terms >= terms_min && evidence.terms >= 2 * (total - evidence.terms))
+      return task;
+  }
+  return std::nullopt;
 }
+
+bool WordMatcher::says_little(std::string_view text) { return Terms(text).all().size() < 2; }
 
 }  // namespace warmroute::tasks

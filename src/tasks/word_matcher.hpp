@@ -5,28 +5,31 @@
 #include <span>
 #include <string_view>
 #include <unordered_map>
-#include <vector>
 
 #include "base/hash.hpp"
 #include "config/routers.hpp"
 
 namespace warmroute::tasks {
 
-// Finds a text's task by the words that they share: TF-IDF, with each task as one document.
+// Finds a text's task only where its words leave little doubt. A word or two in common is mostly chance.
 class WordMatcher {
  public:
   explicit WordMatcher(std::span<const config::Task> tasks);
 
   [[nodiscard]] std::optional<std::size_t> match(std::string_view text) const;
 
+  // True of a text like "go on", which can only be understood from the turn before.
+  static bool says_little(std::string_view text);
+
  private:
   struct Use {
     std::size_t task = 0;
-    double weight = 0;
+    bool is_shared = false;  // by several tasks, and so tells nothing
+    bool describes = false;  // is in the task's name or description
   };
 
-  std::size_t task_count_;
-  std::unordered_map<Hash, std::vector<Use>> uses_;  // by term
+  std::unordered_map<Hash, Use> terms_;
+  std::unordered_map<Hash, Use> texts_;  // by all of a description's or an example's terms
 };
 
 }  // namespace warmroute::tasks

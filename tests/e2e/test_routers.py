@@ -2,11 +2,12 @@
 
 import json
 import subprocess
+from typing import Any
 
 import pytest
 
 from harness.chat import chat_body, message, words
-from harness.processes import binary, wait_until
+from harness.processes import Gateway, binary, wait_until
 
 ROUTER = "router:support"
 CODE = {"name": "code", "description": "write or fix code", "examples": ["debug this Python"], "models": ["a", "b"]}
@@ -43,7 +44,7 @@ def start(start_mocks, start_gateway):
         ("/v1/messages", {"messages": [message("user", [{"type": "text", "text": "My invoice"}])]}),
         ("/v1/responses", {"input": "My invoice"}),
         ("/v1/responses", {"input": [message("user", [{"type": "input_text", "text": "My invoice"}])]}),
-        ("/v1/completions", {"prompt": "x " * 100_000 + "My invoice"}),
+        ("/v1/completions", {"prompt": "x " * 100_000 + "Refund my invoice"}),
     ],
 )
 def test_only_the_model_changes(start, connect, path, fields):
@@ -57,6 +58,18 @@ def test_no_match_goes_to_the_fallback_and_is_counted(start, connect):
     _, gateway = start()
     assert choice(connect(gateway).call(chat_body("Why do cats purr?", model=ROUTER))) == (None, "c", "no-match")
     wait_until(lambda: gateway.metrics().total("warmroute_router_requests_total", model="c") == 1, "the count")
+
+
+def warning_codes(gateway: Gateway) -> set[str]:
+    return {each["code"] for each in gateway.status()["warnings"]}
+
+
+@pytest.mark.parametrize("turns", [["The dress code for a wedding"], ["fix code", "Why do cats purr?"]])
+def test_without_embeddings_doubt_falls_back_and_says_so(start: Any, connect: Any, turns: list[str]) -> None:
+    _, gateway = start()
+    reply = connect(gateway).call({"model": ROUTER, "messages": [message("user", turn) for turn in turns]})
+    assert (choice(reply), reply.header("x-warmroute-embeddings")) == ((None, "c", "no-match"), "not-set")
+    assert "no_embeddings_model" in warning_codes(gateway)
 
 
 def test_routers_are_listed_and_mistakes_are_named(start, connect):
@@ -147,18 +160,24 @@ def test_embeddings_match_and_words_stand_in(start, connect, fault):
         elif fault != "silence":
             exchange.reply(fault)
 
-    client = connect(start(handle, router={"embeddings_model": "embedder"})[1])
+    _, gateway = start(handle, router={"embeddings_model": "embedder"})
+    client = connect(gateway)
     money = chat_body("My money", model=ROUTER)
     wait_until(lambda: choice(client.call(money))[0] == "billing", "the examples to be embedded")
+    assert client.call(money).header("x-warmroute-embeddings") is None
+    assert not {"embeddings_failed", "no_embeddings_model"} & warning_codes(gateway)
     faults.append(fault)
     reply = client.call(REFUND)
     assert (reply.header("x-warmroute-matched-by"), choice(reply)[0]) == ("lexical", "billing")
+    assert reply.header("x-warmroute-embeddings") == "unavailable"
+    assert "embeddings_failed" in warning_codes(gateway)
+    assert choice(client.call(money)) == (None, "c", "no-match")
 
 
 def test_names_that_nobody_serves_are_warned_of(start, connect):
     _, gateway = start(router={"embeddings_model": "typo", "fallback_models": ["typo", "c"]})
     wanted = {"embeddings_failed", "model_not_listed"}
-    wait_until(lambda: wanted <= {each["code"] for each in gateway.status()["warnings"]}, "both warnings")
+    wait_until(lambda: wanted <= warning_codes(gateway), "both warnings")
     assert choice(connect(gateway).call(chat_body(model=ROUTER)))[1] == "c"
 
 

@@ -5,6 +5,7 @@
 
 #include "features/model_routing/model_routing.hpp"
 #include "features/tenants/tenants.hpp"
+#include "net/aside.hpp"
 #include "net/loop.hpp"
 #include "request/worker.hpp"
 #include "runtime/model_routers.hpp"
@@ -92,16 +93,20 @@ Task<> embed_examples(std::shared_ptr<Worker> worker, std::shared_ptr<runtime::M
     }
     all.insert(all.end(), some->begin(), some->end());
   }
-  router->set_meanings(std::make_shared<const tasks::MeaningMatcher>(settings.tasks, all));
+  const auto fit = [&] { return std::make_shared<const tasks::MeaningMatcher>(settings.tasks, all); };
+  auto meanings = co_await net::Aside(fit);
+  router->set_meanings(std::move(meanings));
 }
 
 TaskMatch match_by_words(const runtime::ModelRouter& router, std::span<const std::string> turns) {
+  const config::RouterSettings& settings = router.settings();
+  TaskMatch match{.method = "lexical", .embeddings = settings.embeddings_model.empty() ? "not-set" : "unavailable"};
   for (const std::string& turn : turns) {
-    if (const auto task = router.words().match(turn)) {
-      return {.task = &router.settings().tasks[*task], .method = "lexical"};
-    }
+    if (const auto task = router.words().match(turn)) match.task = &settings.tasks[*task];
+    // Most turns match nothing here, and one with a subject of its own must not take an earlier one's task.
+    if (match.task != nullptr || !tasks::WordMatcher::says_little(turn)) break;
   }
-  return {.method = "lexical"};
+  return match;
 }
 
 std::string unlisted_models_warning(const runtime::ModelRouter& router, const runtime::Directory& directory) {
@@ -126,7 +131,8 @@ Task<TaskMatch> match_task(Worker& worker, runtime::ModelRouter& router, std::sp
     const auto text = turns.subspan(turn, 1);
     const auto embedded = co_await embed(worker, router.settings().embeddings_model, text, deadline, tenant);
     if (!embedded || embedded->front().size() != meanings->width()) {
-      if (embedded || embedded.error().lasts) router.drop_meanings(*meanings);
+      const auto failure = embedded ? EmbeddingFailure{"answered with vectors of different widths"} : embedded.error();
+      if (failure.lasts) router.drop_meanings(*meanings, failure.cause);
       co_return match_by_words(router, turns);
     }
     if (const auto task = meanings->match(embedded->front())) {

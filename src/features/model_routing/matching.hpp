@@ -13,6 +13,7 @@ namespace warmroute::features {
 struct TaskMatch {
   const config::Task* task = nullptr;  // null if none matches
   std::string_view method;             // a literal; empty if no matching was done
+  std::string_view embeddings;         // a literal: why words were matched instead; else empty
 };
 
 // The task of the first turn that has one.

@@ -201,6 +201,7 @@ void ModelChoice::label_reply() {
   lines.clear();
   if (match_.task != nullptr) net::append_field(lines, "x-warmroute-task", match_.task->name);
   if (!match_.method.empty()) net::append_field(lines, "x-warmroute-matched-by", match_.method);
+  if (!match_.embeddings.empty()) net::append_field(lines, "x-warmroute-embeddings", match_.embeddings);
   if (taken_ == nullptr) return;
   net::append_field(lines, "x-warmroute-model", taken_->model);
   net::append_field(lines, "x-warmroute-model-reason", taken_->reason);

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -18,9 +19,37 @@ std::vector<config::Task> two_tasks() {
 
 TEST(WordMatcher, ReadsInflectionsAndScriptsWithoutSpaces) {
   const WordMatcher matcher(two_tasks());
-  EXPECT_EQ(matcher.match("My PROGRAM hangs"), 0);
-  EXPECT_EQ(matcher.match("我要退款"), 1);
+  EXPECT_EQ(matcher.match("Debugged PROGRAM hangs"), 0);
+  EXPECT_EQ(matcher.match("我要申请退款"), 1);
   EXPECT_EQ(matcher.match("is it you? \xf0\xff"), std::nullopt);
+}
+
+TEST(WordMatcher, MatchesOnlyWhatIsPlain) {
+  auto tasks = two_tasks();
+  tasks[0].examples = {"Why does this not compile?", "Speed up my loop today", "Explain it"};
+  tasks[1].examples = {"I was charged today", "Explain this"};
+  const WordMatcher matcher(tasks);
+  EXPECT_EQ(matcher.match("my invoice"), 1);
+  EXPECT_EQ(matcher.match("it does not compile"), 0);
+  EXPECT_EQ(matcher.match("the program has a slow loop"), 0);
+  for (const char* doubtful : {"the program of the concert", "speed limits on the loop road", "the program today",
+                               "debugging the program that charged this invoice", "explain", ""}) {
+    EXPECT_EQ(matcher.match(doubtful), std::nullopt) << doubtful;
+  }
+}
+
+TEST(MeaningMatcher, LearnsWhatTellsTasksApart) {
+  auto tasks = two_tasks();
+  tasks[0].examples = {"a", "b", "c"};
+  tasks[1].examples = {"d", "e", "f"};
+  // The first axis tells them apart. The second varies more, and leans to the first task by chance.
+  std::vector<Embedding> embeddings{{1, 2, 0},   {1, 2, 0},   {1, 2, 0},   {1, -2, 0},
+                                    {-1, -2, 0}, {-1, -2, 0}, {-1, -2, 0}, {-1, 2, 0}};
+  embeddings.resize(MeaningMatcher::texts_to_embed(tasks).size(), {0, 0, 1});
+  const MeaningMatcher matcher(tasks, embeddings);
+  EXPECT_EQ(matcher.match({1, -1.5, 0}), 0);  // though nearer to the other's average
+  EXPECT_EQ(matcher.match({-1, 1.5, 0}), 1);
+  EXPECT_EQ(matcher.match({std::numeric_limits<float>::infinity(), 0, 0}), std::nullopt);
 }
 
 TEST(MeaningMatcher, LearnsHowSimilarUnrelatedTextsAre) {
