@@ -11,12 +11,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from unittest import mock
 
 from harness import llama_embeddings, processes
 from harness.chat import Json, chat_body, message, words
 from harness.client import Client
-from harness.llama import Llama
 from harness.messages import Message
 from report import Report, Row, progress
 
@@ -59,16 +57,6 @@ def _timed(client: Client, text: str, model: str = "router:bench") -> tuple[Mess
     if reply.status != 200:
         raise AssertionError(f"the request failed: {reply.start_line} {reply.body[:500]!r}")
     return reply, 1000 * (time.perf_counter() - start)
-
-
-@contextmanager
-def _embedder(repository: str) -> Iterator[Llama]:
-    """All are BERT with mean pooling, so MiniLM's recipe converts them."""
-    revision = EMBEDDERS[repository]
-    recipe = f"{llama_embeddings.RECIPE_VERSION}-{revision[:12]}"
-    source = {"MINILM_REPOSITORY": repository, "MINILM_REVISION": revision, "RECIPE_VERSION": recipe}
-    with mock.patch.dict(vars(llama_embeddings), source), llama_embeddings.minilm("embedder") as engine:
-        yield engine
 
 
 @dataclass(frozen=True)
@@ -117,7 +105,7 @@ def matching(quick: bool, _seed: int, report: Report) -> None:
         results = {(name, LEXICAL): _match(emulator.urls, LEXICAL, prompts) for name, prompts in sets.items()}
         for repository in [best] if quick else EMBEDDERS:
             progress(f"matching by {repository}")
-            with _embedder(repository) as engine:
+            with llama_embeddings.embedder("embedder", repository, EMBEDDERS[repository]) as engine:
                 for name, prompts in sets.items():
                     results[name, repository] = _match([*emulator.urls, engine.url], "embeddings", prompts)
     rows: list[Row] = [

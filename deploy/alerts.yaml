@@ -70,7 +70,7 @@ groups:
 
       - alert: WarmrouteWarning
         # Routing learns without an engine's metrics, and a failed probe has its own alert.
-        expr: warmroute_warning{code!~"no_engine_metrics|probe_failed"} == 1
+        expr: warmroute_warning{code!~"no_engine_metrics|no_embeddings_model|probe_failed"} == 1
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -14,11 +14,13 @@ constexpr std::size_t bad_lines_shown = 20;
 // What is rarer or cheaper than this is not worth a change to an application.
 constexpr std::uint64_t requests_min = 2;
 constexpr double blocked_share_min = 0.002;
+// Text that fewer requests have behind a passage may be a popular search result.
+constexpr double template_share_min = 0.1;
 
 std::string place_of(const Section& section, Fault fault) {
   if (is_value(fault)) return to_string(section.place);
   if (section.source == Source::definition) return section.place.member;
-  if (fault == Fault::trimmed_history) return to_string({.member = section.place.member, .index = section.place.index});
+  if (is_of_history(fault)) return to_string({.member = section.place.member, .index = section.place.index});
   return to_string(section.place);
 }
 
@@ -79,10 +81,9 @@ void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earl
   std::vector<Key> charged;
   for (const auto& [cause, shared_bytes] : comparison.steps) {
     const Section& section = prompt.sections[prompt.section_at(cause.start)];
-    // Trimming shows a message later where the first one kept equals the one dropped, but it is one fault.
-    const bool trimmed = cause.fault == Fault::trimmed_history;
+    // A change to the history moves from message to message, but it is one fault.
     std::string place = place_of(section, cause.fault);
-    Key key{trimmed ? std::string(section.place.member) : place, cause.fault, 0};
+    Key key{is_of_history(cause.fault) ? std::string(section.place.member) : place, cause.fault, cause.template_hash};
     while (is_value(cause.fault) && std::ranges::count(charged, key) > 0) ++std::get<std::size_t>(key);
     if (findings_.size() == findings_max && !findings_.contains(key)) return;
 
@@ -116,7 +117,10 @@ Report Analyzer::report() const {
   const double blocked_min = blocked_share_min * static_cast<double>(report.prompt_bytes);
   for (const auto& [key, finding] : findings_) {
     const bool matters = finding.requests >= requests_min && static_cast<double>(finding.blocked_bytes) >= blocked_min;
-    if (matters) report.findings.push_back(finding);
+    const bool needs_template = finding.fault == Fault::passage && std::get<std::size_t>(key) != 0;
+    const bool is_chance = needs_template && static_cast<double>(finding.requests) <
+                                                 template_share_min * static_cast<double>(report.requests);
+    if (matters && !is_chance) report.findings.push_back(finding);
   }
   std::ranges::sort(report.findings, {},
                     [](const Finding& each) { return std::pair(each.offsets_sum / each.requests, each.fault); });

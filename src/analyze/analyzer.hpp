@@ -29,7 +29,7 @@ class Analyzer {
   [[nodiscard]] Report report() const;
 
  private:
-  // The number tells apart the values of one kind in one text.
+  // The number tells apart the values of one kind in one text, and passages by what stands behind them.
   using Key = std::tuple<std::string, Fault, std::size_t>;
 
   void charge(std::size_t line, const Prompt& prompt, const Prompt& earlier, const Comparison& comparison,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 
+#include "analyze/long_breaks.hpp"
 #include "analyze/values.hpp"
 
 namespace warmroute::analyze {
@@ -130,7 +131,7 @@ std::optional<Break> explain(const Fork& fork) {
   if (auto found = find_trimmed_history(fork)) return found;
   if (value && (value->fault == Fault::timestamp || value->fault == Fault::uuid)) return value;
   if (auto found = find_shuffled_text(fork)) return found;
-  return value;
+  return value ? value : find_long_break(fork.ours, fork.at, fork.theirs, fork.their_at);
 }
 
 // The parts of one date may differ apart, as its day and its hour do.
@@ -168,7 +169,7 @@ Comparison compare(const Prompt& prompt, const Prompt& earlier) {
     const auto cause = explain(fork);
     if (!cause) break;
     const std::size_t before = comparison.mended_bytes();
-    if (is_value(cause->fault)) moved_bytes += cause->end - fork.at;
+    if (is_value(cause->fault) || cause->fault == Fault::passage) moved_bytes += cause->end - fork.at;
     fork.at = cause->end;
     fork.their_at = cause->earlier_end;
     const std::size_t equal = equal_bytes(fork);

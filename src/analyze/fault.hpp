@@ -14,9 +14,15 @@ enum class Fault : std::uint8_t {
   reordered_documents,
   reordered_keys,
   trimmed_history,
+  rewritten_history,
+  summarised_history,
+  passage,
 };
 
 constexpr bool is_value(Fault fault) { return fault <= Fault::value; }
+constexpr bool is_of_history(Fault fault) {
+  return fault >= Fault::trimmed_history && fault <= Fault::summarised_history;
+}
 
 // A difference between a prompt and an earlier one, behind which they are equal again.
 struct Break {
@@ -25,6 +31,7 @@ struct Break {
   std::size_t end = 0;
   std::size_t earlier_start = 0;
   std::size_t earlier_end = 0;
+  std::uint64_t template_hash = 0;  // of the text behind a passage, where only that shows it to be one
 };
 
 }  // namespace warmroute::analyze

@@ -10,8 +10,6 @@
 namespace warmroute::analyze {
 namespace {
 
-constexpr double low_hit_rate = 0.5;
-
 struct Words {
   const char* code;
   const char* title;
@@ -19,7 +17,7 @@ struct Words {
 };
 
 // In the order of Fault.
-constexpr std::array<Words, 8> fault_words{{
+constexpr std::array<Words, 11> fault_words{{
     {"timestamp", "A timestamp", "Move it to the last message, or round it to the day."},
     {"uuid", "A UUID", "Move it to the last message, or out of the prompt."},
     {"user_name", "A user name", "Move it behind the text that all users share."},
@@ -28,6 +26,11 @@ constexpr std::array<Words, 8> fault_words{{
     {"reordered_documents", "Reordered documents", "Sort the documents by a fixed key, such as their id."},
     {"reordered_keys", "Reordered JSON keys", "Serialise with sorted keys."},
     {"trimmed_history", "Trimmed history", "Drop old messages seldom and many at a time, not some at every turn."},
+    {"rewritten_history", "A rewritten message",
+     "Send each message again exactly as it was, or change many at a time and seldom."},
+    {"summarised_history", "Summarised history",
+     "Summarise seldom and much at a time, and keep the summary as it is in between."},
+    {"passage", "A passage that varies", "Move it behind the text that stays the same, as into the last message."},
 }};
 
 const Words& words(Fault fault) { return fault_words.at(static_cast<std::size_t>(fault)); }
@@ -74,11 +77,6 @@ std::string to_text(const Report& report) {
                                  report.requests, tokens(report.prompt_bytes), 100 * share(report.hit_bytes, report));
   for (const TemplateOrder::Tools place : report.tool_places) text += note_on_tools(place);
   if (report.findings.empty()) text += "Found nothing that breaks prefixes.\n";
-  if (report.findings.empty() && share(report.hit_bytes, report) < low_hit_rate) {
-    text +=
-        "Long passages that vary, such as search results or notes on a user, are not looked for.\n"
-        "If your prompts have them, put them behind the text that stays the same.\n";
-  }
   std::uint64_t hit_bytes = report.hit_bytes;
   for (std::size_t number = 1; const Finding& finding : report.findings) {
     hit_bytes += finding.gained_bytes;

@@ -19,7 +19,7 @@ constexpr double prefill_lateness_max = 10;
 }  // namespace
 
 PrefillLeg::PrefillLeg(Request& outer)
-    : worker_(outer.worker.shared_from_this()),
+    : worker_(outer.worker.weak_from_this().lock()),
       client_(outer.call->request()),
       request_(outer, client_, outer.body.share()),
       awaits_decoder_(outer.lease().grant().must_split) {

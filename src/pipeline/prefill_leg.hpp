@@ -46,7 +46,7 @@ class PrefillLeg {
  private:
   Task<core::Outcome> exchange(const apis::Forwarding& how, Time deadline);
 
-  std::shared_ptr<Worker> worker_;
+  std::shared_ptr<Worker> worker_;  // null behind Envoy, where no leg outlives its request
   NoClient client_;
   Request request_;
   HttpUpstream upstream_{request_};

@@ -79,9 +79,9 @@ class ScrapedEngine(MockEngine):
         super().__init__(handler)
         self.owner = "other"
 
-    def _answer_probe(self, exchange):
+    def answer_probe(self, exchange):
         if exchange.request.target != "/metrics":
-            super()._answer_probe(exchange)
+            super().answer_probe(exchange)
             return
         exchange.reply(b"process_start_time_seconds %d\n" % (self.started_at or 0), 200 if self.started_at else 500)
 

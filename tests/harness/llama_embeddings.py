@@ -1,4 +1,4 @@
-"""sentence-transformers/all-MiniLM-L6-v2, converted for llama.cpp and served by it."""
+"""BERT embedding models with mean pooling, converted for llama.cpp and served by it."""
 
 import json
 from collections.abc import Iterator
@@ -22,12 +22,12 @@ RECIPE_VERSION = 1
 
 
 @contextmanager
-def minilm(name: str) -> Iterator[Llama]:
+def embedder(name: str, repository: str = MINILM_REPOSITORY, revision: str = MINILM_REVISION) -> Iterator[Llama]:
     """Serves it as `name` on one CPU thread."""
     with locked_cache_folder("models") as folder:
-        model = folder / f"minilm-{RECIPE_VERSION}.gguf"
+        model = folder / f"embedder-{RECIPE_VERSION}-{revision[:12]}.gguf"
         if not model.exists():
-            _convert(model.with_suffix(".part"))
+            _convert(model.with_suffix(".part"), repository, revision)
             model.with_suffix(".part").rename(model)
     port = free_port()
     flags = ["--host", HOST, "--port", port, "--model", model, "--alias", name, "--threads", 1, "--embeddings"]
@@ -37,10 +37,6 @@ def minilm(name: str) -> Iterator[Llama]:
         yield engine
 
 
-def _download(name: str) -> Path:
-    return Path(hf_hub_download(MINILM_REPOSITORY, name, revision=MINILM_REVISION))
-
-
 def _spelling(token: str) -> str:
     """WordPiece marks a word's later pieces; llama.cpp marks its first."""
     if token.startswith("[") and token.endswith("]"):
@@ -48,8 +44,11 @@ def _spelling(token: str) -> str:
     return token[2:] if token.startswith("##") else "\N{LOWER ONE EIGHTH BLOCK}" + token
 
 
-def _convert(path: Path) -> None:
-    config = json.loads(_download("config.json").read_bytes())
+def _convert(path: Path, repository: str, revision: str) -> None:
+    def download(name: str) -> Path:
+        return Path(hf_hub_download(repository, name, revision=revision))
+
+    config = json.loads(download("config.json").read_bytes())
     writer = gguf.GGUFWriter(path, "bert")
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -60,7 +59,7 @@ def _convert(path: Path) -> None:
     writer.add_causal_attention(False)
     writer.add_pooling_type(gguf.PoolingType.MEAN)
 
-    tokens = _download("vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
+    tokens = download("vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
     writer.add_tokenizer_model("bert")
     writer.add_token_list([_spelling(token) for token in tokens])
     writer.add_token_type_count(config["type_vocab_size"])
@@ -70,7 +69,7 @@ def _convert(path: Path) -> None:
     writer.add_pad_token_id(tokens.index("[PAD]"))
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.BERT, config["num_hidden_layers"])
-    for source_name, weights in sorted(load_file(_download("model.safetensors")).items()):
+    for source_name, weights in sorted(load_file(download("model.safetensors")).items()):
         if source_name.startswith("pooler.") or source_name.endswith("position_ids"):
             continue
         name = names.get_name(source_name, try_suffixes=[".weight", ".bias"])

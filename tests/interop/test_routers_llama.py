@@ -4,7 +4,7 @@ import json
 
 from harness.chat import chat_body
 from harness.client import call
-from harness.llama_embeddings import minilm
+from harness.llama_embeddings import embedder
 from harness.processes import emulator, gateway, wait_until
 
 TASKS = {"billing": "payments, invoices and refunds", "health": "symptoms, illnesses and medicines"}
@@ -15,7 +15,7 @@ def test_meaning_is_matched_without_a_shared_word():
     router = {"name": "r", "tasks": tasks, "fallback_models": ["emulated"], "embeddings_model": "minilm"}
     with (
         emulator(1, "--speed", 1000) as chat,
-        minilm("minilm") as engine,
+        embedder("minilm") as engine,
         gateway([*chat.urls, engine.url], config=json.dumps({"routers": [router]})) as running,
     ):
 

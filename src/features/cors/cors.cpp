@@ -66,8 +66,7 @@ std::string simplest_question(std::string_view origin) {
 }  // namespace
 
 bool is_preflight(const net::Head& request) {
-  return request.method == "OPTIONS" && request.fields.find("origin") &&
-         request.fields.find("access-control-request-method");
+  return request.method == "OPTIONS" && request.fields.find("access-control-request-method");
 }
 
 Task<> answer_preflight(Request& request) {
@@ -102,9 +101,10 @@ Task<std::string> cors_fields(Request& request) {
 }
 
 void expose_own_fields(std::string& lines) {
-  net::append_field(lines, "access-control-expose-headers",
-                    "x-request-id, request-id, retry-after, x-should-retry, x-warmroute-replica, x-warmroute-reason, "
-                    "x-warmroute-expected-cached-tokens, x-warmroute-model, x-warmroute-version");
+  net::append_field(
+      lines, "access-control-expose-headers",
+      "x-request-id, request-id, retry-after, x-should-retry, x-warmroute-replica, x-warmroute-reason, "
+      "x-warmroute-expected-cached-tokens, x-warmroute-model, x-warmroute-version, x-warmroute-embeddings");
 }
 
 }  // namespace warmroute::features

@@ -117,15 +117,7 @@ void Transcript::take(std::string_view event) {
     return;
   }
   const Piece piece = read_piece(api_, data);
-  if (piece.is_error && (has_text_ || is_later_stream_) && can_resume_) {
-    error_ = data.substr(0, error_bytes_max);
-    return stop();
-  }
-  if (piece.is_error) {
-    give_up();
-    append_without_ids(passed_ += std::exchange(ending_, {}), event);
-    return;
-  }
+  if (piece.is_error) return take_error(event, data);
   std::size_t known_bytes = 0;
   const bool follows = method_ == ResumeMethod::ids ? follows_ids(piece, data) : follows_text(piece, known_bytes);
   if (!follows) return break_off();
@@ -146,6 +138,15 @@ void Transcript::take(std::string_view event) {
   } else {
     out += event;
   }
+}
+
+void Transcript::take_error(std::string_view event, std::string_view data) {
+  if ((has_text_ || is_later_stream_) && can_resume_) {
+    error_ = data.substr(0, error_bytes_max);
+    return stop();
+  }
+  give_up();
+  append_without_ids(passed_ += std::exchange(ending_, {}), event);
 }
 
 // An engine that has ignored the ids would begin the reply again.

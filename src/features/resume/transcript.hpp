@@ -48,6 +48,7 @@ class Transcript {
 
  private:
   void take(std::string_view event);
+  void take_error(std::string_view event, std::string_view data);
   bool follows_ids(const Piece& piece, std::string_view data);
   bool follows_text(const Piece& piece, std::size_t& known_bytes);
   void note_ids(const Piece& piece, std::string_view data);

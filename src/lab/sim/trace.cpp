@@ -10,6 +10,7 @@
 
 #include "lab/sim/trace_formats.hpp"
 #include "lab/sim/trace_lines.hpp"
+#include "lab/sim/trace_turns.hpp"
 
 namespace warmroute::sim {
 namespace {
@@ -45,6 +46,7 @@ class Gatherer {
       return Error{R"(some lines have a "timestamp" or "session_id" and some have none; give one to all or to none)"};
     }
     if (entry.estimated) ++estimated_;
+    if (entry.lacks_ids) ++without_ids_;
     std::vector<Request>& session = session_named(entry.session);
     if (!session.empty() && (request.delay_ms || !request.timestamp_ms)) loop_ = Loop::closed;
     session.push_back(request);
@@ -104,6 +106,9 @@ class Gatherer {
     if (dropped_ > 0)
       notes.push_back(fmt::format("the recording lacks {} requests that could not be written", dropped_));
     if (estimated_ > 0) notes.push_back(fmt::format("{} of {} requests have estimated lengths", estimated_, requests_));
+    if (without_ids_ > 0)
+      notes.push_back(fmt::format("{} of {} requests have no hash_ids, so they share nothing with other sessions",
+                                  without_ids_, requests_));
     if (untimed_ > 0) notes.emplace_back("the log has no timestamps: one request a second, unless --rate is given");
     return notes;
   }
@@ -118,34 +123,69 @@ class Gatherer {
   std::uint64_t answers_ = 0;
   std::uint64_t untimed_ = 0;
   std::uint64_t estimated_ = 0;
+  std::uint64_t without_ids_ = 0;
   std::uint64_t dropped_ = 0;
 };
 
+// Gives a note on how they were read, or nothing.
+Result<std::string> gather_sessions(SessionTurns sessions, TraceReading::Turns turns, Gatherer& gatherer,
+                                    const std::string& path) {
+  const bool is_guessed = turns == TraceReading::Turns::automatic;
+  const auto meant = is_guessed ? sessions.meaning() : turns;
+  if (!meant) return Error{fmt::format("{}: {}", path, meant.error().message)};
+  std::optional<Error> error;
+  std::move(sessions).give(*meant, [&](const SessionTurns::Line& line) {
+    const auto added = gatherer.add(line.entry, line.offset);
+    if (!added) error = Error{fmt::format("{}:{}: {}", path, line.number, added.error().message)};
+    return !error;
+  });
+  if (error) return *error;
+  return std::string(is_guessed && *meant == TraceReading::Turns::added
+                         ? "a session's later lines are read as what each turn adds, as AIPerf does; if they hold "
+                           "whole prompts, give --turns whole"
+                         : "");
+}
+
 }  // namespace
 
-Result<Workload> read_trace(const std::string& path) {
+Result<Workload> read_trace(const std::string& path, TraceReading reading) {
   TraceLines lines(path);
   if (!lines.is_open()) return Error{fmt::format("{}: {}", path, std::generic_category().message(errno))};
   const auto at_line = [&](const Error& error) {
     return Error{fmt::format("{}:{}: {}", path, lines.number(), error.message)};
   };
-  TraceParser parser;
+  TraceParser parser(reading.times);
+  SessionTurns sessions;
   Gatherer gatherer;
   bool cut_off = false;
   while (!cut_off) {
     const auto line = lines.next();
     if (!line) return at_line(line.error());
     if (line->empty()) break;
-    const auto entry = parser.parse(*line);
+    auto entry = parser.parse(*line);
     // A crash may leave a recording in the middle of a line.
     cut_off = !entry && lines.lacks_newline() && parser.format() == TraceFormat::recording && lines.offset() > 0;
     if (cut_off) continue;
     if (!entry) return at_line(entry.error());
-    if (const auto added = gatherer.add(*entry, lines.offset()); !added) return at_line(added.error());
+    if (parser.format() == TraceFormat::mooncake && !entry->session.empty()) {
+      sessions.add({.entry = std::move(*entry), .offset = lines.offset(), .number = lines.number()});
+    } else if (const auto added = gatherer.add(*entry, lines.offset()); !added) {
+      return at_line(added.error());
+    }
   }
+  const auto turns_note = gather_sessions(std::move(sessions), reading.turns, gatherer, path);
+  if (!turns_note) return turns_note.error();
   Workload workload = std::move(gatherer).finish();
-  if (workload.sessions.empty()) return Error{fmt::format("{}: the file holds no requests", path)};
+  if (workload.sessions.empty())
+    return Error{
+        fmt::format("{}: the file holds no requests{}", path, lines.note().empty() ? "" : "; " + lines.note())};
   if (cut_off) workload.notes.push_back(fmt::format("line {} was cut off, and is left out", lines.number()));
+  if (parser.has_guessed_seconds())
+    workload.notes.emplace_back(
+        "timestamps are read as Unix time in seconds; if they count milliseconds, give --timestamps ms");
+  for (const std::string& note : {*turns_note, lines.note()}) {
+    if (!note.empty()) workload.notes.push_back(note);
+  }
   if (parser.format() == TraceFormat::bodies) workload.bodies_path = path;
   return workload;
 }

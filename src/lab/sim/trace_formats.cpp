@@ -8,7 +8,10 @@
 #include <cstring>
 #include <stdexcept>
 
+#include <boost/algorithm/string.hpp>
+#include <unordered_map>
 #include "base/recording.hpp"
+#include "lab/sim/log_times.hpp"
 #include "lab/sim/trace_lines.hpp"
 #include "prompt/block_builder.hpp"
 #include "prompt/reader.hpp"
@@ -23,7 +26,7 @@ using wire::JsonView;
 
 static_assert(TraceLines::padding_bytes >= prompt::padding_bytes);
 
-constexpr std::uint32_t mooncake_block_tokens = 512;
+constexpr std::uint32_t bailian_block_tokens = 16;
 constexpr double tokens_max = 100e6;
 constexpr double milliseconds_max = 1e13;  // room for Unix time
 constexpr std::uint32_t unstated_output_tokens = 256;
@@ -80,7 +83,15 @@ void for_each_in(const JsonObject& line, std::string_view key, const std::functi
 }
 
 TraceEntry read_schedule(const JsonObject& line) {
-  TraceEntry entry{.timestamp_ms = milliseconds(line, "timestamp"), .delay_ms = milliseconds(line, "delay")};
+  TraceEntry entry{.delay_ms = milliseconds(line, "delay")};
+  if (const auto text = line["timestamp"].text()) {
+    entry.timestamp_ms = unix_ms_of(*text);
+    if (!entry.timestamp_ms) entry.timestamp_ms = JsonView{*text}.number<double>();  // as nginx writes $msec
+    if (!(entry.timestamp_ms >= 0 && entry.timestamp_ms <= milliseconds_max))
+      refuse("timestamp", "a number of milliseconds, or a date like 2026-03-01T09:58:37Z", line["timestamp"]);
+  } else {
+    entry.timestamp_ms = milliseconds(line, "timestamp");
+  }
   if (const JsonView session = line["session_id"]; session.is_set()) {
     const auto name = session.text();  // however it is escaped
     entry.session = name ? wire::json_string(*name) : std::string(session.json);
@@ -101,7 +112,9 @@ TraceEntry read_hashes(const JsonObject& line) {
   TraceEntry entry = read_schedule(line);
   entry.input_tokens = to_count(required(line, "input_length"), "input_length", 1);
   entry.output_tokens = to_count(required(line, "output_length"), "output_length", 0);
-  for_each_in(line, "hash_ids", [&entry](JsonView id) { entry.blocks.push_back({.id = to_hash_id(id)}); });
+  entry.lacks_ids = !line["hash_ids"].is_set();
+  if (!entry.lacks_ids)
+    for_each_in(line, "hash_ids", [&entry](JsonView id) { entry.blocks.push_back({.id = to_hash_id(id)}); });
   if (!entry.timestamp_ms && entry.session.empty()) {
     throw Damage(R"("timestamp" is missing; give one, or "session_id" and "delay" for a closed loop)");
   }
@@ -109,18 +122,22 @@ TraceEntry read_hashes(const JsonObject& line) {
 }
 
 // `unique` stands for text that no other request has.
-TraceEntry read_mooncake(const JsonObject& line, std::uint64_t unique) {
+TraceEntry read_blocks(const JsonObject& line, std::uint32_t block_tokens, std::uint64_t unique) {
   TraceEntry entry = read_hashes(line);
-  const std::size_t needed = (entry.input_tokens + mooncake_block_tokens - 1) / mooncake_block_tokens;
+  if (entry.lacks_ids) {
+    entry.blocks.push_back({.id = unique, .size = entry.input_tokens});
+    return entry;
+  }
+  const std::size_t needed = (entry.input_tokens + block_tokens - 1) / block_tokens;
   const std::size_t given = entry.blocks.size();
-  if (given != needed && given != entry.input_tokens / mooncake_block_tokens) {
+  if (given != needed && given != entry.input_tokens / block_tokens) {
     throw Damage(fmt::format(R"("hash_ids" has {} ids, but {} tokens need {}: one for each block of {})", given,
-                             entry.input_tokens, needed, mooncake_block_tokens));
+                             entry.input_tokens, needed, block_tokens));
   }
   entry.blocks.resize(needed, {.id = unique});  // some traces give no id to a last, short block
   std::uint32_t left = entry.input_tokens;
   for (TraceBlock& block : entry.blocks) {
-    block.size = std::min(left, mooncake_block_tokens);
+    block.size = std::min(left, block_tokens);
     left -= block.size;
   }
   return entry;
@@ -159,11 +176,19 @@ void check_version(const JsonObject& header) {
 }
 
 std::uint32_t output_limit(const JsonObject& body) {
-  for (const std::string_view key : {"max_completion_tokens", "max_tokens"}) {
+  for (const std::string_view key : {"max_completion_tokens", "max_tokens", "max_output_tokens"}) {
     // llama.cpp takes -1 for no limit.
     if (body[key].is_set() && body[key].json != "-1") return to_count(body[key], key, 0);
   }
   return unstated_output_tokens;
+}
+
+// Azure's files have no text in their cells, so quotes can only surround them.
+std::vector<std::string> cells_of(std::string_view line) {
+  std::vector<std::string> cells;
+  boost::split(cells, line, boost::is_any_of(",;\t"));
+  for (std::string& cell : cells) boost::trim_if(cell, boost::is_any_of("\" \r"));
+  return cells;
 }
 
 TraceFormat format_of(const JsonObject& line) {
@@ -172,9 +197,11 @@ TraceFormat format_of(const JsonObject& line) {
     throw Damage(fmt::format(R"(this recording lacks its first line; put {{"{}":{}}} before it)", recording_key,
                              recording_version));
   }
-  if (line["messages"].is_set() || line["prompt"].is_set() || line["body"].is_set()) return TraceFormat::bodies;
+  if (line["messages"].is_set() || line["prompt"].is_set() || line["input"].is_set() || line["body"].is_set())
+    return TraceFormat::bodies;
+  if (line["chat_id"].is_set() && line["parent_chat_id"].is_set()) return TraceFormat::bailian;
   if (line["hash_ids"].is_set() || line["input_length"].is_set()) return TraceFormat::mooncake;
-  throw Damage(R"(unknown format: expected "hash_ids" (a Mooncake trace), "messages", "prompt" or "body" )"
+  throw Damage(R"(unknown format: expected "hash_ids" (a Mooncake trace), "messages", "prompt", "input" or "body" )"
                "(request bodies), or the first line of a recording");
 }
 
@@ -182,8 +209,16 @@ TraceFormat format_of(const JsonObject& line) {
 
 class TraceParser::State {
  public:
+  explicit State(TraceReading::Times times) : times_(times) {}
+
   TraceEntry read(std::string_view text) {
     if (!is_utf8(text)) throw Damage("the text is not UTF-8, but perhaps UTF-16 or Latin-1; save the file as UTF-8");
+    if (format_ == TraceFormat::azure) return read_azure(text);
+    if (format_ == TraceFormat::unknown && !text.starts_with('{') && boost::icontains(text, "ContextTokens")) {
+      format_ = TraceFormat::azure;
+      columns_ = cells_of(text);
+      return {};
+    }
     const JsonObject line(JsonView{text});
     if (!line)
       throw Damage("not a complete JSON object; each line must hold exactly one, in UTF-8, and not end in CR alone");
@@ -194,21 +229,73 @@ class TraceParser::State {
         return {};
       }
     }
-    if (format_ == TraceFormat::mooncake) return read_mooncake(line, scramble(++lines_));
-    return format_ == TraceFormat::recording ? read_recorded(line) : read_body(line, text);
+    if (format_ == TraceFormat::recording) return read_recorded(line);
+    TraceEntry entry = format_ == TraceFormat::bodies ? read_body(line, text) : read_lengths(line);
+    const bool is_date = unix_ms_of(line["timestamp"].text().value_or("")).has_value();
+    if (entry.timestamp_ms && !is_date && counts_seconds(*entry.timestamp_ms)) *entry.timestamp_ms *= 1000;
+    return entry;
   }
 
   [[nodiscard]] TraceFormat format() const { return format_; }
+  [[nodiscard]] bool has_guessed_seconds() const { return has_guessed_seconds_; }
 
  private:
+  // The first time decides.
+  bool counts_seconds(double timestamp) {
+    using Times = TraceReading::Times;
+    constexpr double year_2017 = 1.5e9;
+    constexpr double year_2049 = 2.5e9;
+    if (times_ == Times::automatic) {
+      has_guessed_seconds_ = timestamp >= year_2017 && timestamp <= year_2049 && format_ != TraceFormat::bailian;
+      times_ = has_guessed_seconds_ || format_ == TraceFormat::bailian ? Times::seconds : Times::milliseconds;
+    }
+    return times_ == Times::seconds;
+  }
+
+  TraceEntry read_lengths(const JsonObject& line) {
+    const bool is_bailian = format_ == TraceFormat::bailian;
+    TraceEntry entry = read_blocks(line, is_bailian ? bailian_block_tokens : mooncake_block_tokens, scramble(++lines_));
+    if (!is_bailian) return entry;
+    const std::string id(required(line, "chat_id").json);
+    const auto parent = first_chats_.find(std::string(line["parent_chat_id"].json));
+    entry.session = parent == first_chats_.end() ? id : parent->second;
+    first_chats_.emplace(id, entry.session);
+    return entry;
+  }
+
+  TraceEntry read_azure(std::string_view text) {
+    const std::vector<std::string> cells = cells_of(text);
+    if (std::ranges::all_of(cells, &std::string::empty)) return {};
+    if (cells.size() != columns_.size())
+      throw Damage(fmt::format("it has {} cells, and the first line {}", cells.size(), columns_.size()));
+    const auto cell = [&](std::string_view name) {
+      const auto column =
+          std::ranges::find_if(columns_, [name](const std::string& each) { return boost::iequals(each, name); });
+      if (column == columns_.end()) throw Damage(fmt::format(R"(the first line names no column "{}")", name));
+      return JsonView{cells[static_cast<std::size_t>(column - columns_.begin())]};
+    };
+    TraceEntry entry{.input_tokens = std::max(to_count(cell("ContextTokens"), "ContextTokens", 0), 1U),
+                     .output_tokens = to_count(cell("GeneratedTokens"), "GeneratedTokens", 0),
+                     .timestamp_ms = unix_ms_of(cell("TIMESTAMP").json),
+                     .lacks_ids = true};
+    if (!entry.timestamp_ms) refuse("TIMESTAMP", "a date like 2024-05-10 00:00:00.009", cell("TIMESTAMP"));
+    entry.blocks.push_back({.id = scramble(++lines_), .size = entry.input_tokens});
+    return entry;
+  }
+
   TraceEntry read_body(const JsonObject& line, std::string_view text) {
     const JsonObject inner(line["body"]);
     if (line["body"].is_set() && !inner) throw Damage(R"("body" must be a JSON object)");
     const JsonObject& body = inner ? inner : line;
     if (inner) text = line["body"].json;
-    const Fingerprint read =
-        prompts_.read(body["messages"].is_set() ? prompt::Api::chat : prompt::Api::completions, text);
-    if (read.blocks.empty()) throw Damage(R"(no prompt: a request needs "messages" or "prompt", not empty)");
+    prompt::Api api = body["prompt"].is_set() ? prompt::Api::completions : prompt::Api::responses;
+    if (body["messages"].is_set()) api = body["system"].is_set() ? prompt::Api::messages : prompt::Api::chat;
+    const Fingerprint read = prompts_.read(api, text);
+    if (read.blocks.empty()) throw Damage(R"(no prompt: a request needs "messages", "prompt" or "input", not empty)");
+    if (line["url"].text().value_or("").ends_with("/embeddings"))
+      throw Damage("an embeddings request, which is not simulated");
+    if (read.continues != 0)
+      throw Damage(R"(it continues a stored response, whose text the log lacks; log whole conversations as "input")");
 
     TraceEntry entry = read_schedule(line);
     if (!entry.delay_ms) entry.session.clear();  // some engines take a "session_id" of their own
@@ -224,10 +311,14 @@ class TraceParser::State {
 
   prompt::Reader prompts_;
   TraceFormat format_ = TraceFormat::unknown;
+  TraceReading::Times times_;
+  bool has_guessed_seconds_ = false;
   std::uint64_t lines_ = 0;
+  std::vector<std::string> columns_;
+  std::unordered_map<std::string, std::string> first_chats_;  // of each chat's conversation
 };
 
-TraceParser::TraceParser() : state_(std::make_unique<State>()) {}
+TraceParser::TraceParser(TraceReading::Times times) : state_(std::make_unique<State>(times)) {}
 TraceParser::~TraceParser() = default;
 
 Result<TraceEntry> TraceParser::parse(std::string_view line) {
@@ -238,6 +329,7 @@ Result<TraceEntry> TraceParser::parse(std::string_view line) {
   }
 }
 
+bool TraceParser::has_guessed_seconds() const { return state_->has_guessed_seconds(); }
 TraceFormat TraceParser::format() const { return state_->format(); }
 
 }  // namespace warmroute::sim

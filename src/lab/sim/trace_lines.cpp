@@ -1,6 +1,7 @@
 #include "lab/sim/trace_lines.hpp"
 
 #include <limits>
+#include "lab/sim/nginx_log.hpp"
 
 namespace warmroute::sim {
 
@@ -12,10 +13,23 @@ Result<std::string_view> TraceLines::next() {
     std::string_view text(line_.data(), size);
     if (text.starts_with("\x1f\x8b")) return Error{"this is compressed; unpack it with gunzip"};
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    NginxLine logged = read_nginx_line(text);
+    if (logged.kind == NginxLine::Kind::lost_body) ++lost_bodies_;
+    if (logged.kind == NginxLine::Kind::request) {
+      line_ = std::move(logged.json.append(padding_bytes, ' '));
+      return std::string_view(line_.data(), line_.size() - padding_bytes);
+    }
+    if (logged.kind != NginxLine::Kind::other) continue;
     if (text.starts_with('[')) return Error{"this is a JSON array; write one object on each line, as jq -c '.[]' does"};
     if (text.find_first_not_of(" \t\r\x1a") != std::string_view::npos) return text;
   }
   return std::string_view();
+}
+
+std::string TraceLines::note() const {
+  if (lost_bodies_ == 0) return "";
+  return std::to_string(lost_bodies_) +
+         " POST requests have no body in the log; nginx logs only those that fit client_body_buffer_size";
 }
 
 void TraceLines::seek(std::uint64_t offset) {

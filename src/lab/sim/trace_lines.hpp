@@ -10,7 +10,8 @@
 
 namespace warmroute::sim {
 
-// A JSON Lines file, one line in memory at a time. Blank lines and byte order marks are skipped.
+// A JSON Lines file, one line in memory at a time. Blank lines and byte order marks are skipped. A line of
+// nginx's log comes as an object with its `body`.
 class TraceLines {
  public:
   static constexpr std::size_t padding_bytes = 64;
@@ -28,6 +29,9 @@ class TraceLines {
   // Makes the line at this offset the next. Line numbers mean nothing afterwards.
   void seek(std::uint64_t offset);
 
+  // What the user should know of the lines so far, or nothing.
+  [[nodiscard]] std::string note() const;
+
   // Of the line that `next` gave.
   [[nodiscard]] std::size_t number() const { return number_; }
   [[nodiscard]] std::uint64_t offset() const { return offset_; }
@@ -42,6 +46,7 @@ class TraceLines {
   std::array<char, 16384> piece_{};
   std::string line_;
   std::size_t number_ = 0;
+  std::size_t lost_bodies_ = 0;
   std::uint64_t offset_ = 0;
   std::uint64_t next_offset_ = 0;
 };

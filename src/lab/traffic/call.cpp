@@ -14,6 +14,13 @@ namespace {
 
 constexpr Duration model_list_patience = 10s;
 
+// In the order of Api.
+constexpr std::array<std::string_view, 4> api_paths{"/v1/chat/completions", "/v1/completions", "/v1/responses",
+                                                    "/v1/messages"};
+constexpr std::array<std::string_view, 3> last_typed_events{"response.completed", "response.incomplete",
+                                                            "message_stop"};
+constexpr wire::StreamEnd typed_end{R"("type")", last_typed_events};
+
 std::string fields_for(const Target& target) {
   std::string fields = "Content-Type: application/json\r\n";
   if (!target.api_key.empty()) net::append_field(fields, "Authorization", "Bearer " + target.api_key);
@@ -21,9 +28,9 @@ std::string fields_for(const Target& target) {
 }
 
 // Gives the failure, or nothing.
-Task<std::string_view> read_stream(net::MessageReader& reply, Duration patience, std::optional<Api> collect_answer,
+Task<std::string_view> read_stream(net::MessageReader& reply, Duration patience, Api api, bool collect_answer,
                                    CallResult& result) {
-  wire::ReplyReader reader;
+  wire::ReplyReader reader(api == Api::chat || api == Api::completions ? wire::done_marker : typed_end);
   std::string pending;
   for (;;) {
     const auto piece = reply.take_body();
@@ -32,7 +39,7 @@ Task<std::string_view> read_stream(net::MessageReader& reply, Duration patience,
     const std::string_view events(pending.data(), wire::complete_events_end(pending));
     if (!reader.saw_token()) result.first_token = Clock::now();
     reader.read_events(events);
-    if (collect_answer) append_answer(result.answer, events, *collect_answer);
+    if (collect_answer) append_answer(result.answer, events, api);
     pending.erase(0, events.size());
     if (reply.done()) break;
     const auto received = co_await reply.receive(Clock::now() + patience);
@@ -49,7 +56,7 @@ Task<std::string_view> read_stream(net::MessageReader& reply, Duration patience,
 Task<CallResult> call(net::Origin& origin, const Target& target, const Request& request, bool collect_answer) {
   const std::string fields = fields_for(target);
   const net::Origin::Fetch call{.method = "POST",
-                                .target = request.api == Api::chat ? "/v1/chat/completions" : "/v1/completions",
+                                .target = api_paths.at(static_cast<std::size_t>(request.api)),
                                 .fields = fields,
                                 .body = request.body,
                                 .deadline = Clock::now() + target.patience};
@@ -62,8 +69,7 @@ Task<CallResult> call(net::Origin& origin, const Target& target, const Request& 
   net::MessageReader& reply = (*connection)->reply();
   result.replica = reply.head().fields.find("x-warmroute-replica").value_or("");
   if (reply.head().status == 200) {
-    const auto collected = collect_answer ? std::optional(request.api) : std::nullopt;
-    result.failure = co_await read_stream(reply, target.patience, collected, result);
+    result.failure = co_await read_stream(reply, target.patience, request.api, collect_answer, result);
   } else {
     result.failure = fmt::format("status {}", reply.head().status);
   }

@@ -56,15 +56,17 @@ Result<Request> logged_request(std::string_view line, std::string_view model) {
   const JsonObject whole(line);
   if (!whole) return Error{"the log changed after it was read"};
   const JsonObject inner(whole["body"]);
-  Request request{.api = Api::completions, .body = "{"};
+  const JsonObject& body = inner ? inner : whole;
+  Request request{.api = body["prompt"].is_set() ? Api::completions : Api::responses, .body = "{"};
+  if (body["messages"].is_set()) request.api = body["system"].is_set() ? Api::messages : Api::chat;
   if (!model.empty()) request.body += R"("model":)" + json_string(model) + ',';
-  for (const auto& [key, value] : inner ? inner : whole) {
-    if (key == "messages" && value.is_set()) request.api = Api::chat;
+  for (const auto& [key, value] : body) {
     const bool replaced = key == "stream" || key == "stream_options" || (key == "model" && !model.empty());
     const bool is_schedule = key == "timestamp" || key == "delay";
     if (!replaced && !is_schedule) request.body.append(json_string(key) + ':').append(value.json) += ',';
   }
-  request.body.append(stream_with_usage) += '}';
+  const bool must_ask_for_usage = request.api == Api::chat || request.api == Api::completions;
+  request.body.append(must_ask_for_usage ? stream_with_usage : R"("stream":true)") += '}';
   return request;
 }
 

@@ -8,7 +8,7 @@
 
 namespace warmroute::traffic {
 
-enum class Api : std::uint8_t { chat, completions };
+enum class Api : std::uint8_t { chat, completions, responses, messages };  // the last two only from a log
 
 // An OpenAI-compatible server, and how to speak to it.
 struct Target {
