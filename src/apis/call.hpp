@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include <functional>
 #include "apis/caller.hpp"
 #include "apis/route.hpp"
 #include "net/head.hpp"
@@ -83,6 +84,9 @@ class Call {
   }
   // A problem of the gateway's, in words that fit this request.
   [[nodiscard]] virtual wire::Problem explain(wire::Problem problem) const { return problem; }
+
+  // If set, it is told the id of what a replica has stored for this call, before the client is.
+  std::function<void(Hash id)> on_stored;
 
  protected:
   // Where a request goes that may go anywhere.

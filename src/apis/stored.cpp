@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include "wire/json_view.hpp"
 
 namespace warmroute::apis {
 namespace {
@@ -10,21 +11,36 @@ namespace {
 // Notes who has made something, before the client can learn its id.
 class OwnerNoter final : public ReplyEditor {
  public:
-  OwnerNoter(const Call::Context& context, runtime::Owner maker, Hash continues)
-      : context_(context), maker_(maker), continues_(continues) {}
+  OwnerNoter(const Call& call, const Call::Context& context, runtime::Owner maker, Hash continues,
+             std::span<const std::string_view> more_id_keys)
+      : call_(call), context_(context), maker_(maker), continues_(continues), more_id_keys_(more_id_keys) {}
 
   std::string_view pass(std::string_view piece, const wire::ReplyReader& seen) override {
-    if (seen.id() == 0 || std::exchange(is_noted_, true)) return piece;
-    for (const Hash id : {seen.id(), continues_}) {
-      if (id != 0) context_.runtime.owners().note(id, maker_, context_.snapshot.settings->limits.stored_responses_max);
+    constexpr std::size_t described_bytes_max = std::size_t{64} << 10U;
+    if (!more_id_keys_.empty() && body_.size() + piece.size() <= described_bytes_max) {
+      const wire::JsonObject object(body_.append(piece));
+      for (const std::string_view key : more_id_keys_) {
+        if (const auto id = object[key].text()) note(hash_bytes(*id));
+      }
     }
+    if (seen.id() == 0 || std::exchange(is_noted_, true)) return piece;
+    note(seen.id());
+    if (continues_ != 0) note(continues_);
     return piece;
   }
 
  private:
+  void note(Hash id) const {
+    context_.runtime.owners().note(id, maker_, context_.snapshot.settings->limits.stored_responses_max);
+    if (call_.on_stored) call_.on_stored(id);
+  }
+
+  const Call& call_;
   const Call::Context& context_;
   runtime::Owner maker_;
   Hash continues_;
+  std::span<const std::string_view> more_id_keys_;
+  std::string body_;
   bool is_noted_ = false;
 };
 
@@ -59,7 +75,7 @@ std::unique_ptr<ReplyEditor> StoredCall::edit_reply(const net::Head& reply, cons
   if (reply.status >= 300 || lease == nullptr) return nullptr;
   const runtime::Owner maker{
       .pool = hash_bytes(lease->pool().name), .replica = lease->backend()->key(), .tenant = tenant()};
-  return std::make_unique<OwnerNoter>(context_, maker, named_);
+  return std::make_unique<OwnerNoter>(*this, context_, maker, named_, more_id_keys_);
 }
 
 wire::Problem StoredCall::explain(wire::Problem problem) const {

@@ -21,7 +21,8 @@ class StoredCall : public Call {
   [[nodiscard]] wire::Problem explain(wire::Problem problem) const override;
 
  protected:
-  Hash named_ = 0;  // the hash of the id that the request names
+  Hash named_ = 0;                                  // the hash of the id that the request names
+  std::span<const std::string_view> more_id_keys_;  // members of the reply that name other things of its replica's
 
  private:
   [[nodiscard]] wire::Problem lost(unsigned status, std::string_view cause) const;

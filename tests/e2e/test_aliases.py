@@ -183,3 +183,49 @@ def test_a_wrong_alias_is_refused(tmp_path, targets, words_said):
 
     assert ended.returncode != 0
     assert words_said in ended.stderr
+
+
+def test_a_lone_greeting_does_not_pull_every_conversation_that_begins_with_it(fleet, serve):
+    gateway = serve(settings(fleet, 1, 1))
+    call(gateway.port, chat_body("Hello", model="chat"))
+    opening = (SYSTEM, "Hello", message("assistant", "Hi"))
+
+    assert 30 <= Counter(version(gateway, each, 1, opening) for each in range(100))["v2"] <= 70
+
+
+def test_a_conversation_stays_as_its_window_slides_or_its_input_becomes_a_list(fleet, serve):
+    gateway = serve(settings(fleet, 1, 1))
+    for each in range(12):
+        history = [message("user", f"question {each}")]
+        versions = {
+            call(gateway.port, {"model": "chat", "input": f"question {each}"}, "/v1/responses").header(
+                "x-warmroute-version"
+            )
+        }
+        for turn in range(5):
+            history += [message("assistant", "ok"), message("user", f"{each} and {turn}?")]
+            versions.add(
+                call(gateway.port, {"model": "chat", "input": history[-5:]}, "/v1/responses").header(
+                    "x-warmroute-version"
+                )
+            )
+
+        assert len(versions) == 1
+
+
+def test_a_chain_of_stored_responses_stays_where_one_replica_has_both_versions(start_mocks, serve):
+    fleet = start_mocks([["v1", "v2"]], answer)
+    alias = {"name": "chat", "targets": [{"model": "v1"}, {"model": "v2"}]}
+    gateway = serve(json.dumps({"pools": [{"name": "all", "backends": fleet.urls}], "aliases": [alias]}))
+    earlier = {}
+    for turn in range(16):
+        made = call(gateway.port, {"model": "chat", "input": f"turn {turn}", **earlier}, "/v1/responses")
+        earlier = {"previous_response_id": made.json()["id"]}
+
+    assert len({request.json()["model"] for request in fleet.engines[0].requests}) == 1
+
+
+def test_a_weight_that_shares_nothing_is_named(fleet, serve):
+    pools = [{"name": name, "backends": [url], "weight": 5} for name, url in zip("ab", fleet.urls, strict=True)]
+
+    assert "weight_ignored" in {each["code"] for each in serve(json.dumps({"pools": pools})).status()["warnings"]}

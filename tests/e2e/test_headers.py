@@ -4,6 +4,7 @@ import pytest
 
 from harness.chat import chat_body, words
 from harness.mock_engine import Exchange
+from harness.processes import unused_url
 
 END_TO_END = [
     ("Authorization", "Bearer client-key"),
@@ -102,3 +103,12 @@ def test_a_clients_request_id_reaches_the_engine_and_comes_back_once(engine, cli
 
     assert exchange.request.header("x-request-id") == "trace-7"
     assert client.read_reply().header("x-request-id") == "trace-7"
+
+
+def test_a_preflight_is_answered_while_most_replicas_are_down(start_gateway, start_mocks, connect):
+    fleet = start_mocks(1, lambda exchange: exchange.reply(b"", headers=[("Access-Control-Allow-Origin", "*")]))
+    client = connect(start_gateway([unused_url(), *fleet.urls, unused_url(), unused_url()]))
+
+    for site in range(10):
+        headers = [("Origin", f"https://{site}.example"), ("Access-Control-Request-Method", "POST")]
+        assert client.call(method="OPTIONS", headers=headers).header("access-control-allow-origin") == "*"

@@ -220,3 +220,15 @@ def test_a_gateway_that_stops_finishes_the_stream_and_then_says_goodbye(start_ga
     client.next(h2.events.StreamEnded, stream)
     assert client.next(h2.events.ConnectionTerminated).error_code == h2.errors.ErrorCodes.NO_ERROR
     assert gateway.process.popen.wait(PATIENCE_S) == 0
+
+
+def test_the_sdk_reads_a_refusal_that_came_before_its_body_ended(start_gateway, engine):
+    settings = json.dumps({"tenants": [{"name": "a", "api_key_env": "KEY"}]})
+    gateway = start_gateway(engine.urls, config=settings, env={"KEY": "the-key-of-a-tenant"})
+    transport = openai.DefaultHttpxClient(http1=False, http2=True)
+
+    with (
+        openai.OpenAI(base_url=f"{gateway.url}/v1", api_key="wrong", http_client=transport, max_retries=0) as sdk,
+        pytest.raises(openai.AuthenticationError),
+    ):
+        sdk.chat.completions.create(**chat_body("x" * 3_000_000))

@@ -46,6 +46,21 @@ def test_a_batch_goes_where_its_file_is(start_gateway, start_mocks):
     assert sorted(fleet.request_counts()) == [0, 0, 4]
 
 
+def test_a_batchs_output_is_fetched_where_the_batch_ran(start_gateway, start_mocks):
+    def answer(exchange):
+        if exchange.request.target.startswith("/v1/batches/"):
+            exchange.reply({"id": exchange.request.target[12:], "output_file_id": f"job-{exchange.engine.port}-out"})
+        else:
+            keep_jobs(exchange)
+
+    opened = ["--allow-path", "/v1/batches", "--allow-path", "/v1/files"]
+    gateway = start_gateway(start_mocks(3, answer).urls, "--policy", "round-robin", *opened).wait_until_all_usable()
+    batch = call(gateway.port, {}, "/v1/batches").json()["id"]
+    output = call(gateway.port, path=f"/v1/batches/{batch}").json()["output_file_id"]
+
+    assert {call(gateway.port, path=f"/v1/files/{output}/content").status for _ in range(3)} == {200}
+
+
 @pytest.fixture
 def audio(start_mocks):
     return start_mocks([["whisper", "other"]], lambda exchange: exchange.reply({"id": "job-1", "text": "heard"}))
@@ -64,6 +79,7 @@ def test_a_job_is_closed_to_other_tenants(shared, audio):
 
     assert status("OLD", {"model": "whisper"}, "/v1/videos") == 200
     assert [status(key, None, "/v1/videos/job-1") for key in ("NEW", "BOB")] == [200, 404]
+    assert {status("BOB", None, f"/v1/videos{rest}") for rest in ("", "//job-1", "/generations/job-1")} == {404}
     assert len(audio.engines[0].requests) == 2
 
 

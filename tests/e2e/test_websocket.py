@@ -1,6 +1,7 @@
 """WebSocket sessions, between real clients and a real server library."""
 
 import json
+import signal
 import socket
 from http import HTTPStatus
 
@@ -180,3 +181,45 @@ def test_a_drain_waits_for_the_response_and_then_closes_the_session(start, engin
     assert close_code(client) == 1012
     if drained == "gateway":
         wait_until(lambda: gateway.process.popen.poll() == 0, "the gateway to end")
+
+
+def test_a_tenants_message_in_another_encoding_is_refused(start, engines, dial):
+    client = dial(start(tenants=TENANTS), "/responses?model=one", "A")
+
+    client.send(create(model="two").encode("utf-16"))
+
+    assert heard(client)["error"]["code"] == "ambiguous_body"
+
+
+def test_a_session_ends_with_its_tenant(start_gateway, engines, dial, tmp_path):
+    def write(tenants):
+        pool = {"name": "one", "backends": [engines["one"].url]}
+        (tmp_path / "gateway.yaml").write_text(json.dumps({"pools": [pool], "tenants": tenants}))
+
+    write(TENANTS)
+    gateway = start_gateway([], "--config", tmp_path / "gateway.yaml", env=ENV)
+    alice, bob = (dial(gateway, "/realtime?model=one", key) for key in "AB")
+    write(TENANTS[1:])
+    gateway.process.popen.send_signal(signal.SIGHUP)
+
+    assert close_code(alice) == 1008
+    assert bob.ping().wait(PATIENCE_S)
+
+
+def test_a_new_session_finds_the_replica_of_a_stored_response(start_gateway, stack, dial):
+    both = [stack.enter_context(websocket_engine("one")) for _ in range(2)]
+    both[1].sessions = both[0].sessions
+    gateway = start_gateway([each.url for each in both], "--policy", "random").wait_until_all_usable()
+    ports, earlier = set(), {}
+    for turn in range(8):
+        client = dial(gateway, "/responses")
+        both[0].next()  # the handshake that only showed what the engines can do
+        client.send(create(**earlier))
+        session = both[0].next()
+        heard(session)
+        complete(session, f"resp_{turn}")
+        heard(client)
+        ports.add(session.local_address[1])
+        earlier = {"previous_response_id": f"resp_{turn}"}
+
+    assert len(ports) == 1

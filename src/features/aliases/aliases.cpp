@@ -60,6 +60,8 @@ Task<> VersionChoice::order_versions() {
   for (const runtime::Version& version : alias_.versions) {
     if (is_stored && version.weight <= 0) versions_.push_back(&version);
   }
+  const Hash had = is_stored ? version_noted(chain(hash_bytes(name_), request_.prompt.continues), known) : 0;
+  std::ranges::stable_partition(versions_, [had](const auto* version) { return hash_bytes(version->label) == had; });
 }
 
 Task<bool> VersionChoice::set_model(std::string_view model) {
@@ -120,6 +122,10 @@ Task<bool> VersionChoice::place_next() {
 }
 
 void VersionChoice::label_reply() {
+  request_.call->on_stored = [&known = request_.worker.runtime().alias_history().conversations(),
+                              alias = hash_bytes(name_), version = hash_bytes(taken_->label)](Hash id) {
+    note_version(chain(alias, id), version, known);
+  };
   request_.report.labels.clear();
   net::append_field(request_.report.labels, "x-warmroute-version", taken_->label);
 }

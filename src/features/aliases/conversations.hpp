@@ -18,4 +18,8 @@ Preference prefer_for(std::span<const TurnMark> marks, bool is_session, const ru
                       runtime::Owners& known);
 Preference prefer_by(Hash key, const runtime::Alias& alias);
 
+// A version's id is the hash of its label, and 0 stands for none.
+Hash version_noted(Hash key, const runtime::Owners& known);
+void note_version(Hash key, Hash version, runtime::Owners& known);
+
 }  // namespace warmroute::features

@@ -34,20 +34,35 @@ std::vector<TurnMark> turn_marks(std::string_view body, Hash scope) {
   TurnMark mark{.with_system = with_words(with_words(scope + 1, tree["system"]), tree["instructions"]),
                 .without_system = scope};
   std::vector<TurnMark> marks;
-  bool awaits_reply = false;
+  bool awaits_reply = tree["input"].kind == prompt::Kind::string;
+  Hash last_turn = 0;
+  Hash turn = 0;
+  const auto add = [&](Hash words) {
+    mark.with_system = chain(mark.with_system, words);
+    mark.without_system = chain(mark.without_system, words);
+    turn = chain(turn, words);
+  };
+  const auto end_turn = [&] {
+    mark.last_two = marks.empty() ? 0 : chain(chain(scope + 2, last_turn), turn);
+    marks.push_back(mark);
+    last_turn = std::exchange(turn, 0);
+  };
+  if (awaits_reply) add(with_words(0, tree["input"]));
   for (const prompt::Node& message : tree[tree["messages"].empty() ? "input" : "messages"]) {
     if (message.kind != prompt::Kind::object) return {};
     if (is_models_own(message)) {
-      if (std::exchange(awaits_reply, false)) marks.push_back(mark);
+      if (std::exchange(awaits_reply, false)) end_turn();
       continue;
     }
     const Hash words = with_words(with_words(0, message["content"]), message["output"]);
-    mark.with_system = chain(mark.with_system, words);
-    if (prompt::is_system_message(message)) continue;
-    mark.without_system = chain(mark.without_system, words);
+    if (prompt::is_system_message(message)) {
+      mark.with_system = chain(mark.with_system, words);
+      continue;
+    }
+    add(words);
     awaits_reply = true;
   }
-  if (awaits_reply) marks.push_back(mark);
+  if (awaits_reply) end_turn();
   return marks;
 }
 

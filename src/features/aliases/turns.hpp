@@ -11,6 +11,7 @@ namespace warmroute::features {
 struct TurnMark {
   Hash with_system = 0;
   Hash without_system = 0;  // for an application whose system text changes from turn to turn
+  Hash last_two = 0;        // for one that drops old turns; 0 for a first turn
 };
 
 // One for each reply that a conversation has had, and one for that which it asks for. None if the body is no

@@ -20,14 +20,14 @@ bool is_about_cors(std::string_view name) {
 
 std::vector<std::shared_ptr<const pool::Backend>> replicas_to_ask(const Request& request) {
   pool::Pool* pool = request.snapshot->directory.any_pool();
-  if (pool == nullptr || !pool->health.any_usable()) return {};
-  auto backends = pool->members.backends();
+  if (pool == nullptr) return {};
+  auto backends = pool->health.usable_backends();
   if (backends.empty()) return {};
   std::rotate(backends.begin(),
               backends.begin() + static_cast<std::ptrdiff_t>(request.worker.random() % backends.size()),
               backends.end());
   backends.resize(std::min(backends.size(), cors_tries_max));
-  return {backends.begin(), backends.end()};
+  return backends;
 }
 
 // An old answer serves while no engine gives a new one, so that a page can read why.

@@ -68,6 +68,7 @@ void add_work(wire::Span& span, const Request& request, unsigned status, const U
   if (status != 0) add_count(span, "http.response.status_code", status);
   if (request.attempt.lease) add_text(span, "warmroute.pool", request.lease().pool().name);
   if (const pool::Backend* backend = request.attempt.backend()) {
+    if (backend->build().kind != &engines::unknown) add_text(span, "gen_ai.provider.name", backend->build().kind->name);
     add_text(span, "warmroute.replica", backend->name);
     add_text(span, "warmroute.reason", to_string(request.lease().grant().reason));
     add_count(span, "warmroute.expected_cached_tokens", request.lease().grant().expected_cached_tokens);

@@ -246,8 +246,8 @@ void Http2Session::break_off() {
 }
 
 void Http2Session::close_if_idle() {
-  if (tasks_ > 0) return;
-  say_goodbye();
+  if (tasks_ > 0 || is_over_) return;
+  nghttp2_session_terminate_session(library(), NGHTTP2_NO_ERROR);
   flush();
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::size_t field_overhead_bytes = 32;  // as HTTP/2 counts the size of a head
 constexpr std::size_t comment_bytes_max = 4096;
+constexpr std::size_t discarded_bytes_max = std::size_t{128} << 20U;
 
 // The library copies both, and puts the name in lower case.
 nghttp2_nv library_field(std::string_view name, std::string_view value) {
@@ -49,7 +50,11 @@ void Http2Stream::end_head() {
 
 void Http2Stream::add_data(std::string_view bytes) {
   if (!wants_body_) {
-    nghttp2_session_consume_connection(session_.library(), bytes.size());
+    // Some clients read no reply until they have sent all, and take a reset for a broken connection.
+    nghttp2_session_consume(session_.library(), id_, bytes.size());
+    const bool was_within = discarded_bytes_ <= discarded_bytes_max;
+    discarded_bytes_ += bytes.size();
+    if (was_within && discarded_bytes_ > discarded_bytes_max) reset(NGHTTP2_NO_ERROR);
     return;
   }
   body_.append(bytes);
@@ -90,12 +95,8 @@ void Http2Stream::end() {
   if (slot_) session_.entry().give_back_stream_slot();
   slot_.reset();
   if (is_closed_) return;
-  nghttp2_session_consume_connection(session_.library(), std::exchange(uncounted_bytes_, 0));
-  if (!has_replied_) {
-    reset(NGHTTP2_INTERNAL_ERROR);
-  } else if (!has_whole_body_) {
-    reset(NGHTTP2_NO_ERROR);
-  }
+  nghttp2_session_consume(session_.library(), id_, std::exchange(uncounted_bytes_, 0));
+  if (!has_replied_) reset(NGHTTP2_INTERNAL_ERROR);
 }
 
 void Http2Stream::reset(std::uint32_t code) {

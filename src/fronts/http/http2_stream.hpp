@@ -64,6 +64,7 @@ class Http2Stream final : public net::Replier, public pipeline::Front {
   std::size_t head_bytes_ = 0;
   net::Buffer body_;
   std::size_t uncounted_bytes_ = 0;  // the windows stay shut by so much
+  std::size_t discarded_bytes_ = 0;
   bool has_whole_body_ = false;
   bool wants_body_ = true;
 

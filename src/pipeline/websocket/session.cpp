@@ -46,7 +46,16 @@ class SocketSession {
     if (going && must_hear_model()) going = co_await hear_model();
     if (going) going = co_await place();
     if (going) going = co_await open();
+    // That engine has shown that it takes WebSockets. The first message may belong on another.
+    if (going && !first_ && has_turns() && request_.lease().pool().members.backends().size() > 1) {
+      upstream_.close();
+      request_.attempt = {};
+      going = co_await hear_model();
+      if (going) going = co_await place();
+      if (going) going = co_await open();
+    }
     if (going) co_await carry();
+    if (version_) version_->count();
     if (!request_.report.problem || !connection_.reply_began()) co_return;
     const std::string refusal = socket_error(*request_.report.problem);
     const bool is_ours = request_.report.problem->status >= 500 || request_.report.problem->status == 429;
@@ -56,10 +65,12 @@ class SocketSession {
   }
 
  private:
+  [[nodiscard]] bool has_turns() const { return apis::bare_path(request_.client.request()) == "/responses"; }
+
   // A Responses client names its model only in its first message. Otherwise the engine answers the handshake, so that a
   // client can fall back to HTTP if it is refused.
   [[nodiscard]] bool must_hear_model() const {
-    if (!model_.empty() || apis::bare_path(request_.client.request()) != "/responses") return false;
+    if (!model_.empty() || !has_turns()) return false;
     return request_.snapshot->directory.pool_for("") == nullptr || !request_.snapshot->aliases.empty() ||
            request_.caller.is_limited_to_models();
   }
@@ -70,6 +81,7 @@ class SocketSession {
     net::append_field(fields, "Sec-WebSocket-Accept", wire::websocket_accept(key));
     features::append_own_fields(request_, fields);
     request_.report.record.status = 101;
+    request_.report.outcome = core::Outcome::cancelled;
     request_.waits.interrupt = [this] { client_.interrupt(); };
     std::ignore = co_await connection_.switch_to_websocket(std::move(fields));
     const Time deadline = Clock::now() + request_.limits().silence_timeout;
@@ -86,22 +98,45 @@ class SocketSession {
     }
     request_.waits.interrupt = [this] { upstream_.interrupt(); };
     const wire::JsonObject object(wire::JsonView{first_->payload.bytes.view()});
-    model_ = object["model"].text().value_or("").substr(0, prompt::model_bytes_max);
+    model_ = object["model"].text().value_or(model_).substr(0, prompt::model_bytes_max);
     co_return true;
   }
 
+  // By its first message as a POST, if that has come, so that it finds a stored response and its conversation's
+  // version.
   Task<bool> place() {
+    const net::Head post = as_post(request_.client.request());
     request_.body = body_naming(model_);
+    if (first_ && wire::JsonObject(wire::JsonView{first_->payload.bytes.view()})["model"].is_set()) {
+      net::Body copy;
+      copy.bytes.append(first_->payload.bytes.view());
+      request_.body = Body(std::move(copy));
+      request_.call = apis::call_for({.request = post,
+                                      .snapshot = *request_.snapshot,
+                                      .runtime = request_.worker.runtime(),
+                                      .caller = request_.caller});
+    }
+    const bool is_placed = co_await take_lease();
+    request_.make_call();
+    request_.body = body_naming(request_.prompt.model);
+    if (!is_placed && model_.empty() && request_.report.problem->status == 404)
+      request_.report.problem->message += " Name it in the URL, as ?model=NAME.";
+    co_return is_placed;
+  }
+
+  Task<bool> take_lease() {
     co_await placement_.read_prompt();
     if (!features::within_cap(request_)) co_return false;
     pool::Pool* pool = nullptr;
     if (features::names_alias(request_)) {
-      features::VersionChoice choice(request_, placement_);
-      pool = co_await choice.choose();
+      pool = co_await version_.emplace(request_, placement_).choose();
     } else {
       pool = placement_.choose_pool();
     }
     if (pool == nullptr) co_return false;
+    // Each turn is charged for its own prompt.
+    request_.prompt.blocks.clear();
+    request_.prompt.size_bytes = std::min(request_.prompt.size_bytes, nominal_bytes_per_token);
     request_.watch_client();
     const auto refusal = co_await placement_.try_pool(*pool);
     co_return !refusal || request_.fail(apis::refused(*refusal, pool->name));
@@ -126,12 +161,11 @@ class SocketSession {
     }
   }
 
-  // With the model that the engine knows, and only once.
+  // With the model that was checked, and that the engine knows.
   [[nodiscard]] std::string engines_target() const {
     const net::Head& head = request_.client.request();
     std::string target(head.path());
     for (const auto& [name, value] : query_of(head.target)) {
-      if (name == "model" && value != model_) continue;
       target += target.size() == head.path().size() ? '?' : '&';
       target += percent_encoded(name) + '=' + percent_encoded(name == "model" ? request_.prompt.model : value, "/");
     }
@@ -197,6 +231,7 @@ class SocketSession {
   Messages client_;
   HttpUpstream upstream_{request_};
   Placement placement_{request_, upstream_};
+  std::optional<features::VersionChoice> version_;
   std::string model_;
   std::optional<Messages::Message> first_;
 };

@@ -25,6 +25,8 @@ class Tunnel final : public Watched {
   Task<Result<std::string, wire::Problem>> screened(Body message);
   Task<> carry_from_engine();
   void leave(wire::CloseCode code);
+  [[nodiscard]] bool has_turns() const;
+  bool is_still_admitted();
 
   Request& request_;
   Messages& client_;
@@ -36,6 +38,7 @@ class Tunnel final : public Watched {
   Time last_message_at_ = Clock::now();
   Time last_frame_at_ = Clock::now();
   Time ends_at_ = never;
+  bool is_screening_ = false;  // perhaps on another thread, which reads the request
 };
 
 // As the OpenAI SDKs read it on either kind of session.

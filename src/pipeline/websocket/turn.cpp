@@ -6,14 +6,15 @@
 #include "wire/sse.hpp"
 
 namespace warmroute::pipeline {
-namespace {
 
 net::Head as_post(net::Head head) {
   head.method = "POST";
   return head;
 }
 
-}  // namespace
+bool is_error_event(std::string_view event) {
+  return wire::contains(event, R"("error")") && wire::JsonObject(event)["type"].text() == "error";
+}
 
 SocketTurn::SocketTurn(Request& session, Body message)
     : session_(session),
@@ -70,13 +71,15 @@ std::string_view SocketTurn::pass(std::string_view event) {
   std::ranges::replace(line, '\n', ' ');
   seen_.read_events("data: " + line + "\n\n");
   if (editor_) editor_->pass({}, seen_);
-  has_failed_ = wire::contains(event, R"("error")") && wire::JsonObject(event)["type"].text() == "error";
+  const bool is_error = is_error_event(event);
+  has_failed_ = is_error && !has_begun();
+  const core::Outcome outcome = has_failed_ ? core::Outcome::cancelled : core::Outcome::served;
   if (request_.attempt.lease) {
     if (seen_.saw_content() && !std::exchange(has_token_, true)) request_.lease().first_token();
-    if (has_ended())
-      request_.lease().finish(has_failed_ ? core::Outcome::cancelled : core::Outcome::served, seen_.usage());
+    if (has_ended()) request_.lease().finish(outcome, seen_.usage());
   }
-  return has_failed_ && mask_ ? mask_->pass(event) : event;
+  if (has_ended()) span_.end_attempt("response", outcome, 0, seen_.usage());
+  return is_error && mask_ ? mask_->pass(event) : event;
 }
 
 }  // namespace warmroute::pipeline
