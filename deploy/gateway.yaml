@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=/usr/share/warmroute/settings.schema.json
 # Saving this file reloads a running gateway. `warmroute check FILE` finds mistakes first, and
 # `warmroute describe settings` lists every key.
-version: 1
+version: 2
 
 # 0.0.0.0:8080 serves other machines too.
 listen: 127.0.0.1:8080
@@ -15,5 +15,5 @@ pools:
     # If they want a key, name its variable. The service reads variables from /etc/warmroute/environment.
     # api_key_env: ENGINE_KEY  # clients must send it too, unless they are tenants
 
-# Keeps what is known of the caches across restarts.
+# Keeps what is known of the caches, tenants' use, stored responses and drains across restarts.
 # state_file: /var/lib/warmroute/state

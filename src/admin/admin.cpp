@@ -11,6 +11,7 @@
 #include "admin/warm_calls.hpp"
 #include "base/percent.hpp"
 #include "net/aside.hpp"
+#include "runtime/kept/kept.hpp"
 #include "wire/error_body.hpp"
 
 namespace warmroute::admin {
@@ -49,6 +50,13 @@ Page history_page(const History& history, std::string_view target) {
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
+Page use_page(std::string_view target, const runtime::Runtime& runtime, runtime::UseBook& book) {
+  const auto days = days_in(query_of(target));
+  if (days) return {.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime, book, *days)};
+  const wire::Problem problem{400, "invalid_dates", days.error().message};
+  return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
+}
+
 std::vector<pool::PoolStatus> statuses_of(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   std::vector<pool::PoolStatus> pools;
@@ -57,11 +65,12 @@ std::vector<pool::PoolStatus> statuses_of(const runtime::Runtime& runtime) {
 }
 
 // These grow with the fleet, so the loop that answers the probes does not write them.
-std::optional<Page> report_for(std::string_view path, const runtime::Runtime& runtime) {
+std::optional<Page> report_for(const net::Head& request, const runtime::Runtime& runtime, runtime::Kept& kept) {
+  const auto path = request.path();
   if (path == "/metrics")
     return Page{.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
   if (path == "/api/status") return Page{.type = "application/json", .body = status_json(runtime)};
-  if (path == "/api/tenants.csv") return Page{.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime)};
+  if (path == "/api/tenants.csv") return use_page(request.target, runtime, kept.use);
   if (path == "/api/requests") return Page{.type = "application/json", .body = requests_json(runtime)};
   if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
     return explanation(runtime, path.substr(one.size()));
@@ -78,10 +87,10 @@ Task<> keep_history(const runtime::Runtime& runtime, std::shared_ptr<History> hi
 }
 
 Page page_for(const net::Head& request, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster,
-              const History& history) {
+              runtime::Kept& kept, const History& history) {
   const auto path = request.path();
   if (is_replica_call(path)) {
-    auto reply = replica_call(request, body, runtime, roster);
+    auto reply = replica_call(request, body, runtime, roster, kept);
     return {.status = reply.status, .type = "application/json", .body = std::move(reply.body)};
   }
   if (is_warm_call(path)) {
@@ -101,24 +110,24 @@ Page page_for(const net::Head& request, std::string_view body, runtime::Runtime&
 }
 
 Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Runtime& runtime, runtime::Roster& roster,
-              const History& history) {
+              runtime::Kept& kept, const History& history) {
   if (runtime.stage() != runtime::Stage::serving) client.end_keep_alive();
   const net::Head& request = client.request();
-  const auto report = [&] { return report_for(request.path(), runtime); };
+  const auto report = [&] { return report_for(request, runtime, kept); };
   const bool may_be_report = request.path() == "/metrics" || request.path().starts_with("/api/");
   std::optional<Page> page;
   if (may_be_report && (request.method == "GET" || request.method == "HEAD")) page = co_await net::Aside(report);
-  if (!page) page = page_for(request, body, runtime, roster, history);
+  if (!page) page = page_for(request, body, runtime, roster, kept, history);
   std::ignore = co_await client.reply(page->status, page->type, page->body, reply_fields);
 }
 
 }  // namespace
 
-Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener) {
+Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, runtime::Kept& kept, net::Listener listener) {
   const auto history = std::make_shared<History>();
   net::spawn(keep_history(runtime, history));
-  net::Handler handler = [&runtime, &roster, history](net::ServerConnection& client, std::string_view body) {
-    return answer(client, body, runtime, roster, *history);
+  net::Handler handler = [&runtime, &roster, &kept, history](net::ServerConnection& client, std::string_view body) {
+    return answer(client, body, runtime, roster, kept, *history);
   };
   auto serving = serve_guarded(runtime, std::move(listener), std::move(handler));
   co_await std::move(serving);

@@ -6,14 +6,17 @@
 #include "net/tcp.hpp"
 #include "runtime/roster.hpp"
 
+namespace warmroute::runtime {
+struct Kept;
+}
+
 namespace warmroute::admin {
 
 // Serves the admin port on the current loop.
-Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, net::Listener listener);
+Task<> serve(runtime::Runtime& runtime, runtime::Roster& roster, runtime::Kept& kept, net::Listener listener);
 
 bool is_ready(const runtime::Runtime& runtime);
 std::string status_json(const runtime::Runtime& runtime);
-std::string status_json(const std::string& pool, const pool::ReplicaStatus& replica);
 std::string requests_json(const runtime::Runtime& runtime);
 // Nothing if the request is not among the recent ones.
 std::optional<std::string> request_json(const runtime::Runtime& runtime, std::string_view id);

@@ -1,6 +1,7 @@
 #include "admin/guarded_server.hpp"
 
 #include "admin/access.hpp"
+#include "admin/tls_server.hpp"
 #include "telemetry/log.hpp"
 
 namespace warmroute::admin {
@@ -17,7 +18,7 @@ Task<> refuse(net::ServerConnection& client, Denial denial) {
 
 }  // namespace
 
-Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler) {
+Task<> serve_guarded(runtime::Runtime& runtime, net::Listener listener, net::Handler handler) {
   // The socket is asked, since a host name or an inherited socket may be anywhere.
   const bool on_loopback = is_bound_to_loopback(listener.descriptor.get());
   if (!on_loopback && runtime.snapshot()->settings->admin_token.empty()) {
@@ -35,6 +36,9 @@ Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, ne
   };
   net::ServerLimits limits;
   limits.body.bytes_max = body_bytes_max;
+  if (!runtime.snapshot()->settings->admin_tls.cert_file.empty()) {
+    return serve_tls(std::move(listener), runtime.admin_port_tls(), std::move(guarded), limits, connections_max);
+  }
   return net::serve(std::move(listener), std::move(guarded), limits, connections_max);
 }
 

@@ -13,7 +13,7 @@ inline constexpr std::string_view reply_fields =
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
     "require-trusted-types-for 'script'\r\n";
 
-// Like net::serve, but `handler` sees only requests that are small and allowed.
-Task<> serve_guarded(const runtime::Runtime& runtime, net::Listener listener, net::Handler handler);
+// Like net::serve, but `handler` sees only requests that are small and allowed, and it may speak TLS.
+Task<> serve_guarded(runtime::Runtime& runtime, net::Listener listener, net::Handler handler);
 
 }  // namespace warmroute::admin

@@ -19,6 +19,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json replica_json(const pool::ReplicaStatus& replica);
 Json misses_json(const observe::Misses& misses);
 
 // Adds "measured" and "estimated", of a pool or of one of its replicas.

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "net/head.hpp"
-#include "runtime/roster.hpp"
+#include "runtime/kept/kept.hpp"
 
 namespace warmroute::admin {
 
@@ -15,8 +15,8 @@ struct JsonReply {
 
 bool is_replica_call(std::string_view path);
 
-// Shows, adds, drains, resumes or removes a replica. The caller has checked the request's token.
+// Shows, adds, registers, drains, resumes or removes a replica. The caller has checked the request's token.
 JsonReply replica_call(const net::Head& request, std::string_view body, runtime::Runtime& runtime,
-                       runtime::Roster& roster);
+                       runtime::Roster& roster, runtime::Kept& kept);
 
 }  // namespace warmroute::admin

@@ -65,37 +65,6 @@ Json dropped_lines_json(const telemetry::AccessLog* access_log, const telemetry:
           {"record", recorder == nullptr ? Json() : Json(recorder->dropped_lines())}};
 }
 
-Json replica_json(const pool::ReplicaStatus& replica) {
-  std::uint64_t requests = 0;
-  std::uint64_t failures = 0;
-  for (const auto& [key, count] : replica.attempts) {
-    requests += count;
-    if (core::is_failure(key.second)) failures += count;
-  }
-  const double decode_speed = replica.decode_tokens_per_second;
-  const auto prefill_speed = replica.prefill_tokens_per_second;
-  return {{"name", replica.backend->name},
-          {"url", to_string(replica.backend->url)},
-          {"engine", engine_json(replica.backend->build())},
-          {"state", replica.usable    ? "up"
-                    : replica.ejected ? "ejected"
-                                      : "down"},
-          {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
-          {"role", to_string(replica.role)},
-          {"models", names_in(*replica.models)},
-          {"in_flight", replica.in_flight},
-          {"in_flight_elsewhere", replica.in_flight_elsewhere},
-          {"requests", requests},
-          {"failures", failures},
-          {"prompt_tokens", replica.figures.measured.prompt_tokens},
-          {"cached_tokens", replica.figures.measured.cached_tokens},
-          {"cache_capacity", capacity_json(replica)},
-          {"kv_events", kv_events_json(replica.kv_events)},
-          {"speculative", replica.backend->speculative},
-          {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
-          {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
-}
-
 Json role_json(const pool::PoolStatus& pool, bool prefills) {
   std::uint32_t replicas = 0;
   std::uint32_t in_flight = 0;
@@ -139,6 +108,37 @@ Json overload_json(const core::Overload& overload) {
 }
 
 }  // namespace
+
+Json replica_json(const pool::ReplicaStatus& replica) {
+  std::uint64_t requests = 0;
+  std::uint64_t failures = 0;
+  for (const auto& [key, count] : replica.attempts) {
+    requests += count;
+    if (core::is_failure(key.second)) failures += count;
+  }
+  const double decode_speed = replica.decode_tokens_per_second;
+  const auto prefill_speed = replica.prefill_tokens_per_second;
+  return {{"name", replica.backend->name},
+          {"url", to_string(replica.backend->url)},
+          {"engine", engine_json(replica.backend->build())},
+          {"state", replica.usable    ? "up"
+                    : replica.ejected ? "ejected"
+                                      : "down"},
+          {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
+          {"role", to_string(replica.role)},
+          {"models", names_in(*replica.models)},
+          {"in_flight", replica.in_flight},
+          {"in_flight_elsewhere", replica.in_flight_elsewhere},
+          {"requests", requests},
+          {"failures", failures},
+          {"prompt_tokens", replica.figures.measured.prompt_tokens},
+          {"cached_tokens", replica.figures.measured.cached_tokens},
+          {"cache_capacity", capacity_json(replica)},
+          {"kv_events", kv_events_json(replica.kv_events)},
+          {"speculative", replica.backend->speculative},
+          {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
+          {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
+}
 
 std::string status_json(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
@@ -193,12 +193,6 @@ std::string status_json(const runtime::Runtime& runtime) {
                     {"resumed_streams", runtime.counts().resumed},
                     {"dropped_lines", dropped_lines_json(snapshot->access_log.get(), runtime.recorder())},
                     {"warnings", warnings}};
-  return to_text(status);
-}
-
-std::string status_json(const std::string& pool, const pool::ReplicaStatus& replica) {
-  Json status = replica_json(replica);
-  status["pool"] = pool;
   return to_text(status);
 }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <utility>
 
@@ -12,9 +14,8 @@ namespace {
 
 constexpr double seconds_per_hour = 3600;
 
-PoolUse pool_use(const config::Pool& pool, const core::TenantUse& use) {
-  PoolUse result{
-      .pool = pool.name, .use = use, .gpu_seconds_saved = use.replica_seconds_saved * pool.costs.gpus_per_replica};
+PoolUse pool_use(const config::Pool& pool, const core::TenantUse& use, double gpu_seconds_saved) {
+  PoolUse result{.pool = pool.name, .use = use, .gpu_seconds_saved = gpu_seconds_saved};
   if (use.replies_with_cached_count > 0) result.hit_rate = observe::ratio(use.cached_tokens, use.prompt_tokens);
   if (pool.costs.gpu_hour_price > 0) {
     result.money_saved = result.gpu_seconds_saved / seconds_per_hour * pool.costs.gpu_hour_price;
@@ -56,11 +57,20 @@ std::string csv_cell(const Json& value) {
   return value.is_number_float() ? fmt::format("{:.6f}", value.get<double>()) : value.dump();
 }
 
-Json csv_row(const config::Tenant& tenant, const PoolUse& pool) {
-  Json row{{"tenant", tenant.name}};
-  row.update(terms_json(tenant));
+// `tenant` is null once the settings have dropped it.
+Json csv_row(const std::string& name, const config::Tenant* tenant, const PoolUse& pool) {
+  Json row{{"tenant", name}};
+  const Json terms = terms_json(tenant == nullptr ? config::Tenant() : *tenant);
+  for (const auto& term : terms.items()) row[term.key()] = tenant == nullptr ? Json() : term.value();
   row.update(use_json(pool));
   return row;
+}
+
+bool is_date(const std::string& text) {
+  constexpr std::string_view form = "0000-00-00";
+  const auto fits = [](char given, char wanted) { return wanted == '-' ? given == '-' : given >= '0' && given <= '9'; };
+  if (!std::ranges::equal(text, form, fits)) return false;
+  return (std::chrono::year(std::stoi(text)) / std::stoi(text.substr(5)) / std::stoi(text.substr(8))).ok();
 }
 
 Json weight_json(std::optional<double> measured, double assumed) {
@@ -78,7 +88,8 @@ std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const 
     // The pools of the settings come first in the directory.
     for (std::size_t index = 0; index < settings.pools.size(); ++index) {
       const auto use = pool::use_of(*snapshot.directory.pools()[index], tenant.id());
-      report.pools.push_back(pool_use(settings.pools[index], use));
+      report.pools.push_back(pool_use(settings.pools[index], use,
+                                      use.replica_seconds_saved * settings.pools[index].costs.gpus_per_replica));
     }
     reports.push_back(std::move(report));
   }
@@ -107,7 +118,20 @@ Json model_units_json(const core::PoolUnits& units) {
           {"output_token", weight_json(units.weights.output, core::Weights::assumed_output)}};
 }
 
-std::string tenants_csv(const runtime::Runtime& runtime) {
+// A misspelt name must not pass for "all days" on a bill.
+Result<Days> days_in(const Query& query) {
+  Days days;
+  for (const auto& [name, value] : query) {
+    if ((name != "from" && name != "to") || !is_date(value)) {
+      return Error{"Give from and to as days of the calendar in UTC, both included: ?from=2026-01-01&to=2026-01-31"};
+    }
+    (name == "from" ? days.first : days.last) = value;
+  }
+  if (days.first > days.last) return Error{"The day in from is after that in to; swap them."};
+  return days;
+}
+
+std::string tenants_csv(const runtime::Runtime& runtime, runtime::UseBook& book, const Days& days) {
   std::string text;
   const auto add_line = [&text](const Json& row, bool heading) {
     const char* separator = "";
@@ -116,11 +140,29 @@ std::string tenants_csv(const runtime::Runtime& runtime) {
     }
     text += "\r\n";
   };
-  add_line(csv_row({}, {}), /*heading=*/true);
+  add_line(csv_row("", nullptr, {}), /*heading=*/true);
+  book.collect();
+  auto totals = book.totals(days.first, days.last);
   const auto snapshot = runtime.snapshot();
+  const config::Settings& settings = *snapshot->settings;
+  const auto add_row = [&](const std::string& name, const std::string& pool_name,
+                           const runtime::UseBook::Total& total) {
+    const auto tenant = std::ranges::find(settings.tenants, name, &config::Tenant::name);
+    const auto pool = std::ranges::find(settings.pools, pool_name, &config::Pool::name);
+    const config::Pool gone{.name = pool_name};
+    const PoolUse use = pool_use(pool == settings.pools.end() ? gone : *pool, total.use, total.gpu_seconds_saved);
+    add_line(csv_row(name, tenant == settings.tenants.end() ? nullptr : &*tenant, use), /*heading=*/false);
+  };
   for (const TenantReport& report : tenant_reports(runtime, *snapshot)) {
-    for (const PoolUse& pool : report.pools) add_line(csv_row(*report.tenant, pool), /*heading=*/false);
+    for (const PoolUse& now : report.pools) {
+      const auto kept = totals.extract({report.tenant->name, now.pool});
+      auto total = kept ? kept.mapped() : runtime::UseBook::Total();
+      total.use.units = now.use.units;
+      total.use.queued = now.use.queued;
+      add_row(report.tenant->name, now.pool, total);
+    }
   }
+  for (const auto& [names, total] : totals) add_row(names.first, names.second, total);
   return text;
 }
 

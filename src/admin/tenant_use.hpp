@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "base/percent.hpp"
+#include "runtime/kept/use_book.hpp"
 #include "runtime/runtime.hpp"
 
 // What each tenant has had of each pool, for the status, the metrics and the CSV.
@@ -26,7 +28,15 @@ struct TenantReport {
 
 std::vector<TenantReport> tenant_reports(const runtime::Runtime& runtime, const runtime::Snapshot& snapshot);
 
-// One row for each tenant and pool.
-std::string tenants_csv(const runtime::Runtime& runtime);
+// In UTC, both included.
+struct Days {
+  std::string first = "0000-01-01";
+  std::string last = "9999-12-31";
+};
+
+Result<Days> days_in(const Query& query);
+
+// One row for each tenant and pool, and for those that are gone if they had use in these days.
+std::string tenants_csv(const runtime::Runtime& runtime, runtime::UseBook& book, const Days& days);
 
 }  // namespace warmroute::admin

@@ -16,10 +16,11 @@ namespace {
 using Answer = Result<net::Origin::Reply, net::Fault>;
 
 constexpr auto token_variable = config::admin_token_variable;
+constexpr const char* address_variable = "WARMROUTE_ADMIN";
 constexpr Duration call_timeout = 10s;
 
-Task<> fetch(HostPort address, net::Origin::Fetch call, std::promise<Answer> promise) {
-  net::Origin origin(Url{.address = std::move(address)});
+Task<> fetch(AdminPort port, net::Origin::Fetch call, std::promise<Answer> promise) {
+  net::Origin origin(port.url, net::OriginLimits(), port.tls);
   Answer answer = co_await origin.fetch(call);
   promise.set_value(std::move(answer));
 }
@@ -31,33 +32,70 @@ std::string cause_of(unsigned status, const Json& body) {
   return text_at(body, "/error/message", "is that a gateway's admin port?");
 }
 
-}  // namespace
-
-Result<std::string> admin_token() {
-  std::string token = config::process_environment()[token_variable];
-  if (token.find_first_of("\r\n") == std::string::npos) return token;
-  return Error{fmt::format("{} holds a line break; remove it", token_variable)};
+// The variable is also the gateway's own, so it may say where that listens, and not where to call.
+Result<Url> admin_url(const std::string& text) {
+  if (text.find("://") != std::string::npos) return parse_url(text);
+  auto address = parse_host_port(text);
+  if (!address) return address.error();
+  if (address->host == "0.0.0.0") address->host = "127.0.0.1";
+  if (address->host == "::") address->host = "::1";
+  return Url{.address = std::move(*address)};
 }
 
-AdminClient::AdminClient(HostPort address, const std::string& token) : address_(std::move(address)) {
-  if (!token.empty()) net::append_field(fields_, "Authorization", "Bearer " + token);
+}  // namespace
+
+std::vector<Option> with_admin_options(std::vector<Option> options, AdminFlags& flags) {
+  options.push_back(text_option(
+      "--admin", "HOST:PORT",
+      fmt::format("The gateway's admin port, with https:// before it for TLS [${}]", address_variable), flags.address));
+  options.back().default_text = to_string(config::Settings().admin);
+  options.push_back(text_option(
+      "--ca-file", "FILE", fmt::format("Use TLS, and verify the gateway by these CAs [${}]", config::admin_ca_variable),
+      flags.ca_file));
+  return options;
+}
+
+Result<AdminPort> admin_port(const AdminFlags& flags) {
+  auto environment = config::process_environment();
+  AdminPort port{.url = {.address = config::Settings().admin}, .token = environment[token_variable]};
+  if (port.token.find_first_of("\r\n") != std::string::npos) {
+    return Error{fmt::format("{} holds a line break; remove it", token_variable)};
+  }
+  const std::string address = flags.address.empty() ? environment[address_variable] : flags.address;
+  if (!address.empty()) {
+    auto url = admin_url(address);
+    if (!url)
+      return Error{fmt::format("{}: {}", flags.address.empty() ? address_variable : "--admin", url.error().message)};
+    port.url = std::move(*url);
+  }
+  const TlsSettings tls{.ca_file = flags.ca_file.empty() ? environment[config::admin_ca_variable] : flags.ca_file};
+  if (!tls.ca_file.empty() && address.find("://") == std::string::npos) port.url.secure = true;
+  port.tls = net::tls_context_for(port.url, tls);
+  if (port.tls && !port.tls->trouble().empty()) return Error{port.tls->trouble()};
+  return port;
+}
+
+AdminClient::AdminClient(AdminPort port) : port_(std::move(port)) {
+  if (!port_.token.empty()) net::append_field(fields_, "Authorization", "Bearer " + port_.token);
 }
 
 Result<Json> AdminClient::call(std::string_view method, const std::string& path, std::string_view expected_key) {
   std::promise<Answer> promise;
   auto future = promise.get_future();
-  loop_.spawn(fetch(address_,
+  loop_.spawn(fetch(port_,
                     {.method = method, .target = path, .fields = fields_, .deadline = Clock::now() + call_timeout},
                     std::move(promise)));
   const Answer answer = future.get();
   last_status_ = answer ? answer->status : 0;
+  const std::string address = to_string(port_.url.address);
   if (!answer) {
-    return Error{fmt::format("no answer from {}: {}; start the gateway, or give its admin port with --admin",
-                             to_string(address_), to_string(answer.error()))};
+    return Error{fmt::format("no answer from {}: {}; start the gateway, or give its admin port with --admin{}", address,
+                             to_string(answer.error()),
+                             port_.tls ? " and its CA with --ca-file" : ", as https://HOST:PORT if it has TLS")};
   }
   const Json body = parse_json(answer->body);
   if (answer->status == 200 && body.contains(std::string(expected_key))) return {body};
-  return Error{fmt::format("{} answered {}: {}", to_string(address_), answer->status, cause_of(answer->status, body))};
+  return Error{fmt::format("{} answered {}: {}", address, answer->status, cause_of(answer->status, body))};
 }
 
 }  // namespace warmroute::app

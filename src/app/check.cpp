@@ -28,6 +28,7 @@ void print_summary(const config::Settings& settings) {
     fmt::print("pool {}: policy {}{}\n", pool.name, to_string(pool.policy.kind),
                pool.api_key.empty() ? "" : ", with an API key");
     if (pool.discovers()) fmt::print("  discovered in {}\n", config::describe_source(pool.kubernetes, pool.dns));
+    if (pool.starts_empty) fmt::print("  empty until replicas register\n");
     for (const auto& backend : pool.backends) {
       for (const auto& replica : config::replicas_of(pool, backend)) {
         fmt::print("  {}  {}{}{}\n", replica.name, to_string(backend.url),
@@ -86,6 +87,7 @@ void print_verdict_json(const Result<config::Settings>& settings, const std::vec
 int check(const CheckArguments& arguments) {
   const auto settings = load_settings(arguments.sources);
   auto warnings = config::warnings(arguments.sources);
+  if (settings) std::ranges::copy(settings->advice, std::back_inserter(warnings));
   if (settings) std::ranges::move(isolation_warnings(*settings, arguments.probe), std::back_inserter(warnings));
   if (const auto known = settings ? config::check_api_server(*settings) : Result<>(); !known) {
     warnings.push_back(known.error().message);

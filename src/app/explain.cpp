@@ -19,7 +19,7 @@ namespace {
 
 struct ExplainArguments {
   std::string request_id;
-  HostPort admin = config::Settings().admin;
+  AdminFlags admin;
   bool json = false;
 };
 
@@ -99,10 +99,10 @@ int explain(const ExplainArguments& arguments) {
   if (arguments.request_id.empty()) {
     return fail(exit_usage, {"give the id in the reply's x-request-id header: warmroute explain REQUEST_ID"});
   }
-  const auto token = admin_token();
-  if (!token) return fail(exit_usage, token.error());
+  const auto port = admin_port(arguments.admin);
+  if (!port) return fail(exit_usage, port.error());
   const std::string path = "/api/requests/" + percent_encoded(arguments.request_id);
-  const auto request = AdminClient(arguments.admin, *token).call("GET", path, "candidates");
+  const auto request = AdminClient(*port).call("GET", path, "candidates");
   if (!request) return fail(exit_failure, request.error());
   if (arguments.json) {
     print_json(*request);
@@ -119,9 +119,10 @@ Command explain_command() {
   return {.name = "explain",
           .summary = "Show why a running gateway sent a recent request where it did",
           .example = "warmroute explain wr-5f0c2a9e41d7b386",
-          .options = {text_option("REQUEST_ID", "REQUEST_ID", "The reply's x-request-id", arguments->request_id),
-                      address_option("--admin", "The gateway's admin port", arguments->admin),
-                      switch_option("--json", "Report as JSON", arguments->json)},
+          .options = with_admin_options(
+              {text_option("REQUEST_ID", "REQUEST_ID", "The reply's x-request-id", arguments->request_id),
+               switch_option("--json", "Report as JSON", arguments->json)},
+              arguments->admin),
           .run = [arguments] { return explain(*arguments); }};
 }
 

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <future>
 #include <optional>
+#include <random>
 #include <sstream>
 
 #include "admin/admin.hpp"
+#include "app/keeper.hpp"
 #include "app/state_file.hpp"
 #include "config/carry_over.hpp"
 #include "config/conflicts.hpp"
@@ -18,6 +20,7 @@
 #include "watch/list_refresh.hpp"
 #include "watch/replica_watch.hpp"
 #include "watch/sharing/link.hpp"
+#include "watch/sharing/record_link.hpp"
 #include "watch/tls_watch.hpp"
 #include "watch/tracing/trace_export.hpp"
 #include "watch/upkeep.hpp"
@@ -72,14 +75,20 @@ Result<std::shared_ptr<telemetry::AccessLog>> reopened(std::shared_ptr<telemetry
   return log;
 }
 
-Result<> load_certificate(runtime::Runtime& runtime, const TlsSettings& tls) {
-  return tls.cert_file.empty() ? Result<>() : runtime.client_port_tls().refresh(tls);
+Result<> load_certificate(net::TlsContext& context, const TlsSettings& tls) {
+  return tls.cert_file.empty() ? Result<>() : context.refresh(tls);
 }
 
-void follow_shared_state(std::optional<watch::Link>& link, runtime::Runtime& runtime) {
+std::string new_run_name() {
+  std::random_device entropy;
+  return fmt::format("{:08x}{:08x}", entropy(), entropy());
+}
+
+template <class Link>
+void follow_shared_state(std::optional<Link>& link, runtime::Runtime& runtime, auto&... more) {
   const config::SharedState wanted = runtime.snapshot()->settings->shared_state;
   if (link && link->settings() != wanted) link.reset();
-  if (!link && wanted.enabled()) link.emplace(runtime);
+  if (!link && wanted.enabled()) link.emplace(runtime, more...);
 }
 
 void log_refusal(const Error& error) {
@@ -99,9 +108,12 @@ struct Gateway::Parts {
   std::optional<runtime::Runtime> runtime;
   std::optional<watch::TraceExport> traces;
   std::optional<runtime::Roster> roster;
+  std::optional<runtime::Kept> kept;
+  std::optional<watch::RecordLink> record_link;
   std::optional<watch::Link> link;
   net::Loop control{"control"};
   std::optional<watch::Discovery> discovery;
+  std::optional<Keeper> keeper;
   std::optional<http::Port> front;
 };
 
@@ -113,6 +125,7 @@ Result<Gateway> Gateway::start(config::Settings settings) {
 
 Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
+  for (const auto& line : settings.advice) telemetry::log_line(telemetry::Level::warning, line);
   if (const auto known = config::check_api_server(settings); !known) return known.error();
   auto access_log = reopened(nullptr, settings.access_log);
   if (!access_log) return access_log.error();
@@ -127,11 +140,16 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   parts->admin_shutter = ports.admin.shutter;
   runtime::Runtime& runtime = parts->runtime.emplace(std::move(settings), std::move(*access_log), std::move(*recorder));
   const TlsSettings tls = runtime.snapshot()->settings->tls;
-  if (const auto loaded = load_certificate(runtime, tls); !loaded) return loaded.error();
+  if (const auto loaded = load_certificate(runtime.client_port_tls(), tls); !loaded) return loaded.error();
+  const TlsSettings admin_tls = runtime.snapshot()->settings->admin_tls;
+  if (const auto loaded = load_certificate(runtime.admin_port_tls(), admin_tls); !loaded) return loaded.error();
   parts->traces.emplace(runtime);
   parts->control.spawn(watch::watch_tls_files(runtime));
   runtime::Roster& roster = parts->roster.emplace(runtime, watches_on(parts->control, runtime));
   await_sources(parts->discovery.emplace(runtime, roster));
+  runtime::Kept& kept = parts->kept.emplace(runtime, roster, new_run_name());
+  follow_shared_state(parts->record_link, runtime, kept.records);
+  parts->keeper.emplace(runtime, kept);
   restore_state(runtime);  // once the replicas are known, and before a probe can show that one has restarted
   await_probes(roster);
   follow_shared_state(parts->link, runtime);
@@ -140,10 +158,11 @@ Result<Gateway> Gateway::start(config::Settings settings, Ports ports) {
   parts->control.spawn(watch::keep_up(runtime));
   parts->control.spawn(watch::refresh_lists(runtime));
   parts->front.emplace(runtime, std::move(ports.clients), threads);
-  parts->control.spawn(admin::serve(runtime, roster, std::move(ports.admin)));
-  telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at http://{}/",
+  parts->control.spawn(admin::serve(runtime, roster, kept, std::move(ports.admin)));
+  telemetry::log(telemetry::Level::info, "serving on {}://{}/v1 with {} worker thread{}; dashboard at {}://{}/",
                  tls.cert_file.empty() ? "http" : "https", to_string(parts->listen_address), threads,
-                 threads == 1 ? "" : "s", to_string(parts->admin_address));
+                 threads == 1 ? "" : "s", admin_tls.cert_file.empty() ? "http" : "https",
+                 to_string(parts->admin_address));
   return Gateway(std::move(parts));
 }
 
@@ -177,16 +196,26 @@ Result<> Gateway::apply(config::Settings settings) {
   if (const auto known = config::check_api_server(settings); !known) return known.error();
   auto access_log = reopened(parts_->runtime->snapshot()->access_log, settings.access_log);
   if (!access_log) return access_log.error();
-  if (const auto loaded = load_certificate(*parts_->runtime, settings.tls); !loaded) return loaded.error();
+  if (const auto loaded = load_certificate(parts_->runtime->client_port_tls(), settings.tls); !loaded)
+    return loaded.error();
   telemetry::start_log(static_cast<telemetry::Level>(settings.log_level));
+  for (const auto& line : settings.advice) telemetry::log_line(telemetry::Level::warning, line);
   parts_->roster->reload(std::move(settings), std::move(*access_log));
+  parts_->kept->use.collect();  // so that it knows every tenant and pool, however briefly they last
   await_sources(*parts_->discovery);
   await_probes(*parts_->roster);
+  follow_shared_state(parts_->record_link, *parts_->runtime, parts_->kept->records);
   follow_shared_state(parts_->link, *parts_->runtime);
   return {};
 }
 
 void Gateway::save_index() const { save_state(*parts_->runtime); }
+
+void Gateway::prepare_handover() {
+  save_index();
+  parts_->keeper->expect_successor();
+  if (parts_->record_link) parts_->record_link->flush();
+}
 
 void Gateway::begin_stopping(bool replaced) {
   parts_->front->end_keep_alive();

@@ -31,6 +31,8 @@ class Gateway {
 
   // To `state_file`, if it is set.
   void save_index() const;
+  // The same with all else that is kept, since another process is about to start from it.
+  void prepare_handover();
 
   // Clients are asked to leave. Unless another process has `replaced` this one, it also becomes unready.
   void begin_stopping(bool replaced);

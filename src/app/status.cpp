@@ -14,7 +14,7 @@ namespace warmroute::app {
 namespace {
 
 struct StatusArguments {
-  HostPort admin = config::Settings().admin;
+  AdminFlags admin;
   bool json = false;
 };
 
@@ -167,14 +167,14 @@ void print_status(const Json& status, const HostPort& address) {
 }
 
 int show_status(const StatusArguments& arguments) {
-  const auto token = admin_token();
-  if (!token) return fail(exit_usage, token.error());
-  const auto status = AdminClient(arguments.admin, *token).call("GET", "/api/status", "pools");
+  const auto port = admin_port(arguments.admin);
+  if (!port) return fail(exit_usage, port.error());
+  const auto status = AdminClient(*port).call("GET", "/api/status", "pools");
   if (!status) return fail(exit_failure, status.error());
   if (arguments.json) {
     print_json(*status);
   } else {
-    print_status(*status, arguments.admin);
+    print_status(*status, port->url.address);
   }
   return exit_success;
 }
@@ -186,8 +186,7 @@ Command status_command() {
   return {.name = "status",
           .summary = "Show a running gateway's replicas, savings and warnings",
           .example = "warmroute status\nWARMROUTE_ADMIN_TOKEN=... warmroute status --admin gateway:8081 --json",
-          .options = {address_option("--admin", "The gateway's admin port", arguments->admin),
-                      switch_option("--json", "Report as JSON", arguments->json)},
+          .options = with_admin_options({switch_option("--json", "Report as JSON", arguments->json)}, arguments->admin),
           .run = [arguments] { return show_status(*arguments); }};
 }
 

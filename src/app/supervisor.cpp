@@ -115,7 +115,7 @@ int Supervisor::next_signal(Duration patience) {
 }
 
 bool Supervisor::notice_successor() {
-  if (!takeover_.has_successor([this] { gateway_.save_index(); })) return false;
+  if (!takeover_.has_successor([this] { gateway_.prepare_handover(); })) return false;
   telemetry::log_line(Level::info, "a new gateway has taken over the ports");
   step_aside();
   return true;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <boost/url/authority_view.hpp>
 #include <boost/url/ipv4_address.hpp>
 #include <boost/url/parse_path.hpp>
@@ -40,6 +41,25 @@ std::string_view without_closing_slashes(std::string_view path) {
   return path.substr(0, path.find_last_not_of('/') + 1);
 }
 
+// Only what nobody would choose as a prefix: a proxy may well serve an engine under /embeddings. Longer ones come
+// first.
+constexpr std::array<std::string_view, 16> engine_routes{"/v1/chat/completions",
+                                                         "/chat/completions",
+                                                         "/v1/completions",
+                                                         "/v1/embeddings",
+                                                         "/v1/responses",
+                                                         "/v1/messages",
+                                                         "/v1/models",
+                                                         "/v1/rerank",
+                                                         "/v1/score",
+                                                         "/v1/realtime",
+                                                         "/v1/audio/transcriptions",
+                                                         "/v1/audio/speech",
+                                                         "/v1/images/generations",
+                                                         "/api/chat",
+                                                         "/api/generate",
+                                                         "/invocations"};
+
 Result<Url> parse_after_scheme(std::string_view text, bool secure) {
   if (text.find('@') != std::string_view::npos) {
     return Error{"a URL cannot hold a user name or password; give the engine's key through api_key_env"};
@@ -55,6 +75,11 @@ Result<Url> parse_after_scheme(std::string_view text, bool secure) {
   if (!boost::urls::parse_path(path) || path.find(',') != std::string_view::npos) {
     return Error{"a URL's path cannot hold spaces, commas or other special characters; percent-encode them"};
   }
+  for (const std::string_view route : engine_routes) {
+    if (!path.ends_with(route)) continue;
+    return Error{
+        fmt::format("the URL ends in the route {}, and each request's own is added to it; drop that part", route)};
+  }
   if (path.ends_with("/v1")) path = without_closing_slashes(path.substr(0, path.size() - 2));
   return Url{.address = std::move(*address), .base_path = std::string(path), .secure = secure};
 }
@@ -64,6 +89,9 @@ Result<Url> parse_after_scheme(std::string_view text, bool secure) {
 Result<HostPort> parse_host_port(std::string_view text, std::optional<std::uint16_t> port) {
   if (text.find('/') != std::string_view::npos) {
     return Error{"expected HOST:PORT with no scheme or path, such as 127.0.0.1:8080"};
+  }
+  if (!port && !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos) {
+    return parse_host_port("127.0.0.1:" + std::string(text));
   }
   // Boost 1.81 ends the host 10.0.0.1.nip.io after its numbers, so a letter stands in front, like a bracket.
   const bool bracketed = text.starts_with('[');

@@ -25,9 +25,10 @@ struct Url {
 };
 
 // "127.0.0.1:8080", "[::1]:8080" or "localhost:8080". With a default `port`, the text needs none.
+// Without one, a bare "8080" is on 127.0.0.1.
 Result<HostPort> parse_host_port(std::string_view text, std::optional<std::uint16_t> port = std::nullopt);
 
-// "http://gpu1:8000". A closing "/" or "/v1", as SDKs' base URLs have, is dropped.
+// "http://gpu1:8000". A closing "/" or "/v1", as SDKs' base URLs have, is dropped, and a route is refused.
 Result<Url> parse_url(std::string_view text);
 
 std::string to_string(const HostPort& address);

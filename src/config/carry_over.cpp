@@ -121,6 +121,7 @@ std::vector<std::string> keep_until_restart(const Settings& running, Settings& l
   };
   keep("listen", &Settings::listen);
   keep("admin", &Settings::admin);
+  keep("admin_tls", &Settings::admin_tls);
   keep("threads", &Settings::threads);
   keep("record", &Settings::record);
   keep("state_file", &Settings::state_file);

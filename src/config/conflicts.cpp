@@ -62,6 +62,14 @@ void check_picker(const Settings& settings, const Node& node, Mistakes& mistakes
   check_tls(picker.tls, /*needs_identity=*/node.find("tls") != nullptr, place_of(node, "tls"), mistakes);
 }
 
+void check_shared_state(const SharedState& shared, const Node& node, Mistakes& mistakes) {
+  for (const char* secret : {"password", "secret"}) check_one_source(node, secret, mistakes);
+  check_tls(shared.tls, /*needs_identity=*/false, place_of(node, "tls"), mistakes);
+  if (shared.enabled() && !shared.redis.secure && node.find("tls") != nullptr) {
+    mistakes.add(place_of(node, "tls"), "tls has no effect with redis://; write rediss://, or drop tls");
+  }
+}
+
 class Checker {
  public:
   Checker(const Settings& settings, Mistakes& mistakes) : settings_(&settings), mistakes_(&mistakes) {}
@@ -153,9 +161,10 @@ class Checker {
     };
     const auto* backends = node.find("backends");
     if (backends == nullptr && node.kind == Node::Kind::map && std::ranges::none_of(node.children, means_source)) {
-      mistakes_->add(node.place, R"(a pool needs "backends", "kubernetes" or "dns")");
+      mistakes_->add(node.place,
+                     R"(a pool needs "backends", "kubernetes" or "dns"; with "backends: []" it starts empty)");
     }
-    if (backends != nullptr && backends->kind == Node::Kind::list && pool.backends.empty()) {
+    if (backends != nullptr && pool.backends.empty() && !backends->place.origin.empty()) {
       mistakes_->add(backends->place, "a pool needs at least one backend");
     }
   }
@@ -236,10 +245,10 @@ void report_conflicts(const Settings& settings, const Node& root, Mistakes& mist
   report_router_conflicts(settings, root, mistakes);
   check_one_source(root, "admin_token", mistakes);
   check_tls(settings.tls, /*needs_identity=*/root.find("tls") != nullptr, place_of(root, "tls"), mistakes);
+  check_tls(settings.admin_tls, /*needs_identity=*/root.find("admin_tls") != nullptr, place_of(root, "admin_tls"),
+            mistakes);
   if (const auto* picker = root.find("endpoint_picker")) check_picker(settings, *picker, mistakes);
-  if (const auto* shared = root.find("shared_state")) {
-    for (const char* secret : {"password", "secret"}) check_one_source(*shared, secret, mistakes);
-  }
+  if (const auto* shared = root.find("shared_state")) check_shared_state(settings.shared_state, *shared, mistakes);
   Checker checker(settings, mistakes);
   for (std::size_t i = 0; i < settings.access_keys.size(); ++i) {
     checker.check_access_key(settings.access_keys[i], root.find("access_keys")->children[i]);

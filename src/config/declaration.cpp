@@ -90,6 +90,17 @@ Type<TlsSettings> client_port_tls() {
       });
 }
 
+Type<TlsSettings> admin_port_tls() {
+  using O = Option<TlsSettings>;
+  return block<TlsSettings>(
+      "the admin port's tls",
+      {
+          O("cert_file", &TlsSettings::cert_file, path(), "Serve the admin port over HTTPS with this PEM certificate")
+              .with_flag("admin_tls_cert_file"),
+          O("key_file", &TlsSettings::key_file, path(), "That certificate's PEM key").with_flag("admin_tls_key_file"),
+      });
+}
+
 Type<TlsSettings> backend_tls() {
   using O = Option<TlsSettings>;
   return block<TlsSettings>(
@@ -108,9 +119,10 @@ Type<TlsSettings> picker_tls() {
   return block<TlsSettings>(
       "the endpoint picker's tls",
       {
-          O("cert_file", &TlsSettings::cert_file, path(),
-            "Serve gRPC over TLS with this PEM certificate and its chain"),
-          O("key_file", &TlsSettings::key_file, path(), "The certificate's PEM key"),
+          O("cert_file", &TlsSettings::cert_file, path(), "Serve gRPC over TLS with this PEM certificate and its chain")
+              .with_flag("endpoint_picker_cert_file"),
+          O("key_file", &TlsSettings::key_file, path(), "The certificate's PEM key")
+              .with_flag("endpoint_picker_key_file"),
           O("client_ca_file", &TlsSettings::ca_file, path(), "Admit only proxies with a certificate from these CAs"),
       });
 }
@@ -312,10 +324,12 @@ Type<Settings> settings() {
   return block<Settings>(
       "warmroute's settings",
       {
-          O("version", &Settings::version, integer(1, format_version), "The version of the file's format"),
+          O("version", &Settings::version, integer(1, format_version),
+            "The version of the file's format; 2 fills in ${NAME} in paths too"),
           O("listen", &Settings::listen, host_port(), "Where applications connect").with_flag(),
           O("tls", &Settings::tls, client_port_tls(), "HTTPS for applications"),
           O("admin", &Settings::admin, host_port(), "Where health, metrics and status are served").with_flag(),
+          O("admin_tls", &Settings::admin_tls, admin_port_tls(), "HTTPS for the admin port"),
           O("admin_token_env", &Settings::admin_token, secret_from_variable(),
             "The variable that holds the admin token, if not WARMROUTE_ADMIN_TOKEN"),
           O("admin_token_file", &Settings::admin_token, secret_from_file(), "The file that holds the admin token")
@@ -356,7 +370,8 @@ Type<Settings> settings() {
               .with_flag(),
           O("drain_timeout", &Settings::drain_timeout, duration(0s, 24h), "How long open requests then have to end")
               .with_flag(),
-          O("state_file", &Settings::state_file, path(), "Where estimates of the caches are kept across restarts")
+          O("state_file", &Settings::state_file, path(),
+            "Where estimates of the caches are kept across restarts; tenants' use, drains and more go to FILE.journal")
               .with_flag(),
           O("takeover_socket", &Settings::takeover_socket, path(),
             "A Unix socket through which a new process takes over the ports")

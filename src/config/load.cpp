@@ -21,16 +21,22 @@
 namespace warmroute::config {
 namespace {
 
+std::uint32_t version_of(const Node& root) {
+  const auto* entry = root.find("version");
+  const std::string_view text = entry == nullptr ? std::string_view() : entry->text;
+  std::uint32_t version = Settings().version;
+  std::from_chars(text.begin(), text.end(), version);
+  return version;
+}
+
 // A newer file's other keys would only bury this one message.
 bool report_newer_version(const Node& root, Mistakes& mistakes) {
-  const auto* entry = root.find("version");
-  if (entry == nullptr) return false;
-  const std::string_view text = entry->text;
-  std::uint32_t version = 0;
-  if (std::from_chars(text.begin(), text.end(), version).ec != std::errc{} || version <= format_version) return false;
-  mistakes.add(entry->place, fmt::format("the file is of version {}, and this warmroute reads up to version {}; "
-                                         "upgrade warmroute",
-                                         version, format_version));
+  const std::uint32_t version = version_of(root);
+  if (version <= format_version) return false;
+  mistakes.add(root.find("version")->place,
+               fmt::format("the file is of version {}, and this warmroute reads up to version {}; "
+                           "upgrade warmroute",
+                           version, format_version));
   return true;
 }
 
@@ -89,11 +95,15 @@ Result<Settings> load(const Sources& sources) {
   const auto& type = declaration();
   apply_overrides(sources, type.shape, *root);
   Settings settings;
-  const Reading reading{.root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes};
+  const Reading reading{
+      .root = &type.shape, .environment = &sources.environment, .mistakes = &mistakes, .version = version_of(*root)};
   type.read(*root, settings, reading);
   read_default_token(settings, reading);
   find_api_server(settings.kubernetes, sources.environment);
-  for (auto& pool : settings.pools) fill_in_names(pool);
+  for (auto& pool : settings.pools) {
+    fill_in_names(pool);
+    pool.starts_empty = pool.backends.empty() && !pool.discovers();
+  }
   report_conflicts(settings, *root, mistakes);
   derive_salts(settings);
   salt_prefixes(settings, *root, mistakes);
@@ -104,13 +114,14 @@ Result<Settings> load(const Sources& sources) {
                  "under \"pools\" in a --config file");
   }
   if (!mistakes.empty()) return mistakes.to_error();
+  settings.advice = mistakes.advice();
   return settings;
 }
 
 std::vector<std::string> warnings(const Sources& sources) {
   // The prefix is left out of the comparison, since sharing it does not make two names alike.
   const auto ending = [](std::string_view name) { return std::string(name.substr(variable_prefix.size())); };
-  std::vector<std::string> known{ending(file_variable), ending(admin_token_variable)};
+  std::vector<std::string> known{ending(file_variable), ending(admin_token_variable), ending(admin_ca_variable)};
   for (const auto* option : flagged_options(declaration().shape)) known.push_back(ending(option->variable));
 
   std::vector<std::string> found;

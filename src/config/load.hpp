@@ -17,6 +17,9 @@ inline constexpr const char* file_variable = "WARMROUTE_CONFIG";
 // Holds the admin token when no setting names another source.
 inline constexpr const char* admin_token_variable = "WARMROUTE_ADMIN_TOKEN";
 
+// For the commands that call an admin port with TLS.
+inline constexpr const char* admin_ca_variable = "WARMROUTE_ADMIN_CA_FILE";
+
 // Where settings come from. Keep it to load them again.
 struct Sources {
   std::string file;                                       // empty for none

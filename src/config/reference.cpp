@@ -45,9 +45,14 @@ SchemaJson block_schema(const Shape& block) {
   return schema;
 }
 
+SchemaJson or_variable(const SchemaJson& schema) {
+  const SchemaJson variable{{"$ref", "#/definitions/variable"}};
+  return {{"anyOf", SchemaJson::array({schema, variable})}};
+}
+
 SchemaJson text_schema(const Shape& shape) {
-  if (!shape.choices.empty()) return {{"enum", shape.choices}};
-  if (!shape.pattern.empty()) return {{"type", "string"}, {"pattern", shape.pattern}};
+  if (!shape.choices.empty()) return or_variable({{"enum", shape.choices}});
+  if (!shape.pattern.empty()) return or_variable({{"type", "string"}, {"pattern", shape.pattern}});
   return {{"type", {"string", "number"}}};  // a name or a port may be all digits
 }
 
@@ -61,8 +66,8 @@ SchemaJson schema_of(const Shape& shape) {
   switch (shape.kind) {
     case Shape::Kind::text: return text_schema(shape);
     case Shape::Kind::integer:
-    case Shape::Kind::number: return number_schema(shape);
-    case Shape::Kind::boolean: return {{"type", "boolean"}};
+    case Shape::Kind::number: return or_variable(number_schema(shape));
+    case Shape::Kind::boolean: return or_variable({{"type", "boolean"}});
     case Shape::Kind::list: return {{"type", "array"}, {"items", schema_of(shape.children.front())}};
     case Shape::Kind::block: return block_schema(shape);
     case Shape::Kind::request: break;
@@ -84,6 +89,7 @@ std::string reference_page() {
 std::string json_schema() {
   SchemaJson schema{{"$schema", "http://json-schema.org/draft-07/schema#"}, {"title", "warmroute's settings"}};
   schema.update(schema_of(declaration().shape));
+  schema["definitions"]["variable"] = {{"type", "string"}, {"pattern", R"(\$\{.+\})"}};
   return schema.dump(2) + "\n";
 }
 

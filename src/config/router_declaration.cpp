@@ -7,6 +7,7 @@
 
 #include "config/cascade.hpp"
 #include "config/types.hpp"
+#include "config/variables.hpp"
 
 namespace warmroute::config {
 namespace {
@@ -16,12 +17,16 @@ constexpr std::size_t routed_model_bytes_max = 256;
 constexpr std::size_t router_texts_max = 2000;
 constexpr std::size_t listed_models_max = 16;
 
-Type<std::string> text_that(bool (*is_valid)(const std::string&), std::string expected, std::string value_name) {
+Type<std::string> text_that(bool (*is_valid)(const std::string&), std::string expected, std::string value_name,
+                            bool is_prose) {
   Shape shape{.expected = std::move(expected), .value_name = std::move(value_name)};
-  auto read = [shape, is_valid](const Node& node, std::string& value, const Reading& reading) {
-    if (!expect(node, Node::Kind::scalar, shape, reading)) return;
-    if (is_valid(node.text)) {
-      value = node.text;
+  auto read = [shape, is_valid, is_prose](const Node& node, std::string& value, const Reading& reading) {
+    // Free text may well quote code, so its ${...} stays.
+    if (is_prose && !expect(node, Node::Kind::scalar, shape, reading)) return;
+    const auto text = is_prose ? node.text : filled_in(node, shape, reading, is_valid);
+    if (!text) return;
+    if (is_valid(*text)) {
+      value = *text;
     } else {
       reject(node, shape, reading);
     }
@@ -33,7 +38,7 @@ Type<std::string> task_text() {
   const auto is_valid = [](const std::string& text) {
     return text.find_first_not_of(" \t\r\n") != std::string::npos && text.size() <= task_text_bytes_max;
   };
-  return text_that(is_valid, fmt::format("text of up to {} bytes", task_text_bytes_max), "TEXT");
+  return text_that(is_valid, fmt::format("text of up to {} bytes", task_text_bytes_max), "TEXT", /*is_prose=*/true);
 }
 
 // It goes into a header.
@@ -43,7 +48,7 @@ Type<std::string> routed_model() {
            !text.starts_with(cascade_prefix) &&
            std::ranges::none_of(text, [](unsigned char c) { return std::iscntrl(c) != 0; });
   };
-  return text_that(is_valid, "the name of a model, not of a router or a cascade", "MODEL");
+  return text_that(is_valid, "the name of a model, not of a router or a cascade", "MODEL", /*is_prose=*/false);
 }
 
 Type<Task> task() {

@@ -18,6 +18,7 @@ struct Reading {
   const Shape* root;  // to say where a misplaced key belongs
   const Environment* environment;
   Mistakes* mistakes;
+  std::uint32_t version = 1;  // of the file
 };
 
 // How a T is written and read. After a mistake, the destination keeps its value.

@@ -105,6 +105,7 @@ struct Pool {
   PrefixPull pull_prefixes = PrefixPull::off;
   std::uint32_t pull_port = 5710;
   bool resume_streams = false;
+  bool starts_empty = false;  // its replicas register themselves
 
   [[nodiscard]] bool discovers() const { return !kubernetes.name.empty() || !dns.address.host.empty(); }
   bool operator==(const Pool&) const = default;
@@ -126,11 +127,11 @@ inline constexpr std::array<std::string_view, 4> log_level_names{"debug", "info"
 
 inline constexpr std::uint32_t ranks_max = 256;
 
-inline constexpr std::uint32_t format_version = 1;
+inline constexpr std::uint32_t format_version = 2;
 
 // Everything that `serve` needs, validated. The initial values are the defaults; declaration.cpp has the rest.
 struct Settings {
-  std::uint32_t version = format_version;
+  std::uint32_t version = 1;
   HostPort listen{.host = "127.0.0.1", .port = 8080};
   HostPort admin{.host = "127.0.0.1", .port = 8081};
   std::uint32_t threads = 0;  // 0 chooses by the number of cores
@@ -148,6 +149,7 @@ struct Settings {
   std::vector<std::string> allow_paths;
   std::vector<IpNetwork> trusted_proxies;
   TlsSettings tls;  // of the client port, which is plain without a certificate
+  TlsSettings admin_tls;
   Duration probe_interval = 2s;
   Duration shutdown_delay = 5s;
   Duration drain_timeout = 5min;
@@ -161,6 +163,7 @@ struct Settings {
   std::vector<RouterSettings> routers;
   std::vector<Price> prices;
   std::vector<Pool> pools;
+  std::vector<std::string> advice;  // on what is valid, and may not be meant
 
   bool operator==(const Settings&) const = default;
 };

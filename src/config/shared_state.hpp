@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/address.hpp"
+#include "base/tls_settings.hpp"
 
 namespace warmroute::config {
 
@@ -12,6 +13,7 @@ struct RedisUrl {
   std::string user;
   std::string password;
   std::uint32_t database = 0;
+  bool secure = false;  // rediss://
 
   bool operator==(const RedisUrl&) const = default;
 };
@@ -21,6 +23,7 @@ struct SharedState {
   std::string password;  // the value, which beats the URL's
   std::string secret;    // the value; empty to keep a random key in Redis
   std::string name = "default";
+  TlsSettings tls;
 
   [[nodiscard]] bool enabled() const { return !redis.address.host.empty(); }
   bool operator==(const SharedState&) const = default;

@@ -9,7 +9,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "config/amounts.hpp"
 #include "config/text_file.hpp"
+#include "config/variables.hpp"
 
 namespace warmroute::config {
 namespace {
@@ -21,8 +23,10 @@ template <class T>
 Type<T> scalar(Shape shape, std::function<Result<T>(const std::string&, const Environment&)> parse,
                std::function<std::string(const T&)> show) {
   auto read = [shape, parse = std::move(parse)](const Node& node, T& value, const Reading& reading) {
-    if (!expect(node, Node::Kind::scalar, shape, reading)) return;
-    if (auto parsed = parse(node.text, *reading.environment)) {
+    const auto is_valid = [&](const std::string& text) { return static_cast<bool>(parse(text, *reading.environment)); };
+    const auto text = filled_in(node, shape, reading, is_valid);
+    if (!text) return;
+    if (auto parsed = parse(*text, *reading.environment)) {
       value = std::move(*parsed);
     } else {
       reject(node, shape, reading, parsed.error().message);
@@ -31,43 +35,33 @@ Type<T> scalar(Shape shape, std::function<Result<T>(const std::string&, const En
   return {.shape = std::move(shape), .read = std::move(read), .show = std::move(show)};
 }
 
-struct Unit {
-  std::string_view suffix;
-  std::uint64_t size;
-};
-
-// Largest first.
-constexpr std::array<Unit, 1> no_unit{{{"", 1}}};
-constexpr std::array<Unit, 4> millisecond_units{{{"h", 3'600'000}, {"m", 60'000}, {"s", 1000}, {"ms", 1}}};
-constexpr std::array<Unit, 4> byte_units{{{"GiB", 1U << 30U}, {"MiB", 1U << 20U}, {"KiB", 1U << 10U}, {"B", 1}}};
-
-Result<std::uint64_t> parse_amount(std::string_view text, std::span<const Unit> units, Shape::Range range) {
+Result<std::uint64_t> parse_count(std::string_view text) {
   std::uint64_t count = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
-  const auto unit = std::ranges::find(units, std::string_view(end, text.end()), &Unit::suffix);
-  if (error != std::errc{} || unit == units.end()) return Error{};
-  if (count > range.max / unit->size || count * unit->size < range.min) return Error{};
-  return count * unit->size;
+  if (error != std::errc{} || end != text.end()) return Error{};
+  return count;
 }
 
-std::string show_amount(std::uint64_t amount, std::span<const Unit> units) {
-  const auto unit = std::ranges::find_if(
-      units, [&](const Unit& each) { return amount == 0 ? each.size <= 1000 : amount % each.size == 0; });
-  return fmt::format("{}{}", amount / unit->size, unit->suffix);
+std::string show_count(std::uint64_t count) { return std::to_string(count); }
+
+Result<std::uint64_t> within(Shape::Range range, Result<std::uint64_t> count) {
+  if (count && (*count < range.min || *count > range.max)) return Error{};
+  return count;
 }
 
-// A whole number of `Base`s, written with one of `units` and kept as a T.
+// A whole number of `Base`s, kept as a T.
 template <class T, class Base = T>
-Type<T> amount(Shape shape, std::span<const Unit> units, Shape::Range range) {
-  shape.expected += fmt::format(" from {} to {}", show_amount(range.min, units), show_amount(range.max, units));
+Type<T> amount(Shape shape, Result<std::uint64_t> (*parse)(std::string_view), std::string (*show)(std::uint64_t),
+               Shape::Range range) {
+  shape.expected += fmt::format(" from {} to {}", show(range.min), show(range.max));
   return scalar<T>(
       std::move(shape),
       [=](const std::string& text, const Environment&) -> Result<T> {
-        const auto count = parse_amount(text, units, range);
+        const auto count = within(range, parse(text));
         if (!count) return count.error();
         return T(static_cast<Base>(*count));
       },
-      [=](const T& value) { return show_amount(static_cast<std::uint64_t>(value / static_cast<Base>(1)), units); });
+      [=](const T& value) { return show(static_cast<std::uint64_t>(value / static_cast<Base>(1))); });
 }
 
 bool is_control(unsigned char c) { return std::iscntrl(c) != 0; }
@@ -130,7 +124,8 @@ Type<bool> boolean() {
 Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max) {
   const Shape::Range range{.min = min, .max = max};
   return amount<std::uint32_t>(
-      {.kind = Shape::Kind::integer, .expected = "a whole number", .value_name = "N", .range = range}, no_unit, range);
+      {.kind = Shape::Kind::integer, .expected = "a whole number", .value_name = "N", .range = range}, parse_count,
+      show_count, range);
 }
 
 Type<double> number(std::uint32_t min, std::uint32_t max) {
@@ -163,19 +158,23 @@ Type<double> log_probability() {
 
 Type<Duration> duration(Duration min, Duration max) {
   return amount<Duration, std::chrono::milliseconds>(
-      {.expected = "a whole number of ms, s, m or h", .value_name = "DURATION", .pattern = "^[0-9]+(ms|s|m|h)$"},
-      millisecond_units, {.min = static_cast<std::uint64_t>(min / 1ms), .max = static_cast<std::uint64_t>(max / 1ms)});
+      {.expected = "a time such as 30s or 1h30m,",
+       .value_name = "DURATION",
+       .pattern = "^(0|([0-9.]+ ?[A-Za-z]+ ?)+)$"},
+      parse_milliseconds, show_milliseconds,
+      {.min = static_cast<std::uint64_t>(min / 1ms), .max = static_cast<std::uint64_t>(max / 1ms)});
 }
 
 Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes) {
-  return amount<std::uint64_t>(
-      {.expected = "a whole number of B, KiB, MiB or GiB", .value_name = "SIZE", .pattern = "^[0-9]+(B|KiB|MiB|GiB)$"},
-      byte_units, {.min = min_bytes, .max = max_bytes});
+  return amount<std::uint64_t>({.expected = "a size such as 16KB or 2GiB,",
+                                .value_name = "SIZE",
+                                .pattern = "^[0-9.]+ ?([Bb]|[KMGTkmgt]([Ii]?[Bb]|[Ii]))$"},
+                               parse_bytes, show_bytes, {.min = min_bytes, .max = max_bytes});
 }
 
 Type<HostPort> host_port() {
   return scalar<HostPort>(
-      {.expected = "HOST:PORT", .value_name = "HOST:PORT"},
+      {.expected = "HOST:PORT, or a port of 127.0.0.1", .value_name = "HOST:PORT"},
       [](const std::string& text, const Environment&) { return parse_host_port(text); },
       [](const HostPort& address) { return to_string(address); });
 }
@@ -250,7 +249,7 @@ Type<std::string> kubernetes_port() {
       {.expected = "a port's name, or a number from 1 to 65535", .value_name = "PORT"},
       [](const std::string& text, const Environment&) -> Result<std::string> {
         const bool is_number = text.find_first_not_of("0123456789") == std::string::npos;
-        if (is_number ? !parse_amount(text, no_unit, {.min = 1, .max = 65535}) : !is_dns_label(text)) return Error{};
+        if (is_number ? !within({.min = 1, .max = 65535}, parse_count(text)) : !is_dns_label(text)) return Error{};
         return text;
       },
       as_written);
@@ -278,8 +277,16 @@ Type<std::string> listed_model() {
 }
 
 Type<std::string> secret_from_variable() {
-  return scalar<std::string>({.expected = "the name of an environment variable", .value_name = "VARIABLE"},
-                             look_up_secret, [](const std::string&) { return ""; });
+  auto type = scalar<std::string>({.expected = "the name of an environment variable", .value_name = "VARIABLE"},
+                                  look_up_secret, [](const std::string&) { return ""; });
+  // ${KEY} names the variable too. Filled in, it would make a name of the secret.
+  type.read = [read = type.read](Node node, std::string& value, const Reading& reading) {
+    if (node.text.starts_with("${") && node.text.find_first_of(":}") == node.text.size() - 1) {
+      node.text = node.text.substr(2, node.text.size() - 3);
+    }
+    read(node, value, reading);
+  };
+  return type;
 }
 
 Type<std::string> secret_from_file() {

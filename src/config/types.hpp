@@ -16,8 +16,8 @@ Type<bool> boolean();
 Type<std::uint32_t> integer(std::uint32_t min, std::uint32_t max);
 Type<double> number(std::uint32_t min, std::uint32_t max);
 Type<double> log_probability();
-Type<Duration> duration(Duration min, Duration max);                              // 250ms, 30s, 5m, 1h
-Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes);  // 512B, 64KiB, 64MiB, 1GiB
+Type<Duration> duration(Duration min, Duration max);                              // 250ms, 30s, 1h30m
+Type<std::uint64_t> byte_size(std::uint64_t min_bytes, std::uint64_t max_bytes);  // 512B, 16KB, 64MiB, 2Gi
 Type<HostPort> host_port();
 Type<HostPort> tcp_endpoint();  // tcp://HOST:PORT, to connect to
 Result<HostPort> parse_tcp_endpoint(std::string_view text);

@@ -179,6 +179,19 @@ bool Members::is_leaving(const Backend& backend) const {
   });
 }
 
+std::optional<Members::Standing> Members::standing_of(Hash key) const {
+  const std::scoped_lock lock(mutex_);
+  std::optional<Standing> standing;
+  for (const Member& member : members_) {
+    if (member.key != key || (standing && !standing->removed)) continue;
+    const std::uint32_t in_flight = scheduler_.read(
+        [&](const Routing& routing, Time) { return routing.router.fleet()[member.backend->id].load.own_in_flight(); });
+    standing = {
+        .backend = member.backend, .drained = member.drained, .removed = member.is_removed, .in_flight = in_flight};
+  }
+  return standing;
+}
+
 bool Members::has_key(Hash key) const {
   return scheduler_.read([key](const Routing& routing, Time) { return routing.router.fleet().find(key).has_value(); });
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,13 @@ struct FoundBackend {
 // Which replicas a pool has. Any thread may call it.
 class Members {
  public:
+  struct Standing {
+    std::shared_ptr<const Backend> backend;
+    bool drained = false;  // by hand
+    bool removed = false;
+    std::uint32_t in_flight = 0;  // through this gateway
+  };
+
   Members(Scheduler& scheduler, Warnings& warnings) : scheduler_(scheduler), warnings_(warnings) {}
 
   // One thread at a time. Replicas that the settings have dropped serve on until remove_dropped().
@@ -46,6 +54,7 @@ class Members {
   // It is drained or removed.
   [[nodiscard]] bool is_leaving(const Backend& backend) const;
   [[nodiscard]] bool has_key(Hash key) const;
+  [[nodiscard]] std::optional<Standing> standing_of(Hash key) const;
 
  private:
   struct Member {

@@ -83,6 +83,10 @@ core::TenantUse use_of(const Pool& pool, Hash tenant) {
       [&](const Routing& routing, Time now) { return routing.router.units().use_of(tenant, now); });
 }
 
+std::unordered_map<Hash, core::TenantUse> take_new_use(Pool& pool) {
+  return pool.scheduler.change([](Routing& routing, Time) { return routing.router.units().take_new_use(); });
+}
+
 bool admit_waiting(Pool& pool) {
   return pool.scheduler.change([](Routing& routing, Time now) {
     routing.router.admit_waiting(now);

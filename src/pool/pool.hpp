@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <unordered_map>
 
 #include "config/settings.hpp"
 #include "pool/health.hpp"
@@ -53,6 +54,7 @@ struct Pool : std::enable_shared_from_this<Pool> {
 
 core::Forecast forecast(Pool& pool, const Fingerprint& prompt);
 core::TenantUse use_of(const Pool& pool, Hash tenant);
+std::unordered_map<Hash, core::TenantUse> take_new_use(Pool& pool);
 // Gives out room that time alone has made. True if it should be called again within Router::look_interval.
 bool admit_waiting(Pool& pool);
 // Lets in the turns that wait for cache, which would be lost as the gateway stops.

@@ -28,7 +28,9 @@ Owners::~Owners() = default;
 void Owners::note(Hash id, Owner owner, std::size_t entries_max) {
   const std::scoped_lock lock(mutex_);
   const OwnerNote note{.id = id, .owner = owner};
-  if (!store(note, entries_max) || !sharing_ || update_.size() >= unsent_owners_max) return;
+  if (!store(note, entries_max)) return;
+  if (saving_ && unsaved_.size() < unsent_owners_max) unsaved_.push_back(note);
+  if (!sharing_ || update_.size() >= unsent_owners_max) return;
   update_.push_back(note);
   has_update_.notify_one();
 }
@@ -52,6 +54,26 @@ std::vector<OwnerNote> Owners::take_update(Duration patience) {
 void Owners::hear(const OwnerNote& note, std::size_t entries_max) {
   const std::scoped_lock lock(mutex_);
   store(note, entries_max);
+}
+
+void Owners::start_saving() {
+  const std::scoped_lock lock(mutex_);
+  saving_ = true;
+}
+
+std::vector<OwnerNote> Owners::take_unsaved() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(unsaved_, {});
+}
+
+std::vector<OwnerNote> Owners::all() const {
+  std::vector<OwnerNote> notes;
+  const std::scoped_lock lock(mutex_);
+  notes.reserve(generations_->older.size() + generations_->newer.size());
+  for (const auto* generation : {&generations_->older, &generations_->newer}) {
+    for (const auto& [id, owner] : *generation) notes.push_back({.id = id, .owner = owner});
+  }
+  return notes;
 }
 
 bool Owners::store(const OwnerNote& note, std::size_t entries_max) {

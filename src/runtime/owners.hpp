@@ -43,6 +43,11 @@ class Owners {
   std::vector<OwnerNote> take_update(Duration patience);
   void hear(const OwnerNote& note, std::size_t entries_max);
 
+  // The same for the journal.
+  void start_saving();
+  std::vector<OwnerNote> take_unsaved();
+  [[nodiscard]] std::vector<OwnerNote> all() const;  // the older generation first
+
  private:
   struct Generations;
 
@@ -53,6 +58,8 @@ class Owners {
   bool sharing_ = false;
   std::vector<OwnerNote> update_;
   std::condition_variable has_update_;
+  bool saving_ = false;
+  std::vector<OwnerNote> unsaved_;
 };
 
 }  // namespace warmroute::runtime

@@ -142,8 +142,9 @@ Result<> Roster::remove(const std::string& name) {
   }
   auto pools = runtime_.snapshot()->settings->pools;
   for (auto& pool : pools) {
-    std::erase_if(pool.backends, [&](const config::Backend& backend) { return answers_to(pool, backend, name); });
-    if (pool.backends.empty() && !pool.discovers()) {
+    const auto removed =
+        std::erase_if(pool.backends, [&](const config::Backend& backend) { return answers_to(pool, backend, name); });
+    if (removed > 0 && pool.backends.empty() && !pool.discovers() && !pool.starts_empty) {
       return Error{"A pool needs at least one replica; drain this one, or add another first."};
     }
   }
@@ -152,13 +153,23 @@ Result<> Roster::remove(const std::string& name) {
   return {};
 }
 
+bool Roster::remove_undeclared(const Url& url) {
+  const std::scoped_lock lock(mutex_);
+  auto pools = runtime_.snapshot()->settings->pools;
+  if (config::find_backend(pools, url) == nullptr || config::find_backend(declared_, url) != nullptr) return false;
+  for (auto& pool : pools) std::erase_if(pool.backends, [&](const config::Backend& each) { return each.url == url; });
+  change_pools(std::move(pools));
+  if (!settling_) runtime_.remove_dropped();
+  return true;
+}
+
 void Roster::change_pools(std::vector<config::Pool> pools) {
   const auto snapshot = runtime_.snapshot();
   config::Settings settings = *snapshot->settings;
   settings.pools = std::move(pools);
   runtime_.configure(std::move(settings), snapshot->access_log);
   apply_all_found();
-  watch_newcomers(nullptr);
+  if (!settling_) watch_newcomers(nullptr);
 }
 
 }  // namespace warmroute::runtime

@@ -36,6 +36,8 @@ class Roster {
   Result<std::string> add(const std::string& pool, config::Backend backend);
   // A rank takes the other ranks of its engine with it.
   Result<> remove(const std::string& name);
+  // Even a pool's last. False if it is not there, or the settings file lists it.
+  bool remove_undeclared(const Url& url);
 
  private:
   void change_pools(std::vector<config::Pool> pools);

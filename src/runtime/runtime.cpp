@@ -4,6 +4,7 @@
 
 #include "net/aside.hpp"
 #include "runtime/model_routers.hpp"
+#include "telemetry/log.hpp"
 #include "telemetry/tracer.hpp"
 
 namespace warmroute::runtime {
@@ -68,8 +69,21 @@ std::optional<SharingStatus> Runtime::sharing() const {
   return sharing_;
 }
 
+void Runtime::set_warning(const std::string& code, const std::string& message) {
+  const std::scoped_lock lock(mutex_);
+  if (message.empty()) {
+    warnings_.erase(code);
+  } else if (warnings_.insert_or_assign(code, message).second) {
+    telemetry::log_line(telemetry::Level::warning, message);
+  }
+}
+
 std::map<std::string, std::string> Runtime::warnings() const {
   auto warnings = reloads().warnings;
+  {
+    const std::scoped_lock lock(mutex_);
+    warnings.insert(warnings_.begin(), warnings_.end());
+  }
   if (auto status = sharing()) warnings.merge(status->warnings);
   if (auto story = crash_suspects_.warning(); !story.empty()) warnings["request_ends_engines"] = std::move(story);
   if (auto trouble = tracer_ ? tracer_->trouble() : ""; !trouble.empty()) warnings["traces_lost"] = std::move(trouble);
@@ -88,6 +102,7 @@ std::map<std::string, std::string> Runtime::warnings() const {
   if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {
     warnings["tls_files"] = std::move(trouble);
   }
+  if (auto trouble = admin_port_tls_.trouble(); !trouble.empty()) warnings["tls_files"] = std::move(trouble);
   return warnings;
 }
 
@@ -128,7 +143,8 @@ void Runtime::publish(Snapshot next, const std::vector<std::shared_ptr<pool::Poo
   for (const auto& pool : pools) {
     pool->set_limits(*next.settings);
     const auto own = std::ranges::find(next.settings->pools, pool->name, &config::Pool::name);
-    next.directory.add(pool, pool->models.of_all(), own != next.settings->pools.end() && own->discovers());
+    const bool may_be_empty = own != next.settings->pools.end() && (own->discovers() || own->starts_empty);
+    next.directory.add(pool, pool->models.of_all(), may_be_empty);
   }
   next.directory.unite_names();
   for (const auto& pool : pools) pool->warming.set_models(next.directory.traits());

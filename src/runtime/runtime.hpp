@@ -99,6 +99,8 @@ class Runtime {
   [[nodiscard]] Reloads reloads() const;
   void set_sharing(std::optional<SharingStatus> status);
   [[nodiscard]] std::optional<SharingStatus> sharing() const;
+  // It is logged when it begins. An empty message ends it.
+  void set_warning(const std::string& code, const std::string& message);
   // Of the gateway as a whole: messages by code.
   [[nodiscard]] std::map<std::string, std::string> warnings() const;
   void set_stage(Stage stage) { stage_ = stage; }
@@ -120,6 +122,7 @@ class Runtime {
 
   net::TlsContext& client_port_tls() { return client_port_tls_; }
   [[nodiscard]] const net::TlsContext& client_port_tls() const { return client_port_tls_; }
+  net::TlsContext& admin_port_tls() { return admin_port_tls_; }
 
   void count_unreadable();
   void count_resumed();
@@ -142,6 +145,7 @@ class Runtime {
   std::atomic<std::uint64_t> version_ = 0;
   std::atomic<Stage> stage_ = Stage::serving;
   Reloads reloads_;
+  std::map<std::string, std::string> warnings_;
   std::optional<SharingStatus> sharing_;
   GatewayCounts counts_;
   ListRounds list_rounds_;
@@ -152,6 +156,7 @@ class Runtime {
   CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime
   net::TlsContext client_port_tls_{net::TlsRole::server};
+  net::TlsContext admin_port_tls_{net::TlsRole::server};
   net::ByteBudget resume_budget_{0};
   net::ByteBudget body_budget_{std::size_t{1} << 30U};
 };

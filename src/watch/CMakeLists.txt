@@ -1,4 +1,4 @@
-warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_prompt warmroute_wire warmroute_zeromq OpenSSL::Crypto)
+warmroute_library(PUBLIC warmroute_runtime PRIVATE warmroute_prompt warmroute_wire warmroute_zeromq OpenSSL::SSL)
 
 if(WARMROUTE_REDIS)
   pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)

@@ -11,7 +11,7 @@ namespace {
 constexpr Duration look_interval = 1s;
 constexpr const char* consequence = "; what was read before stays in use";
 
-void refresh_client_port(net::TlsContext& context, const TlsSettings& settings) {
+void refresh_port(net::TlsContext& context, const TlsSettings& settings) {
   if (settings.cert_file.empty()) return;
   const auto old = context.current();
   const auto old_trouble = context.trouble();
@@ -32,7 +32,8 @@ void refresh_pool(pool::Pool& pool, const TlsSettings& settings) {
 
 void refresh_all(runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
-  refresh_client_port(runtime.client_port_tls(), snapshot->settings->tls);
+  refresh_port(runtime.client_port_tls(), snapshot->settings->tls);
+  refresh_port(runtime.admin_port_tls(), snapshot->settings->admin_tls);
   const auto& declared = snapshot->settings->pools;
   for (const auto& pool : snapshot->directory.pools()) {
     const auto settings = std::ranges::find(declared, pool->name, &config::Pool::name);

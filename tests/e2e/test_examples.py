@@ -62,7 +62,7 @@ def test_an_example_is_valid(text, tmp_path):
         "threads: 2000",
         "log_level: loud",
         "probe_interval: 2",
-        "limits: {body_size: 1MB}",
+        "limits: {body_size: 1M}",
         "pools: [{backends: [http://a]}]",
         "pools: [{name: a, backends: [{name: b}]}]",
         "pools: [{name: a, backends: [http://a], warm: [hello]}]",

@@ -118,3 +118,58 @@ def test_help_and_version_succeed(warmroute, arguments, pattern):
     result = warmroute(*arguments)
     assert result.returncode == 0
     assert re.search(pattern, result.stdout, re.DOTALL)
+
+
+POOL = "pools: [{name: chat, backends: [http://gpu1:8000]}]\n"
+
+
+def test_settings_are_read_as_people_type_them(warmroute):
+    file = """
+listen: 9000
+admin: ${HOST:-0.0.0.0}:${PORT}
+drain_timeout: 1h30m
+limits: {head_size: 16KB, all_bodies_size: 2Gi}
+pools:
+  - name: chat
+    api_key_env: ${ENGINE_KEY}
+    backends:
+      - http://${GPU}:8000/v1
+  - {name: spot, backends: []}
+"""
+    report = json.loads(warmroute("check", "--json", "gateway.yaml", file=file, PORT="9001", GPU="gpu7").stdout)
+    chat, spot = report["pools"]
+    assert (report["listen"], report["admin"], report["warnings"]) == ("127.0.0.1:9000", "0.0.0.0:9001", [])
+    assert (chat["has_api_key"], chat["backends"][0]["url"], spot["backends"]) == (True, "http://gpu7:8000", [])
+
+
+@pytest.mark.parametrize(
+    ("file", "message"),
+    [
+        (POOL + "listen: ${NOWHERE}", "gateway.yaml:2: listen: the variable NOWHERE is not set"),
+        (POOL + "listen: ${PORT", "is not closed"),
+        (POOL + "listen: 70000", "up to 65535"),
+        (POOL + "drain_timeout: 300", "needs its unit"),
+        (POOL + "drain_timeout: 5M", "months in nginx"),
+        (POOL + "limits: {body_size: 64m}", "write MiB or MB"),
+        (POOL + "admin_tls: {cert_file: a}", "needs both cert_file and key_file"),
+        (POOL + "shared_state: {redis: 'redis://cache', tls: {verify: false}}", "write rediss://"),
+        (POOL.replace("8000", "8000/v1/chat/completions"), "ends in the route /v1/chat/completions"),
+        (POOL.replace("8000", "8000/llm/v1/models/"), "ends in the route /v1/models"),
+        ("pools: [{name: chat}]", '"backends: []" it starts empty'),
+    ],
+)
+def test_what_is_ambiguous_or_cannot_work_is_explained(warmroute, file, message):
+    result = warmroute("check", "gateway.yaml", file=file)
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(("version", "name"), [("", "${NAME}-$${"), ("version: 2\n", "filled-${")])
+def test_a_path_keeps_its_meaning_unless_the_file_is_of_version_2(start_gateway, engine, tmp_path, version, name):
+    config = f"{version}access_log: {tmp_path}/${{NAME}}-$${{\n"
+
+    gateway = start_gateway(engine.urls, config=config, env={"NAME": "filled"})
+
+    gateway.process.stop()
+    assert [each.name for each in tmp_path.iterdir()] == [name]
+    assert ('put "version: 2"' in gateway.process.log()) == (not version)

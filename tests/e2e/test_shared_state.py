@@ -187,7 +187,8 @@ def test_redis_holds_no_text_and_no_key_and_another_secret_reads_nothing(start_e
     ask(one.port, "My account number is 1234. " * 100)
     wait_until(lambda: warning_of(other, "shared_state_secret"), "a warning")
     assert other.status()["pools"][0]["index_bytes"] == 0
-    assert set(redis.call("KEYS", "*").decode().split()) == {PLACEMENTS, "warmroute:1:default:gateways"}
+    keys = {key.removeprefix("warmroute:1:default:") for key in redis.call("KEYS", "*").decode().split()}
+    assert keys == {"placements", "gateways", "records", "news", "era"}
     stored = redis.call("XRANGE", PLACEMENTS, "-", "+")
     assert len(stored) > 100
     assert not any(text in stored for text in (b"account", b"emulated", b"127.0.0.1"))
@@ -298,7 +299,11 @@ def test_gateways_that_spell_a_backend_differently_say_so(start_emulator, start_
 
 @pytest.mark.parametrize(
     ("url", "advice"),
-    [("cache:6379", "redis://HOST:PORT"), ("rediss://:hunter2@cache", "TLS"), ("redis://:hunter2@cache/x", "database")],
+    [
+        ("cache:6379", "redis://HOST:PORT"),
+        ("https://:hunter2@cache", "rediss://"),
+        ("redis://:hunter2@cache/x", "database"),
+    ],
 )
 def test_a_wrong_url_is_explained(url, advice):
     command = [processes.binary(), "check", "--backend", processes.unused_url(), "--redis", url]

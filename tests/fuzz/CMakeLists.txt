@@ -14,7 +14,8 @@ set(src ${PROJECT_SOURCE_DIR}/src)
 file(GLOB trace_sources ${src}/lab/sim/trace*.cpp)
 add_library(fuzz_parts STATIC ${src}/net/head.cpp ${src}/net/parser.cpp ${src}/pipeline/event_gate.cpp ${src}/lab/sim/workload.cpp
                               ${src}/app/state_format.cpp ${src}/watch/sharing/batch_format.cpp ${trace_sources}
-                              ${src}/features/resume/piece.cpp ${src}/features/resume/transcript.cpp)
+                              ${src}/features/resume/piece.cpp ${src}/features/resume/transcript.cpp
+                              ${src}/runtime/kept/record.cpp)
 list(REMOVE_ITEM libraries warmroute_sim)
 target_link_libraries(fuzz_parts PUBLIC ${libraries})
 

@@ -1,7 +1,10 @@
 """The Helm chart, installed by helm on a real API server. With no nodes, Pods are admitted but never run."""
 
+import base64
 import http.client
 import json
+import socket
+import ssl
 import subprocess
 from contextlib import closing
 from dataclasses import dataclass
@@ -9,14 +12,15 @@ from dataclasses import dataclass
 import pytest
 
 from harness.kubernetes import Cluster, cluster, slices_path
-from harness.ports import free_ports
-from harness.processes import PATIENCE_S, ROOT, binary, emulator, environment, process, wait_until
+from harness.ports import HOST, free_port, free_ports
+from harness.processes import PATIENCE_S, ROOT, binary, emulator, environment, gateway, process, unused_url, wait_until
 
 CHART = ROOT / "deploy" / "helm" / "warmroute"
 RESTRICTED = {"pod-security.kubernetes.io/enforce": "restricted"}
 IMAGE = {"image": {"repository": "local/warmroute"}}
 FIXED_POOL = {"name": "chat", "backends": ["http://127.0.0.1:8000"]}
 ADMIN_TOKEN = {"adminToken": {"existingSecret": "admin"}}
+PICKER = {"listen": "0.0.0.0:9002"}
 APIS = {
     "deployments": "apis/apps/v1",
     "poddisruptionbudgets": "apis/policy/v1",
@@ -233,6 +237,58 @@ def test_an_upgrade_replaces_pods_only_for_what_a_reload_cannot_change(release):
     assert release.pod() != first
     release.install(with_settings(shutdown_delay="1500ms", drain_timeout="1h"))
     assert release.pod()["spec"]["terminationGracePeriodSeconds"] == 2 + 3600 + 5
+    release.install(with_settings(shutdown_delay="2.5 seconds", drain_timeout="1h30m"))
+    assert release.pod()["spec"]["terminationGracePeriodSeconds"] == 3 + 5400 + 5
+
+
+def test_the_picker_speaks_tls_with_a_certificate_that_an_upgrade_keeps(release, tmp_path):
+    def secret():
+        return release.all("secrets")["warmroute-picker"]["data"]
+
+    release.install(with_settings(endpoint_picker=PICKER))
+    first = secret()
+    release.install(with_settings(endpoint_picker=PICKER, log_level="debug"))
+    assert secret() == first
+    for name, content in first.items():
+        (tmp_path / name).write_bytes(base64.b64decode(content))
+    pod = release.pod()["spec"]
+    (volume,) = (
+        each["name"] for each in pod["volumes"] if each.get("secret", {}).get("secretName") == "warmroute-picker"
+    )
+    (folder,) = (each["mountPath"] for each in pod["containers"][0]["volumeMounts"] if each["name"] == volume)
+    flags = [each.replace(folder, str(tmp_path)) for each in pod["containers"][0]["args"] if folder in each]
+    trust = ssl.create_default_context(cafile=tmp_path / "tls.crt")
+    trust.set_alpn_protocols(["h2"])
+    port = free_port()
+
+    with gateway([unused_url()], "--endpoint-picker", f"{HOST}:{port}", *flags, ready=False) as running:
+        running.process.wait_for(lambda: "picking endpoints" in running.process.log(), "the picker")
+        name = f"warmroute-picker.{release.namespace}.svc"
+        with trust.wrap_socket(socket.create_connection((HOST, port), PATIENCE_S), server_hostname=name) as connection:
+            assert connection.selected_alpn_protocol() == "h2"
+
+
+@pytest.mark.parametrize(
+    ("picker_tls", "own", "secrets", "protocol"),
+    [
+        ({"enabled": False}, {}, [], "kubernetes.io/h2c"),
+        ({"existingSecret": "mine"}, {}, ["mine"], "http2"),
+        ({}, {"tls": {"cert_file": "a", "key_file": "b"}}, [], "http2"),
+    ],
+)
+def test_the_chart_makes_no_certificate_that_is_not_wanted(release, picker_tls, own, secrets, protocol):
+    release.install({"pickerTls": picker_tls} | with_settings(endpoint_picker=PICKER | own))
+    assert "warmroute-picker" not in release.all("secrets")
+    assert [each["secret"]["secretName"] for each in release.pod()["spec"]["volumes"] if "secret" in each] == secrets
+    assert release.all("services")["warmroute-picker"]["spec"]["ports"][0]["appProtocol"] == protocol
+
+
+def test_probes_follow_the_admin_ports_tls(release):
+    release.install(with_settings(admin_tls={"cert_file": "a", "key_file": "b"}))
+    (container,) = release.pod()["spec"]["containers"]
+    assert {container[f"{kind}Probe"]["httpGet"]["scheme"] for kind in ("startup", "liveness", "readiness")} == {
+        "HTTPS"
+    }
 
 
 def test_a_settings_file_arrives_unchanged(release, tmp_path):
@@ -342,7 +398,9 @@ TARGET = {"deployment": "vllm", "maxReplicas": 2}
         (with_settings(pools=["chat"]), "a map with a name"),
         (with_settings(pools=[{"name": "chat", "kubernetes": "vllm"}]), "as in {service: vllm}"),
         (with_settings(listen="0.0.0.0:80"), "the chart sets settings.listen"),
-        (with_settings(drain_timeout=300), "settings.drain_timeout must be a whole number of ms, s, m or h"),
+        (with_settings(drain_timeout=300), "settings.drain_timeout must be a time with its unit"),
+        (with_settings(drain_timeout="${WAIT}"), "and no variable"),
+        (with_settings(tenants=[{"name": "a", "api_keys": [{"env": "B_KEY"}]}]), "set secretEnv.B_KEY"),
         (with_settings(endpoint_picker={"listen": "127.0.0.1:9002"}), "must be 0.0.0.0:PORT"),
         (with_settings(endpoint_picker={"listen": "0.0.0.0:8081"}), "other than 8080 and 8081"),
         (with_settings(tenants=[{"name": "a", "api_key_env": "A_KEY"}]), "set secretEnv.A_KEY"),

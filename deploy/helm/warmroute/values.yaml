@@ -25,6 +25,11 @@ adminToken:
   existingSecret: ""
   key: token
 
+# Gateway API implementations speak TLS to an endpoint picker. `endpoint_picker.tls` in the settings overrules this.
+pickerTls:
+  enabled: true
+  existingSecret: ""  # of type kubernetes.io/tls; a self-signed certificate unless given
+
 # The variables that the settings name, from existing Secrets:
 #   ENGINE_KEY: {existingSecret: engines, key: api-key}
 secretEnv: {}
@@ -55,6 +60,7 @@ serviceMonitor:
   enabled: false
   interval: 15s
   labels: {}
+  tlsConfig: {}  # with settings.admin_tls: how Prometheus verifies the gateway
 
 # Scales engines, not the gateway, to warmroute_wanted_replicas. Needs KEDA and serviceMonitor.
 engineAutoscaling:

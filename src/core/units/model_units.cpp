@@ -49,6 +49,17 @@ double token_bytes_of(const Fingerprint& prompt, const Replica& replica) {
 
 }  // namespace
 
+void TenantUse::add(const TenantUse& more) {
+  weighted_tokens += more.weighted_tokens;
+  requests += more.requests;
+  refused += more.refused;
+  prompt_tokens += more.prompt_tokens;
+  cached_tokens += more.cached_tokens;
+  output_tokens += more.output_tokens;
+  replies_with_cached_count += more.replies_with_cached_count;
+  replica_seconds_saved += more.replica_seconds_saved;
+}
+
 void ModelUnits::configure(std::span<const Share> shares, Duration prefill_max, std::uint32_t in_flight_max) {
   prefill_max_ = prefill_max;
   in_flight_max_ = in_flight_max;
@@ -110,6 +121,7 @@ void ModelUnits::refused(const Fingerprint& prompt, Time now) {
   Account* account = account_of(prompt.tenant);
   if (account == nullptr) return;
   ++account->use.refused;
+  ++new_use_[prompt.tenant].refused;
   if (const double own = claim(prompt.tenant, now); own >= top_claim_ || now > top_claim_until_) {
     top_claim_ = own;
     top_claim_until_ = now + top_claim_memory;
@@ -180,14 +192,14 @@ void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, st
   if (unit_charge.tenant == 0) return;
 
   if (outcome == Outcome::busy) fullness_[replica.id].turned_away(now);
+  TenantUse use{.weighted_tokens = weighted_tokens, .requests = served ? 1U : 0U};
+  count_reply(use, usage, replica);
+  new_use_[unit_charge.tenant].add(use);  // even if a reload has just dropped the tenant
   Account* account = account_of(unit_charge.tenant);
   if (account == nullptr) return;
   account->recent.add(weighted_tokens, now);
-  account->use.weighted_tokens += weighted_tokens;
-  count_reply(account->use, usage, replica);
-  if (!served) return;
-  ++account->use.requests;
-  if (used.output == 0) return;
+  account->use.add(use);
+  if (!served || used.output == 0) return;
   account->usual_output_tokens =
       std::lerp(account->usual_output_tokens.value_or(used.output), used.output, output_memory);
 }

@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "base/usage.hpp"
@@ -27,6 +28,9 @@ struct TenantUse {
   std::uint64_t output_tokens = 0;
   std::uint64_t replies_with_cached_count = 0;
   double replica_seconds_saved = 0;
+
+  // Leaves `units` and `queued`, which are not counts.
+  void add(const TenantUse& more);
 };
 
 // A pool's size and demand, in model units.
@@ -85,6 +89,8 @@ class ModelUnits {
   void ended_long_ago(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time at);
 
   [[nodiscard]] TenantUse use_of(Hash tenant, Time now) const;
+  // By tenant, what has been used since the last call.
+  std::unordered_map<Hash, TenantUse> take_new_use() { return std::exchange(new_use_, {}); }
   [[nodiscard]] PoolUnits totals(const Fleet& fleet, Time now) const;
 
  private:
@@ -117,6 +123,7 @@ class ModelUnits {
   FairQueue queue_;
   std::vector<Fullness> fullness_;              // by replica
   std::unordered_map<Hash, Account> accounts_;  // of the configured tenants
+  std::unordered_map<Hash, TenantUse> new_use_;
   RecentUse served_;
   RecentUse refused_;
 };

@@ -10,7 +10,7 @@
 #include "runtime/owners.hpp"
 
 // What gateways store in Redis, before it is sealed: hashes of 8 bytes, and counts as LEB128. Whatever changes here
-// needs a new version in the names of the keys (store.cpp).
+// needs a new version in the names of the keys (redis_finder.cpp).
 namespace warmroute::watch {
 
 struct PoolUpdate {

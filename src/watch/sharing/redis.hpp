@@ -7,12 +7,11 @@
 
 #include "base/address.hpp"
 #include "base/result.hpp"
-
-struct redisContext;
+#include "net/tls_context.hpp"
 
 namespace warmroute::watch {
 
-// A blocking connection, for a thread of its own. The only user of hiredis.
+// A blocking connection to one server, for a thread of its own. The only user of hiredis.
 class Redis {
  public:
   using Command = std::vector<std::string>;
@@ -25,17 +24,19 @@ class Redis {
     const Reply& operator[](std::size_t index) const;
   };
 
-  static Result<Redis> connect(const HostPort& address);
+  // With `tls`, the server's certificate must be for the address's host, or for `other_name`.
+  static Result<Redis> connect(const HostPort& address, const net::TlsContext* tls, const std::string& other_name);
 
-  // In one round trip. After an error, the connection is of no further use.
+  // In one round trip. After an error, the connection is of no further use, unless one command alone was refused.
   Result<std::vector<Reply>> send(std::span<const Command> commands);
+  // The server's words, if the last call failed because it refused a command.
+  [[nodiscard]] const std::string& refusal() const { return refusal_; }
 
  private:
-  using Context = std::unique_ptr<redisContext, void (*)(redisContext*)>;
+  struct Channel;
 
-  explicit Redis(Context context) : context_(std::move(context)) {}
-
-  Context context_;
+  std::shared_ptr<Channel> channel_;
+  std::string refusal_;
 };
 
 }  // namespace warmroute::watch

@@ -19,6 +19,8 @@ class Seal {
   [[nodiscard]] std::optional<std::string> close(std::string_view bytes) const;
   [[nodiscard]] std::optional<std::string> open(std::string_view sealed) const;
 
+  bool operator==(const Seal&) const = default;
+
  private:
   std::array<unsigned char, 32> key_{};
 };

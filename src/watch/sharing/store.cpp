@@ -8,7 +8,6 @@
 namespace warmroute::watch {
 namespace {
 
-constexpr int store_version = 1;
 constexpr Duration store_refresh_interval = 1s;
 constexpr std::int64_t presence_milliseconds = 5000;
 constexpr const char* key_lifetime_seconds = "86400";  // after the last gateway has gone
@@ -41,23 +40,15 @@ Store::Members members_in(const Redis::Reply& reply) {
 Store::Store(config::SharedState settings, core::GatewayId self)
     : settings_(std::move(settings)),
       self_(fmt::format("{:x}", self)),
-      prefix_(fmt::format("warmroute:{}:{}:", store_version, settings_.name)),
+      finder_(settings_),
       secret_(settings_.secret.empty() ? Seal::random_secret() : settings_.secret),
       seal_(secret_) {}
 
 Result<> Store::connect() {
-  const config::RedisUrl& url = settings_.redis;
-  auto redis = Redis::connect(url.address);
+  auto redis = finder_.connect();
   if (!redis) return redis.error();
   redis_.emplace(std::move(*redis));
-  std::vector<Redis::Command> commands;
-  if (const std::string& password = settings_.password.empty() ? url.password : settings_.password; !password.empty()) {
-    commands.push_back(url.user.empty() ? Redis::Command{"AUTH", password}
-                                        : Redis::Command{"AUTH", url.user, password});
-  }
-  if (url.database != 0) commands.push_back({"SELECT", std::to_string(url.database)});
-  const auto replies = send(commands);
-  if (!replies) return replies.error();
+  prefix_ = finder_.prefix();
   return std::exchange(full_, false) ? make_room() : Result<>();
 }
 
@@ -78,7 +69,7 @@ Result<> Store::refresh() {
   if (settings_.secret.empty()) {
     // Offering the key that we have keeps it through a restart of Redis.
     const std::string key = prefix_ + "key";
-    commands.insert(commands.end(), {{"SET", key, secret_, "NX"}, {"EXPIRE", key, key_lifetime_seconds}, {"GET", key}});
+    commands.insert(commands.end(), {{"SET", key, secret_, "NX"}, {"EXPIRE", key, lasting_seconds}, {"GET", key}});
   }
   const Time asked_at = Clock::now();
   const auto replies = send(commands);

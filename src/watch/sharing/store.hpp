@@ -8,7 +8,7 @@
 #include "base/time.hpp"
 #include "config/shared_state.hpp"
 #include "core/sharing/peer_update.hpp"
-#include "watch/sharing/redis.hpp"
+#include "watch/sharing/redis_finder.hpp"
 #include "watch/sharing/seal.hpp"
 
 namespace warmroute::watch {
@@ -43,6 +43,8 @@ class Store {
   enum class Presence : std::uint8_t { serving, leaving, gone };
 
   static constexpr std::size_t entries_per_read_max = 128;
+  // How long records, and the key that opens them, outlast the last gateway: 400 days.
+  static constexpr const char* lasting_seconds = "34560000";
 
   Store(config::SharedState settings, core::GatewayId self);
 
@@ -58,15 +60,20 @@ class Store {
   // Moves `positions` on. If there is nothing new, waits a moment for it unless told not to.
   Result<std::vector<Entry>> read(Positions& positions, bool wait);
 
+  // For a RecordLink, which has keys of its own.
+  Result<std::vector<Redis::Reply>> send(std::span<const Redis::Command> commands);
+  [[nodiscard]] const std::string& prefix() const { return prefix_; }
+  [[nodiscard]] const Seal& seal() const { return seal_; }
+  [[nodiscard]] std::int64_t redis_milliseconds() const { return (Clock::now() - epoch_) / 1ms; }
+
  private:
   Result<> connect();
   Result<> make_room();
-  Result<std::vector<Redis::Reply>> send(std::span<const Redis::Command> commands);
   [[nodiscard]] std::string key_of(Topic topic) const;
-  [[nodiscard]] std::int64_t redis_milliseconds() const { return (Clock::now() - epoch_) / 1ms; }
 
   config::SharedState settings_;
   std::string self_;
+  RedisFinder finder_;
   std::string prefix_;
   std::string secret_;
   Seal seal_;

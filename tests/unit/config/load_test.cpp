@@ -139,7 +139,6 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
       {"    tls: {key_file: a}", "tls needs both cert_file and key_file"},
       {"    tls: {ca_file: a, verify: false}", "ca_file has no effect with verify: false"},
       {"  - {name: b, backends: [http://localhost:8080]}", "localhost:8080 is the gateway's own listen address"},
-      {"  - {name: b, backends: []}", "a pool needs at least one backend"},
       {"  - {name: b, backends: http://b}", "backends must be a list"},
       {"  - {name: b}", "a pool needs \"backends\""},
       {"  - {name: b, kubernetes: {port: http}}", "a pool's kubernetes needs \"service\""},
@@ -171,7 +170,7 @@ TEST_F(Load, EachMistakeNamesItsLineAndCause) {
       {"access_log: !env LOG", "YAML tags"},
       {"access_log: &a [*a]", "an alias cannot be used inside its own anchor"},
       {"---\nthreads: 2", "a second YAML document starts here"},
-      {"version: 2\nnovelty: 1", "the file is of version 2"},
+      {"version: 3\nnovelty: 1", "the file is of version 3"},
       {R"("\e[2J": 1)", R"(unknown key "\x1b[2J")"},
   };
   for (const auto& [line, message] : cases) {

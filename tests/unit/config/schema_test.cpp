@@ -41,10 +41,28 @@ TEST(Schema, ReadsDurationsAndSizesInANestedBlock) {
 }
 
 TEST(Schema, AnAmountNeedsItsUnitAndMustBeInRange) {
-  for (const std::string wait : {"30", "3h", "0s", "1.5s", "5124095576031h"}) {
+  for (const std::string wait : {"3h", "0s", "-1s", "30m1h", "1.2.3s", "5124095576031h"}) {
     EXPECT_EQ(read("limits: {wait: " + wait + "}").error().message,
-              "f:1: wait must be a whole number of ms, s, m or h from 1ms to 2h");
+              "f:1: wait must be a time such as 30s or 1h30m, from 1ms to 2h");
   }
+  for (const std::string wait : {"30", "1h30"}) {
+    EXPECT_THAT(read("limits: {wait: " + wait + "}").error().message, testing::HasSubstr("needs its unit"));
+  }
+}
+
+TEST(Schema, TimesAreReadAsPeopleWriteThem) {
+  const std::map<std::string, Duration> times{{"1h30m", 90min},       {"1h 30m", 90min}, {"1.5s", 1500ms},
+                                              {"0.07s", 70ms},        {"2 min", 2min},   {"90 seconds", 90s},
+                                              {"1m30s250ms", 90250ms}};
+  for (const auto& [text, time] : times) EXPECT_EQ(read("limits: {wait: " + text + "}")->wait, time) << text;
+}
+
+TEST(Schema, SizesAreReadAsPeopleWriteThem) {
+  const std::map<std::string, std::uint64_t> sizes{{"16KB", 16'000},   {"16kb", 16'000},       {"16Ki", 16'384},
+                                                   {"1Gi", 1U << 30U}, {"1.5 MiB", 3U << 19U}, {"64MB", 64'000'000},
+                                                   {"2048B", 2048}};
+  for (const auto& [text, bytes] : sizes) EXPECT_EQ(read("limits: {body: " + text + "}")->body_bytes, bytes) << text;
+  EXPECT_THAT(read("limits: {body: 64m}").error().message, testing::HasSubstr("write MiB or MB"));
 }
 
 TEST(Schema, AVariableReachesABlockThatTheFileLeavesOut) {

@@ -53,17 +53,35 @@
 {{- end -}}
 {{- end -}}
 
+{{/* The Secret with the picker's certificate. Empty if it has none, or the settings name their own. */}}
+{{- define "warmroute.pickerSecret" -}}
+{{- if and (include "warmroute.pickerPort" .) .Values.pickerTls.enabled -}}
+  {{- if not (include "warmroute.settings" . | fromJson).endpoint_picker.tls -}}
+    {{- .Values.pickerTls.existingSecret | default (printf "%s-picker" (include "warmroute.name" .)) -}}
+  {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "warmroute.adminScheme" -}}
+{{- (include "warmroute.settings" . | fromJson).admin_tls | empty | ternary "http" "https" -}}
+{{- end -}}
+
 {{/* Both waits of a stopping gateway, with its defaults, and 5 s for its last error events. */}}
 {{- define "warmroute.graceSeconds" -}}
 {{- $settings := include "warmroute.settings" . | fromJson -}}
-{{- $unitMs := dict "ms" 1 "s" 1000 "m" 60000 "h" 3600000 -}}
+{{- $unitMs := dict "ms" 1 "s" 1000 "sec" 1000 "second" 1000 "m" 60000 "min" 60000 "minute" 60000 "h" 3600000 "hr" 3600000 "hour" 3600000 "d" 86400000 "day" 86400000 -}}
 {{- $totalMs := 5000 -}}
 {{- range $key, $default := dict "shutdown_delay" "5s" "drain_timeout" "5m" -}}
   {{- $text := dig $key $default $settings | toString -}}
-  {{- if not (regexMatch "^[0-9]{1,9}(ms|s|m|h)$" $text) -}}
-    {{- fail (printf "settings.%s must be a whole number of ms, s, m or h, such as %s" $key $default) -}}
+  {{- $term := `([0-9]{1,9}\.?[0-9]*|\.[0-9]+) *(ms|(second|sec|minute|min|hour|hr|day)s?|s|m|h|d) *` -}}
+  {{- if not (regexMatch (printf "^(0|(%s)+)$" $term) (lower $text)) -}}
+    {{- fail (printf "settings.%s must be a time with its unit, such as %s or 1h30m, and no variable: the chart works out the pod's grace period from it" $key $default) -}}
   {{- end -}}
-  {{- $totalMs = mul (regexFind "[0-9]+" $text | atoi) (regexFind "[a-z]+" $text | get $unitMs) | add $totalMs -}}
+  {{- range regexFindAll $term (lower $text) -1 -}}
+    {{- $unit := regexFind "[a-z]+" . -}}
+    {{- $each := get $unitMs $unit | default (trimSuffix "s" $unit | get $unitMs) -}}
+    {{- $totalMs = mulf (regexFind "[0-9.]+" . | float64) $each | ceil | int64 | add $totalMs -}}
+  {{- end -}}
 {{- end -}}
 {{- div (add $totalMs 999) 1000 -}}
 {{- end -}}
@@ -71,7 +89,7 @@
 {{/* Changes with the settings that need new pods. */}}
 {{- define "warmroute.restartChecksum" -}}
 {{- $settings := include "warmroute.settings" . | fromJson -}}
-{{- pick $settings "threads" "record" "state_file" "takeover_socket" "shared_state" "endpoint_picker" | toJson | sha256sum -}}
+{{- pick $settings "threads" "record" "state_file" "takeover_socket" "shared_state" "endpoint_picker" "admin_tls" | toJson | sha256sum -}}
 {{- end -}}
 
 {{/* Refuses settings with which a pod would not start, or that it would ignore. */}}
@@ -83,7 +101,7 @@
     {{- fail (printf "the chart sets settings.%s: remove it, and see the value %s" $key $value) -}}
   {{- end -}}
 {{- end -}}
-{{- range regexFindAll `[{,]"(api_key|secret|salt_secret|password)_env":"\w+"` (toJson $settings) -1 -}}
+{{- range regexFindAll `[{,]"((api_key|secret|salt_secret|password)_)?env":"\w+"` (toJson $settings) -1 -}}
   {{- $variable := trimSuffix `"` . | splitList `"` | last -}}
   {{- if not (hasKey $.Values.secretEnv $variable) -}}
     {{- fail (printf "the settings name the variable %s: set secretEnv.%s to {existingSecret: NAME, key: KEY}" $variable $variable) -}}

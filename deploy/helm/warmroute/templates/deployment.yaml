@@ -1,5 +1,7 @@
 {{- $repository := required "image.repository is required: no image is published, so build one and push it to your registry" .Values.image.repository -}}
 {{- $variables := deepCopy .Values.secretEnv -}}
+{{- $pickerSecret := include "warmroute.pickerSecret" . -}}
+{{- $scheme := include "warmroute.adminScheme" . | upper -}}
 {{- if .Values.adminToken.existingSecret -}}
   {{- $_ := set $variables "WARMROUTE_ADMIN_TOKEN" .Values.adminToken -}}
 {{- end -}}
@@ -38,6 +40,10 @@ spec:
             - --config=/etc/warmroute/settings/gateway.yaml
             - --listen={{ .Values.listenHost }}:8080
             - --admin={{ .Values.listenHost }}:8081
+            {{- if $pickerSecret }}
+            - --endpoint-picker-cert-file=/etc/warmroute/picker/tls.crt
+            - --endpoint-picker-key-file=/etc/warmroute/picker/tls.key
+            {{- end }}
           workingDir: /var/lib/warmroute
           {{- with $variables }}
           env:
@@ -54,15 +60,15 @@ spec:
             - {name: picker, containerPort: {{ . }}}
             {{- end }}
           startupProbe:
-            httpGet: {path: /healthz, port: admin}
+            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
             periodSeconds: 1
             failureThreshold: 60
           livenessProbe:
-            httpGet: {path: /healthz, port: admin}
+            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: admin}
+            httpGet: {path: /readyz, port: admin, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
           securityContext:
@@ -75,6 +81,9 @@ spec:
             # The whole folder, since a file mounted by subPath is never updated.
             - {name: settings, mountPath: /etc/warmroute/settings, readOnly: true}
             - {name: scratch, mountPath: /var/lib/warmroute}
+            {{- if $pickerSecret }}
+            - {name: picker-tls, mountPath: /etc/warmroute/picker, readOnly: true}
+            {{- end }}
             {{- range $index, $secret := .Values.secretFiles }}
             - {name: secret-{{ $index }}, mountPath: {{ printf "/etc/warmroute/secrets/%s" $secret | quote }}, readOnly: true}
             {{- end }}
@@ -83,6 +92,10 @@ spec:
           configMap: {name: {{ include "warmroute.name" . }}}
         - name: scratch
           emptyDir: {sizeLimit: {{ quote .Values.scratchSize }}}
+        {{- with $pickerSecret }}
+        - name: picker-tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
         {{- range $index, $secret := .Values.secretFiles }}
         - name: secret-{{ $index }}
           secret: {secretName: {{ quote $secret }}}

@@ -15,6 +15,10 @@ spec:
   endpoints:
     - port: admin
       path: /metrics
+      scheme: {{ include "warmroute.adminScheme" . }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
       interval: {{ .Values.serviceMonitor.interval }}
       authorization:
         credentials: {name: {{ quote $secret }}, key: {{ quote .Values.adminToken.key }}}

@@ -49,5 +49,6 @@ spec:
   selector:
     {{- include "warmroute.selector" $ | nindent 4 }}
   ports:
-    - {name: grpc, port: {{ . }}, targetPort: picker, appProtocol: kubernetes.io/h2c}
+    {{- $tls := or $.Values.pickerTls.enabled (include "warmroute.settings" $ | fromJson).endpoint_picker.tls }}
+    - {name: grpc, port: {{ . }}, targetPort: picker, appProtocol: {{ empty $tls | ternary "kubernetes.io/h2c" "http2" }}}
 {{- end }}
