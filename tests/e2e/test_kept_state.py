@@ -33,12 +33,13 @@ def redis(stack):
     return stack.enter_context(run_redis())
 
 
-@pytest.fixture(params=["state_file", "redis"])
+@pytest.fixture(params=["state_file", "redis", "both"])
 def store(request, tmp_path):
     """The settings that keep state."""
-    if request.param == "redis":
-        return {"shared_state": {"redis": request.getfixturevalue("redis").url}}
-    return {"state_file": str(tmp_path / "state")}
+    settings = {} if request.param == "redis" else {"state_file": str(tmp_path / "state")}
+    if request.param != "state_file":
+        settings["shared_state"] = {"redis": request.getfixturevalue("redis").url}
+    return settings
 
 
 in_file = pytest.mark.parametrize("store", ["state_file"], indirect=True)
@@ -355,11 +356,13 @@ def test_an_empty_pool_serves_while_a_lease_is_renewed(start_mocks, start):
     assert order(gateway, "", {"url": url, "lease": "1h"}).status == 201
 
 
-def test_leases_outlast_a_restart_unless_they_were_ended(start_mocks, start):
+def test_leases_outlast_a_reload_and_a_restart_unless_they_were_ended(start_mocks, start):
     urls = start_mocks(2, answer).urls
     old = start([])
     for name, url in zip("ab", urls, strict=True):
         assert order(old, "", {"url": url, "name": name, "lease": "1h"}).status == 201
+    old.process.popen.send_signal(signal.SIGHUP)
+    old.process.wait_for(lambda: "reloaded" in old.process.log(), "the reload")
     assert order(old, "/b", method="DELETE").status == 200
     old.process.stop()
 
@@ -380,6 +383,24 @@ def test_a_replica_registers_with_all_gateways_through_any(start_mocks, start):
     wait_until(lambda: call(other.port, SHORT, headers=ANN).status == 200, "the replica to serve the other")
     assert order(other, "", {"url": url, "lease": "1s"}).status == 200
     wait_until(lambda: not one.replicas() and not other.replicas(), "the lease to lapse")
+
+
+@in_redis
+def test_no_lease_lapses_while_redis_is_down(start_mocks, start, redis):
+    (url,) = start_mocks(1, answer).urls
+    gateway = start([])
+    order(gateway, "", {"url": url, "name": "a", "lease": "1h"})
+    redis.stop()
+    wait_until(lambda: order(gateway, "/a/drain").json()["gateways_pending"] is None, "the outage to show")
+
+    order(gateway, "", {"url": url, "name": "a", "lease": "1s"})
+
+    wait_until(lambda: order(gateway, "/a", method="GET").json()["lease_seconds"] == 0, "the lease to run out")
+    assert order(gateway, "/a/resume").status == 200
+    gateway.wait_until_all_usable()
+    serve(gateway, 1)
+    redis.start()
+    wait_until(lambda: not gateway.replicas(), "the lease to lapse")
 
 
 @in_file

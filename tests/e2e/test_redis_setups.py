@@ -137,3 +137,21 @@ def test_gateways_find_their_keys_in_a_cluster_and_follow_a_fail_over(ca, start_
     owner.process.stop()
     assert heir.call("CLUSTER", "FAILOVER", "TAKEOVER") == "OK"
     assert_they_share(one, other, "resume")
+
+
+def test_gateways_follow_their_slot_to_another_node(start_node, start_sharing):
+    source, target = nodes = [start_node(cluster=True) for _ in range(2)]
+    source.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    join(nodes)
+    one, other = (start_sharing(f"redis://{HOST}:{source.port}") for _ in range(2))
+    assert_they_share(one, other)
+    slot = source.call("CLUSTER", "KEYSLOT", "default")
+    source_id, target_id = (each.call("CLUSTER", "MYID") for each in nodes)
+
+    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
+    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+    keys = source.call("CLUSTER", "GETKEYSINSLOT", slot, 100).split()
+    assert source.call("MIGRATE", HOST, target.port, "", 0, 20_000, "KEYS", *keys) == "OK"
+    assert [each.call("CLUSTER", "SETSLOT", slot, "NODE", target_id) for each in (target, source)] == ["OK", "OK"]
+
+    assert_they_share(one, other, "resume")

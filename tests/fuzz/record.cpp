@@ -1,6 +1,7 @@
 #include "runtime/kept/record.hpp"
 
 #include <sstream>
+#include <tuple>
 
 #include "base/hash.hpp"
 #include "target.hpp"

@@ -5,6 +5,8 @@
 #include <charconv>
 #include <unordered_set>
 
+#include "telemetry/log.hpp"
+
 namespace warmroute::watch {
 namespace {
 
@@ -56,6 +58,12 @@ void RecordLink::run(const std::stop_token& stop) {
     lock.unlock();
     const auto result = exchange();
     if (!result) era_.clear();
+    if (!result && is_last && runtime_.snapshot()->settings->state_file.empty()) {
+      telemetry::log(
+          telemetry::Level::warning,
+          "Redis cannot be written ({}), so use and drains since it failed may be lost; a state_file would keep them",
+          result.error().message);
+    }
     records_.set_in_touch(static_cast<bool>(result));
     // An outage has its own warning, so this is for a Redis that answers, and refuses.
     const bool is_refused = !result && result.error().message.starts_with("it answers") &&

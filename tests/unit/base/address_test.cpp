@@ -20,11 +20,12 @@ TEST(Address, ReadsNamesAndBothKindsOfIpAddress) {
   EXPECT_EQ(*parse_host_port("[::1]:65535"), (HostPort{"::1", 65535}));
   EXPECT_EQ(*parse_host_port("10.0.0.1.example:80"), (HostPort{"10.0.0.1.example", 80}));
   EXPECT_EQ(*parse_host_port("LocalHost:0"), (HostPort{"localhost", 0}));
+  EXPECT_EQ(*parse_host_port("8080"), (HostPort{"127.0.0.1", 8080}));
 }
 
 TEST(Address, RefusesWhatIsNotAHostAndPort) {
   for (const auto* text :
-       {"",           "8080",      ":8080",   "host",      "host:",        "host:65536",    "host:99999",
+       {"",           "80800",     ":8080",   "host",      "host:",        "host:65536",    "host:99999",
         "me@host:80", "[v1.a]:80", "host:-1", "host:80x",  "::1:80",       "[::1]",         "[::1:80",
         "[:80",       "[host]:80", "a b:80",  "10.0.1:80", "010.0.0.1:80", "http://host:80"}) {
     EXPECT_FALSE(parse_host_port(text)) << text;
@@ -42,6 +43,7 @@ TEST(Url, HttpsHasItsOwnPort) { EXPECT_EQ(outcome(parse_url("HTTPS://gpu1/v1")),
 TEST(Url, KeepsABasePath) {
   EXPECT_EQ(outcome(parse_url("http://[::1]:8000/Llama/v1")), "http://[::1]:8000/Llama");
   EXPECT_EQ(parse_url("http://gpu1/apiv1")->base_path, "/apiv1");
+  EXPECT_EQ(parse_url("http://gpu1/embeddings/v1")->base_path, "/embeddings");
 }
 
 TEST(Url, MistakesNameTheFix) {
