@@ -82,12 +82,13 @@ groups:
     rules:
       - alert: WarmrouteCacheTooSmall
         expr: |
-          sum by (pool) (rate(warmroute_missed_tokens_total{cause="evicted"}[15m]))
-            / (sum by (pool) (rate(warmroute_checked_tokens_total[15m])) > 100) > 0.2
+          (sum by (pool) (rate(warmroute_estimated_resized_cached_tokens_total{scale="2"}[15m]))
+            - sum by (pool) (rate(warmroute_estimated_resized_cached_tokens_total{scale="1"}[15m])))
+            / (sum by (pool) (rate(warmroute_estimated_prompt_tokens_total[15m])) > 100) > 0.1
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: Pool {{ $labels.pool }} loses {{ $value | humanizePercentage }} of its prompt tokens to eviction
+          summary: Pool {{ $labels.pool }} would hit {{ $value | humanizePercentage }} more of its prompt tokens with twice the cache
           description: Add replicas or KV memory. The dashboard estimates the hit rate of a larger cache.
 
       - alert: WarmrouteSpillingForLoad

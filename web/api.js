@@ -36,8 +36,8 @@ export const status = () => get("api/status");
 /** @param {string} range @param {string} pool @returns {Promise<{steps: Step[]}>} */
 export const history = (range, pool) => get(`api/history?range=${range}&pool=${encodeURIComponent(pool)}`);
 
-/** @returns {Promise<{requests: Routed[]}>} */
-export const requests = () => get("api/requests");
+/** @param {string} pool @param {boolean} failed @returns {Promise<{requests: Routed[]}>} */
+export const requests = (pool, failed) => get(`api/requests?pool=${encodeURIComponent(pool)}&failed=${failed}`);
 
 /** @param {string} id @returns {Promise<Explained>} */
 export const explained = (id) => get(`api/requests/${encodeURIComponent(id)}`);

@@ -14,6 +14,7 @@ const isServing = (replica) => replica.state === "up" && replica.membership === 
 /** @param {Replica} replica */
 function state(replica) {
   if (isServing(replica)) return h("span.state.good", replica.role === "both" ? "up" : `up, ${replica.role}`);
+  if (replica.state === "ejected") return titled(replica.last_ejection?.cause ?? "", h("span.state.bad", "ejected"));
   return replica.state === "up" ? h("span.state.warn", replica.membership) : h("span.state.bad", replica.state);
 }
 
@@ -43,6 +44,7 @@ export function replicas(pools, filter) {
       ["Mean first token", ({ measured: { time_to_first_token: times } }) => duration(ratio(times.sum_seconds, times.count)), ".number"],
       ["Cache, tokens", capacity, ".number"],
     ]),
+    ...matching.filter((each) => each.state === "ejected").slice(0, warningsMax).map((each) => h("p.bad.more", `${each.name} is ejected: ${each.last_ejection?.cause}.`)),
     h("p.muted.more",
       `${all.filter(isServing).length} of ${all.length} serving · ${sum(pools, (pool) => pool.queued)} queued · policy ${policies}`,
       matching.length > replicasMax ? ` · showing ${replicasMax} of ${matching.length}; filter to see the others` : null),
@@ -53,7 +55,7 @@ export function replicas(pools, filter) {
 export function prefixes(pools) {
   const rows = pools
     .flatMap((pool) => pool.top_prefixes)
-    .sort((a, b) => b.requests * b.estimated_tokens - a.requests * a.estimated_tokens)
+    .sort((a, b) => b.requests_per_second - a.requests_per_second)
     .slice(0, prefixesMax)
     .map((prefix) => ({ ...prefix, counts: new Map(Object.entries(prefix.replicas)) }));
   if (rows.length === 0) return [h("p.empty", "No requests share a prefix yet")];

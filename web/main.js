@@ -11,10 +11,12 @@ import { tenants } from "./tenants.js";
 
 const refreshMs = 2000;
 
-/** @type {{status: Status, steps: Step[], recent: Routed[], at: Date} | undefined} */
+/** @type {{status: Status, steps: Step[], recent: Routed[], choice: string, at: Date} | undefined} */
 let latest;
 let timer = 0;
 let refreshes = 0;
+/** @type {string | undefined} */
+let listedChoice;
 
 /** @param {string} text @param {"good" | "warn" | "bad"} tone */
 function showConnection(text, tone) {
@@ -33,12 +35,13 @@ function offerPools(pools) {
 
 function draw() {
   if (!latest) return;
-  const { status, steps, recent } = latest;
+  const { status, steps, recent, choice } = latest;
   offerPools(status.pools);
   const chosen = control("pool").value;
   const isChosen = (/** @type {string | null} */ pool) => !chosen || pool === null || pool === chosen;
   const pools = status.pools.filter((pool) => isChosen(pool.name));
   byId("version").textContent = status.version;
+  byId("base-url").textContent = status.base_url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${location.hostname}:`);
   byId("welcome").hidden = pools.some((pool) => pool.measured.prompt_tokens > 0 || pool.replicas.some((each) => each.requests + each.in_flight > 0));
   const uncounted = lackCachedCounts(pools, status.warnings);
   render(byId("summary"), summary(pools, uncounted));
@@ -54,7 +57,9 @@ function draw() {
   byId("tenants-card").hidden = status.tenants.length === 0;
   render(byId("tenants"), status.tenants.length === 0 ? [] : tenants(status.tenants, pools));
   render(byId("prefixes"), prefixes(pools));
-  if (!control("pause").checked) render(byId("requests"), requests(recent.filter((request) => isChosen(request.pool))));
+  const holdsStill = control("pause").checked || byId("requests").matches(":hover");
+  if (!holdsStill || choice !== listedChoice) render(byId("requests"), requests(recent));
+  listedChoice = choice;
   drawCharts(uncounted ? steps.map((step) => ({ ...step, measured: { ...step.measured, checked_tokens: 0 } })) : steps);
 }
 
@@ -70,8 +75,11 @@ function show(mode) {
 function askForToken(refusal) {
   show("locked");
   showConnection("Locked", "warn");
-  const prompt = api.hasToken() ? "That token was refused." : "This gateway needs its admin token to show any figures.";
-  byId("refusal").textContent = refusal.status === 401 ? prompt : refusal.message;
+  const prompt = api.hasToken()
+    ? "That is not this gateway's admin token. Use the one that it was started with, in WARMROUTE_ADMIN_TOKEN or admin_token_file, and not an API key."
+    : "This gateway needs its admin token to show any figures.";
+  const cause = api.hasToken() && refusal.message.includes("send the admin token") ? prompt : refusal.message;
+  byId("refusal").textContent = refusal.status === 401 ? prompt : cause;
   control("token").focus();
 }
 
@@ -86,14 +94,15 @@ async function refresh() {
   clearTimeout(timer);
   if (document.hidden && latest) return;
   const turn = ++refreshes;
-  const replies = await Promise.all([api.status(), api.history(control("range").value, control("pool").value), api.requests()])
+  const [pool, failed] = [control("pool").value, control("failed").checked];
+  const replies = await Promise.all([api.status(), api.history(control("range").value, pool), api.requests(pool, failed)])
     .catch((/** @type {Error} */ error) => error);
   if (turn !== refreshes) return;
   if (replies instanceof api.HttpError && [401, 403].includes(replies.status)) return askForToken(replies);
   timer = setTimeout(refresh, refreshMs);
   if (!Array.isArray(replies)) return showOffline();
   const [status, { steps }, { requests: recent }] = replies;
-  latest = { status, steps, recent, at: new Date() };
+  latest = { status, steps, recent, choice: `${pool} ${failed}`, at: new Date() };
   show("live");
   showConnection(status.ready ? "Live" : "Not ready", status.ready ? "good" : "bad");
   draw();
@@ -102,7 +111,7 @@ async function refresh() {
 /** @param {string} id */
 async function explain(id) {
   const content = await api.explained(id).then(explanation, (error) => [
-    h("p.empty", error.status === 404 ? "This request is no longer among the recent ones." : "The gateway does not answer."),
+    h("p.empty", error.status === 404 ? "This gateway remembers no request with that id." : "The gateway does not answer."),
   ]);
   render(byId("candidates"), content);
   /** @type {HTMLDialogElement} */ (byId("explanation")).showModal();
@@ -120,13 +129,23 @@ async function saveTenants() {
 byId("tenants-csv").addEventListener("click", () => saveTenants().catch(refresh));
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  api.setToken(control("token").value.trim());
+  const token = control("token").value.trim();
   control("token").value = "";
+  if (/[^ -~]/.test(token)) {
+    byId("refusal").textContent = "That has a character that no token has. Copy it again.";
+    return;
+  }
+  api.setToken(token);
   refresh();
 });
 byId("requests").addEventListener("click", ({ target }) => {
   if (target instanceof HTMLButtonElement) explain(target.textContent ?? "");
 });
+byId("look-up").addEventListener("submit", (event) => {
+  event.preventDefault();
+  explain(control("request-id").value.trim());
+});
+byId("failed").addEventListener("change", refresh);
 byId("pool").addEventListener("change", refresh);
 byId("range").addEventListener("change", refresh);
 byId("filter").addEventListener("input", draw);

@@ -23,10 +23,10 @@ const tones = new Map([["warm", ".good"], ["spill", ".warn"]]);
 const meaning = (reason) => reasons.get(reason) ?? `The pool's policy is ${reason}.`;
 
 /** @param {Routed} request */
-const reason = (request) => titled(meaning(request.reason), h(`span.pill${tones.get(request.reason) ?? ""}`, request.reason));
+const reason = ({ reason: name }) => (name === null ? unknown : titled(meaning(name), h(`span.pill${tones.get(name) ?? ""}`, name)));
 
 /** @param {Routed} request */
-const outcome = (request) => h(["served", "cancelled", null].includes(request.outcome) ? "span" : "span.bad", request.outcome ?? "running");
+const outcome = (request) => h(["served", "cancelled", null].includes(request.outcome) ? "span" : "span.bad", request.outcome ?? "running", (request.status ?? 200) === 200 ? null : `, ${request.status}`);
 
 /** @param {Routed[]} list */
 export function requests(list) {
@@ -51,9 +51,19 @@ export function requests(list) {
 export function explanation(request) {
   return [
     h("p", h("code", request.id)),
-    h("p", reason(request), " ", meaning(request.reason)),
+    h("p", `${request.model || "No model"}, ${ago(request.age_seconds)}: `, outcome(request), request.replica && ` on ${request.replica}`, `, after ${duration(request.measured.duration_seconds)}.`),
+    request.error && h("p.bad", `${request.error.code}. ${request.error.message}`),
+    ...request.earlier_attempts.map((each) => h("p", `Tried first on ${each.replica}: ${each.outcome}${each.status ? `, ${each.status}` : ""}, after ${duration(each.duration_seconds)}.`)),
+    request.reason === null ? null : h("p", reason(request), " ", meaning(request.reason)),
     request.prefill_replica && h("p", `${request.prefill_replica} computed the prompt.`),
     request.waited_for && h("p", `It waited ${duration(request.measured.wait_seconds)} for ${request.waited_for === "cache" ? "room in the caches" : "a place on a replica"}.`),
+    ...(request.candidates.length === 0 ? [] : candidates(request)),
+  ].filter((part) => part instanceof Node);
+}
+
+/** @param {Explained} request */
+function candidates(request) {
+  return [
     table(request.candidates, [
       ["Replica", ({ replica, chosen }) => h(chosen ? "b" : "span", replica ?? "removed", chosen ? " (chosen)" : null)],
       ["In flight", (each) => whole(each.in_flight), ".number"],

@@ -5,9 +5,9 @@ import { compact, duration, percent, ratio, sum, unknown } from "./format.js";
 
 /** @type {[Cause, string, string][]} */
 const causes = [
-  ["new", "New", "Not seen before. Put what varies last."],
-  ["evicted", "Evicted", "Seen, but dropped. Add KV cache."],
-  ["spilled", "Spilled", "Cached elsewhere. Use auto, or add replicas."],
+  ["new", "New", "Not seen before. warmroute analyze tells if that could change."],
+  ["evicted", "Evicted", "Seen, but no longer held anywhere."],
+  ["spilled", "Spilled", "Held by another replica than the chosen one."],
   ["unexplained", "Unexplained", "Expected, but not delivered. Check the engines."],
 ];
 
@@ -45,32 +45,38 @@ export const lackCachedCounts = (pools, warnings) =>
 
 const uncountedNote = "Unknown: engines have reported no cached tokens";
 
-/** @param {number} seconds */
-const gpuTime = (seconds) => (seconds < 3600 ? `${compact(seconds)} s` : `${compact(seconds / 3600)} h`);
+/** @param {Maybe} seconds */
+function gpuTime(seconds) {
+  if (seconds === null) return unknown;
+  return Math.abs(seconds) < 3600 ? `${compact(seconds)} s` : `${compact(seconds / 3600)} h`;
+}
 
 /** @param {Pool[]} pools @param {boolean} uncounted */
 export function summary(pools, uncounted) {
   const prompt = sum(pools, (pool) => pool.measured.checked_tokens);
   const cached = sum(pools, (pool) => Math.max(0, pool.measured.cached_tokens - pool.measured.warming_tokens));
-  const hours = (/** @type {(pool: Pool) => number} */ value) => (prompt > 0 && !uncounted ? compact(sum(pools, value)) : unknown);
-  const money = sumIfKnown(pools, (pool) => pool.measured.money_saved_per_day);
-  const extraMoney = uncounted ? null : sumIfKnown(pools, (pool) => pool.estimated.money_saved_over_random_per_day);
+  const used = pools.filter((pool) => pool.estimated.prompt_tokens + pool.measured.prompt_tokens > 0);
+  const known = (/** @type {(pool: Pool) => Maybe} */ value) => (prompt > 0 && !uncounted ? sumIfKnown(used, value) : null);
+  const hours = known((pool) => pool.measured.gpu_hours_saved_per_day);
+  const money = known((pool) => pool.measured.money_saved_per_day);
+  const extraMoney = known((pool) => pool.estimated.money_saved_over_random_per_day);
   const random = estimatedRate(pools, (estimated) => estimated.random_hit_rate);
   const times = pools.map((pool) => pool.measured.time_to_first_token);
   const firstTokens = sum(times, (each) => each.count);
   const tail = times.length === 1 ? (times[0].p99_seconds ?? null) : null;
   const kvTokens = sum(pools, (pool) => pool.estimated.peak_kv_saved_tokens);
   const kvBytes = sumIfKnown(pools, (pool) => pool.estimated.peak_kv_saved_bytes);
-  const saved = `${gpuTime(sum(pools, (pool) => pool.measured.gpu_seconds_saved))} so far, averaged since the start. ` +
-    (money === null ? "Set gpu_hour_price for money" : `Worth ${compact(money)} a day`);
+  const saved = hours === null
+    ? "Known once hits are counted and a stream's prefill is timed"
+    : `${compact(hours)} hours a day since the start. ${money === null ? "Set gpu_hour_price for money" : `Worth ${compact(money)} a day`}`;
   return [
     tile("measured", "Hit rate", uncounted ? unknown : percent(ratio(cached, prompt)), "",
       uncounted ? uncountedNote : `${compact(cached)} of ${compact(prompt)} prompt tokens`),
-    tile("measured", "GPU time saved", hours((pool) => pool.measured.gpu_hours_saved_per_day), "hours a day",
+    tile("measured", "GPU time saved", gpuTime(known((pool) => pool.measured.gpu_seconds_saved)), "so far",
       uncounted ? uncountedNote : saved),
     tile("measured", "Mean first token", duration(ratio(sum(times, (each) => each.sum_seconds), firstTokens)), "",
       tail === null ? `Over ${compact(firstTokens)} streamed replies` : `99% within ${duration(tail)}`),
-    tile("estimated", "Saved over random", hours((pool) => pool.estimated.gpu_hours_saved_over_random_per_day), "hours a day",
+    tile("estimated", "Saved over random", gpuTime(known((pool) => pool.estimated.gpu_seconds_saved_over_random)), "so far",
       (extraMoney === null ? "" : `Worth ${compact(extraMoney)} a day. `) +
         (random === null ? "On the same traffic" : `Random would hit ${percent(random, 0)}`)),
     tile("estimated", "KV memory saved", random === null ? unknown : compact(kvTokens), "tokens",
@@ -90,6 +96,7 @@ export function misses(pools, uncounted) {
     ...causes.map(([cause, name, advice]) =>
       h("div.cause", h(`span.key.${cause}`, name), h("b", percent(tokens(cause) / all)), h("p.muted", advice)),
     ),
+    ...pools.flatMap(({ name, advice }) => advice.map(({ message }) => h("p.advice.estimated", pools.length > 1 ? `${name}: ` : null, message))),
   ];
 }
 

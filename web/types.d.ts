@@ -15,8 +15,8 @@ interface Figures {
     warming_tokens: number;
     hit_rate: Maybe;
     missed_tokens: Record<Cause, number>;
-    gpu_seconds_saved: number;
-    gpu_hours_saved_per_day: number;
+    gpu_seconds_saved: Maybe;
+    gpu_hours_saved_per_day: Maybe;
     money_saved_per_day: Maybe;
     time_to_first_token: Times;
   };
@@ -26,7 +26,7 @@ interface Figures {
     chosen_rate: Maybe;
     random_hit_rate: Maybe;
     hit_rate_by_cache_size: Record<string, Maybe>;
-    gpu_hours_saved_over_random_per_day: number;
+    gpu_seconds_saved_over_random: Maybe;
     money_saved_over_random_per_day: Maybe;
     peak_kv_saved_tokens: number;
     peak_kv_saved_bytes: Maybe;
@@ -37,6 +37,7 @@ interface Replica extends Figures {
   name: string;
   url: string;
   state: string;
+  last_ejection: { cause: string } | null;
   membership: string;
   role: string;
   models: string[];
@@ -65,6 +66,7 @@ interface Pool extends Figures {
   wanted_replicas: number;
   overload: { short_of: "cache" | "compute" | null; longest_wait_seconds: number; slo_refusals: number };
   split: Split | null;
+  advice: { message: string }[];
   model_units: { capacity: Maybe; used: number; sold: number };
   top_prefixes: Prefix[];
   replicas: Replica[];
@@ -99,7 +101,7 @@ interface Version {
 
 interface Alias { name: string; versions: Version[] }
 interface Warning { code: string; pool: string | null; replica: string | null; message: string }
-interface Status { version: string; ready: boolean; pools: Pool[]; tenants: Tenant[]; aliases: Alias[]; warnings: Warning[] }
+interface Status { version: string; ready: boolean; base_url: string; pools: Pool[]; tenants: Tenant[]; aliases: Alias[]; warnings: Warning[] }
 
 interface Step {
   age_seconds: number;
@@ -113,15 +115,18 @@ interface Routed {
   id: string;
   age_seconds: number;
   model: string;
-  pool: string;
+  pool: string | null;
   replica: string | null;
   prefill_replica: string | null;
-  reason: string;
+  reason: string | null;
+  status: Maybe;
+  error: { code: string; message: string } | null;
+  earlier_attempts: { replica: string; outcome: string; status: Maybe; duration_seconds: number }[];
   outcome: string | null;
   waited_for: "cache" | "replica" | null;
-  measured: { prompt_tokens: Maybe; cached_tokens: Maybe; wait_seconds: Maybe; first_token_seconds: Maybe };
-  estimated: { cached_tokens: number };
+  measured: { prompt_tokens: Maybe; cached_tokens: Maybe; wait_seconds: Maybe; first_token_seconds: Maybe; duration_seconds: Maybe };
+  estimated: { cached_tokens: Maybe };
 }
 
 interface Candidate { replica: string | null; chosen: boolean; matched_tokens: number; in_flight: number; queued_tokens: number; cost: Maybe }
-interface Explained extends Routed { candidate_count: number; candidates: Candidate[] }
+interface Explained extends Routed { candidate_count: Maybe; candidates: Candidate[] }

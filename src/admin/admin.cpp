@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include <fmt/core.h>
 #include "admin/dashboard.hpp"
 #include "admin/guarded_server.hpp"
 #include "admin/history.hpp"
@@ -13,6 +14,8 @@
 #include "net/aside.hpp"
 #include "runtime/kept/kept.hpp"
 #include "wire/error_body.hpp"
+#include "wire/json_text.hpp"
+#include "wire/json_view.hpp"
 
 namespace warmroute::admin {
 namespace {
@@ -31,8 +34,9 @@ Page readiness(const runtime::Runtime& runtime) {
 Page explanation(const runtime::Runtime& runtime, std::string_view id) {
   if (auto json = request_json(runtime, percent_decoded(id)))
     return {.type = "application/json", .body = std::move(*json)};
-  const wire::Problem problem{404, "request_not_found",
-                              "No recent request has this id. Each pool keeps its last 1,000 that reached a replica."};
+  const wire::Problem problem{
+      404, "request_not_found",
+      "No recent request has this id. Each pool keeps its last 1,000, and the gateway its last 10,000 failures."};
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
@@ -57,6 +61,30 @@ Page use_page(std::string_view target, const runtime::Runtime& runtime, runtime:
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
+// None of these is a GET, so each needs the token.
+Page capture_call(const net::Head& request, runtime::Capture& capture) {
+  const auto refuse = [](const wire::Problem& problem) {
+    return Page{.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
+  };
+  if (request.method == "PUT") {
+    constexpr std::uint64_t requests_max = 1'000'000;
+    const std::string given = parameter(request.target, "requests", "");
+    const std::uint64_t requests = wire::JsonView{given}.number<std::uint64_t>().value_or(0);
+    if (requests == 0 || requests > requests_max)
+      return refuse({400, "invalid_count", "Give requests=N, from 1 to 1,000,000."});
+    if (!capture.begin(requests))
+      return refuse(
+          {409, "capture_running", "Another capture is running. Wait for it, or for 30 s after it was abandoned."});
+    return {.type = "application/json", .body = R"({"last":false})"};
+  }
+  if (request.method != "POST" && request.method != "DELETE")
+    return {.status = 405, .body = "use PUT to begin, POST to fetch and DELETE to end\n"};
+  const runtime::Capture::Lines lines = capture.take(request.method == "DELETE");
+  return {.type = "application/json",
+          .body = fmt::format(R"({{"last":{},"left_out":{},"lines":{}}})", lines.are_last, lines.left_out,
+                              wire::json_string(lines.text))};
+}
+
 std::vector<pool::PoolStatus> statuses_of(const runtime::Runtime& runtime) {
   const auto snapshot = runtime.snapshot();
   std::vector<pool::PoolStatus> pools;
@@ -71,15 +99,19 @@ std::optional<Page> report_for(const net::Head& request, const runtime::Runtime&
     return Page{.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
   if (path == "/api/status") return Page{.type = "application/json", .body = status_json(runtime)};
   if (path == "/api/tenants.csv") return use_page(request.target, runtime, kept.use);
-  if (path == "/api/requests") return Page{.type = "application/json", .body = requests_json(runtime)};
+  if (path == "/api/requests")
+    return Page{.type = "application/json",
+                .body = requests_json(runtime, parameter(request.target, "pool", ""),
+                                      parameter(request.target, "failed", "") == "true")};
   if (constexpr std::string_view one = "/api/requests/"; path.starts_with(one))
     return explanation(runtime, path.substr(one.size()));
   return std::nullopt;
 }
 
-Task<> keep_history(const runtime::Runtime& runtime, std::shared_ptr<History> history) {
+Task<> keep_history(runtime::Runtime& runtime, std::shared_ptr<History> history) {
   for (;;) {
     co_await net::sleep_for(History::interval);
+    runtime.capture().expire();
     const auto sample = [&runtime] { return statuses_of(runtime); };
     const auto pools = co_await net::Aside(sample);
     history->add(pools, Clock::now());
@@ -117,6 +149,8 @@ Task<> answer(net::ServerConnection& client, std::string_view body, runtime::Run
   const bool may_be_report = request.path() == "/metrics" || request.path().starts_with("/api/");
   std::optional<Page> page;
   if (may_be_report && (request.method == "GET" || request.method == "HEAD")) page = co_await net::Aside(report);
+  const auto capture = [&] { return capture_call(request, runtime.capture()); };
+  if (request.path() == "/api/capture") page = co_await net::Aside(capture);
   if (!page) page = page_for(request, body, runtime, roster, kept, history);
   std::ignore = co_await client.reply(page->status, page->type, page->body, reply_fields);
 }

@@ -19,12 +19,15 @@ Json times_json(const observe::Histogram& times) {
           {"p99_seconds", or_null(times.quantile(0.99))}};
 }
 
-void add_savings(Json& json, const std::string& kind, double gpu_seconds, const pool::PoolStatus& pool) {
+void add_savings(Json& json, const std::string& kind, double gpu_seconds, const observe::Measured& measured,
+                 const pool::PoolStatus& pool) {
+  // It takes both a count of hits and a prefill rate.
+  const bool is_known = measured.checked_tokens > 0 && (measured.cached_tokens == 0 || measured.gpu_seconds_saved > 0);
   const double hours_per_day = gpu_seconds / std::max(to_seconds(pool.age), 1.0) * 24;
   const double price = pool.costs.gpu_hour_price;
-  json["gpu_seconds_" + kind] = gpu_seconds;
-  json["gpu_hours_" + kind + "_per_day"] = hours_per_day;
-  json["money_" + kind + "_per_day"] = price > 0 ? Json(hours_per_day * price) : Json();
+  json["gpu_seconds_" + kind] = is_known ? Json(gpu_seconds) : Json();
+  json["gpu_hours_" + kind + "_per_day"] = is_known ? Json(hours_per_day) : Json();
+  json["money_" + kind + "_per_day"] = is_known && price > 0 ? Json(hours_per_day * price) : Json();
 }
 
 Json measured_json(const observe::Measured& measured, const pool::PoolStatus& pool) {
@@ -34,7 +37,7 @@ Json measured_json(const observe::Measured& measured, const pool::PoolStatus& po
             {"warming_tokens", measured.warming_tokens},
             {"hit_rate", or_null(ratio(measured.net_cached_tokens(), measured.checked_tokens))},
             {"missed_tokens", misses_json(measured.missed_tokens)}};
-  add_savings(json, "saved", measured.net_gpu_seconds_saved(), pool);
+  add_savings(json, "saved", measured.net_gpu_seconds_saved(), measured, pool);
   json["time_to_first_token"] = times_json(measured.time_to_first_token);
   json["time_per_output_token"] = times_json(measured.time_per_output_token);
   json["queue_time"] = times_json(measured.queue_time);
@@ -70,7 +73,8 @@ void add_figures(Json& json, const observe::Figures& figures, double peak_kv_sav
       {"available_rate", rate(estimated.available_tokens)},
       {"chosen_rate", rate(std::max(0.0, estimated.chosen_tokens - static_cast<double>(measured.warming_tokens)))},
       {"random_hit_rate", rate(estimated.random_tokens)}};
-  add_savings(out, "saved_over_random", measured.net_gpu_seconds_saved() - estimated.random_gpu_seconds_saved, pool);
+  add_savings(out, "saved_over_random", measured.net_gpu_seconds_saved() - estimated.random_gpu_seconds_saved, measured,
+              pool);
   for (std::size_t scale = 0; scale < observe::cache_scales.size(); ++scale) {
     out["hit_rate_by_cache_size"][fmt::format("{}", observe::cache_scales.at(scale))] =
         rate(estimated.pooled_tokens.at(scale));
@@ -78,6 +82,26 @@ void add_figures(Json& json, const observe::Figures& figures, double peak_kv_sav
   const auto token_bytes = pool.costs.kv_bytes_per_token;
   out["peak_kv_saved_tokens"] = std::llround(peak_kv_saved_tokens);
   out["peak_kv_saved_bytes"] = token_bytes > 0 ? Json(std::llround(peak_kv_saved_tokens) * token_bytes) : Json();
+}
+
+Json advice_json(const pool::PoolStatus& pool) {
+  constexpr double gain_min = 0.03;
+  const observe::Estimated& estimated = pool.figures.estimated;
+  Json advice = Json::array();
+  const auto advise = [&](std::string_view code, std::string_view step, double more_tokens) {
+    const double gain = more_tokens / std::max(estimated.prompt_tokens, 1.0);
+    if (gain < gain_min) return false;
+    const std::string message = fmt::format("{} would raise the hit rate by about {:.0f} points.", step, 100 * gain);
+    advice.push_back({{"code", code}, {"hit_rate_gain", gain}, {"message", message}});
+    return true;
+  };
+  const auto [half, same, twice, four_times] = estimated.pooled_tokens;
+  // More cache helps another policy by other amounts, which we do not estimate.
+  if (pool.policy != PolicyKind::automatic && advise("use_auto", "The policy auto", same - estimated.chosen_tokens))
+    return advice;
+  if (!advise("more_cache", "Twice the KV cache", twice - same))
+    advise("more_cache", "Four times the KV cache", four_times - same);
+  return advice;
 }
 
 Json top_prefixes_json(const pool::PoolStatus& pool) {

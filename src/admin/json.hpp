@@ -29,6 +29,7 @@ void add_figures(Json& json, const observe::Figures& figures, double peak_kv_sav
 Json model_units_json(const core::PoolUnits& units);
 Json aliases_json(const runtime::Runtime& runtime);
 Json tenants_json(const runtime::Runtime& runtime);
+Json advice_json(const pool::PoolStatus& pool);
 Json top_prefixes_json(const pool::PoolStatus& pool);
 Json warming_json(const pool::PoolStatus& pool);
 

@@ -36,6 +36,11 @@ Json engine_json(const engines::Build& build) {
       {"version", build.release == engines::Release() ? Json() : Json(fmt::format("{}.{}.{}", major, minor, patch))}};
 }
 
+Json ejection_json(const std::optional<core::Health::Ejection>& ejection) {
+  if (!ejection) return nullptr;
+  return {{"age_seconds", to_seconds(Clock::now() - ejection->at)}, {"cause", core::ejection_text(ejection->cause)}};
+}
+
 Json response_cache_json(const std::optional<pool::ResponseCacheStatus>& cache) {
   if (!cache) return nullptr;
   return {{"hits", cache->hits},
@@ -120,6 +125,7 @@ Json replica_json(const pool::ReplicaStatus& replica) {
   const auto prefill_speed = replica.prefill_tokens_per_second;
   return {{"name", replica.backend->name},
           {"url", to_string(replica.backend->url)},
+          {"last_ejection", ejection_json(replica.last_ejection)},
           {"engine", engine_json(replica.backend->build())},
           {"state", replica.usable    ? "up"
                     : replica.ejected ? "ejected"
@@ -179,6 +185,7 @@ std::string status_json(const runtime::Runtime& runtime) {
                      {"response_cache", response_cache_json(pool->response_cache.status())},
                      {"age_seconds", to_seconds(status.age)},
                      {"gpu_hour_price", status.costs.gpu_hour_price > 0 ? Json(status.costs.gpu_hour_price) : Json()},
+                     {"advice", advice_json(status)},
                      {"top_prefixes", top_prefixes_json(status)},
                      {"warming", warming_json(status)},
                      {"replicas", std::move(replicas)}});
@@ -186,6 +193,8 @@ std::string status_json(const runtime::Runtime& runtime) {
   }
   const Json status{{"version", version()},
                     {"ready", is_ready(runtime)},
+                    {"base_url", fmt::format("{}://{}/v1", snapshot->settings->tls.cert_file.empty() ? "http" : "https",
+                                             to_string(snapshot->settings->listen))},
                     {"pools", pools},
                     {"tenants", tenants_json(runtime)},
                     {"aliases", aliases_json(runtime)},

@@ -11,6 +11,8 @@
 // Everything that the gateway itself can tell a client has gone wrong. Messages name replicas, never their addresses.
 namespace warmroute::apis {
 
+inline constexpr std::string_view engine_quote_start = " An engine had said: ";
+
 wire::Problem unreadable_request(net::Fault fault, const net::ServerLimits& limits);
 wire::Problem bad_target();
 wire::Problem too_many_requests();

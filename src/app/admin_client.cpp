@@ -18,10 +18,11 @@ using Answer = Result<net::Origin::Reply, net::Fault>;
 constexpr auto token_variable = config::admin_token_variable;
 constexpr const char* address_variable = "WARMROUTE_ADMIN";
 constexpr Duration call_timeout = 10s;
+constexpr std::size_t answer_bytes_max = std::size_t{256} << 20U;  // a capture's lines, with their escapes
 
 Task<> fetch(AdminPort port, net::Origin::Fetch call, std::promise<Answer> promise) {
   net::Origin origin(port.url, net::OriginLimits(), port.tls);
-  Answer answer = co_await origin.fetch(call);
+  Answer answer = co_await origin.fetch(call, answer_bytes_max);
   promise.set_value(std::move(answer));
 }
 

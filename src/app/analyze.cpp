@@ -94,6 +94,7 @@ Result<analyze::Report> read_log(const std::string& path, prompt::Models models)
       analyzer.add_line(lines.number(), *text);
     }
   }
+  if (const std::string note = lines.note(); !note.empty()) fmt::print(stderr, "{}\n", note);
   auto report = analyzer.report();
   if (report.requests > 0) return report;
   if (report.bad_lines == 0) return Error{"is empty; write one request body on each line"};

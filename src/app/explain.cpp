@@ -46,6 +46,7 @@ std::string_view meaning_of(std::string_view reason) {
 }
 
 void print_candidates(const Json& request) {
+  if (request.at("candidates").empty()) return;
   std::multimap<double, Json> by_cost;
   for (const Json& candidate : request.at("candidates")) {
     by_cost.emplace(number_at(candidate, "/cost").value_or(std::numeric_limits<double>::infinity()), candidate);
@@ -70,28 +71,50 @@ std::string wait_text(const Json& request) {
       cause == "cache" ? "room in the caches, which were full of running conversations" : "a place on a replica");
 }
 
+void add_tokens(const Json& request, Rows& rows) {
+  rows.push_back(
+      {"Estimated:", fmt::format("{} of {} prompt tokens cached", count_at(request, "/estimated/cached_tokens"),
+                                 count_at(request, "/estimated/prompt_tokens"))});
+  rows.push_back({"Measured:", number_at(request, "/measured/cached_tokens")
+                                   ? fmt::format("{} of {} prompt tokens cached; missed: {}",
+                                                 count_at(request, "/measured/cached_tokens"),
+                                                 count_at(request, "/measured/prompt_tokens"), misses_text(request))
+                                   : "the engine has given no cached-token count"});
+}
+
 void print_request(const Json& request) {
-  const std::string reason = text_at(request, "/reason");
-  print_rows({
-      {"Request:", fmt::format("{}, {} ago", text_at(request, "/id"), seconds_at(request, "/age_seconds"))},
-      {"Model:", fmt::format("{} ({}, pool {})", text_at(request, "/model"), text_at(request, "/route"),
-                             text_at(request, "/pool"))},
-      {"Waited:", wait_text(request)},
-      {"Sent to:", fmt::format("{}, on attempt {}", text_at(request, "/replica", "a replica since removed"),
-                               count_at(request, "/attempts"))},
-      {"Prefill:", text_at(request, "/prefill_replica", "on the same replica")},
-      {"Reason:", fmt::format("{}: {}", reason, meaning_of(reason))},
+  const std::string reason = text_at(request, "/reason", "");
+  Rows rows{{"Request:", fmt::format("{}, {} ago", text_at(request, "/id"), seconds_at(request, "/age_seconds"))},
+            {"Model:", fmt::format("{} ({}, pool {})", text_at(request, "/model"), text_at(request, "/route"),
+                                   text_at(request, "/pool"))}};
+  const bool has_decision = !reason.empty();
+  if (has_decision) rows.push_back({"Waited:", wait_text(request)});
+  for (const Json& attempt : request.value("earlier_attempts", Json::array())) {
+    rows.push_back({"Tried:", fmt::format("{}: {}, status {}, after {}", text_at(attempt, "/replica"),
+                                          text_at(attempt, "/outcome"), count_at(attempt, "/status"),
+                                          seconds_at(attempt, "/duration_seconds"))});
+  }
+  if (number_at(request, "/attempts") > 0) {
+    rows.push_back(
+        {"Sent to:", fmt::format("{}, on attempt {}", text_at(request, "/replica", "a replica since removed"),
+                                 count_at(request, "/attempts"))});
+  }
+  if (has_decision) {
+    rows.push_back({"Prefill:", text_at(request, "/prefill_replica", "on the same replica")});
+    rows.push_back({"Reason:", fmt::format("{}: {}", reason, meaning_of(reason))});
+  }
+  rows.push_back(
       {"Outcome:", fmt::format("{}; first token {}, duration {}", text_at(request, "/outcome", "still running"),
                                seconds_at(request, "/measured/first_token_seconds"),
-                               seconds_at(request, "/measured/duration_seconds"))},
-      {"Estimated:", fmt::format("{} of {} prompt tokens cached", count_at(request, "/estimated/cached_tokens"),
-                                 count_at(request, "/estimated/prompt_tokens"))},
-      {"Measured:",
-       number_at(request, "/measured/cached_tokens")
-           ? fmt::format("{} of {} prompt tokens cached; missed: {}", count_at(request, "/measured/cached_tokens"),
-                         count_at(request, "/measured/prompt_tokens"), misses_text(request))
-           : "the engine has given no cached-token count"},
-  });
+                               seconds_at(request, "/measured/duration_seconds"))});
+  if (number_at(request, "/status")) {
+    const std::string code = text_at(request, "/error/code", "");
+    rows.push_back({"Client got:",
+                    count_at(request, "/status") +
+                        (code.empty() ? "" : fmt::format(" {}. {}", code, text_at(request, "/error/message", "")))});
+  }
+  if (has_decision) add_tokens(request, rows);
+  print_rows(rows);
   print_candidates(request);
 }
 

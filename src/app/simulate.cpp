@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "app/commands.hpp"
+#include "app/live_fleet.hpp"
 #include "app/workload_options.hpp"
 #include "lab/sim/events.hpp"
 #include "lab/sim/html_report.hpp"
@@ -35,6 +36,10 @@ struct SimulateArguments {
   bool no_sizing = false;
   bool json = false;
   std::string html_path;
+  bool like_gateway = false;
+  AdminFlags admin;
+  std::string pool;
+  std::set<std::string> given_flags;
 };
 
 std::vector<std::string> policy_choices() {
@@ -45,6 +50,10 @@ std::vector<std::string> policy_choices() {
 
 Result<sim::Study> study_of(const SimulateArguments& arguments) {
   sim::Study study = arguments.study;
+  if (arguments.like_gateway) {
+    const auto taken = model_on_gateway(study.fleet, arguments.admin, arguments.pool, arguments.given_flags);
+    if (!taken) return taken.error();
+  }
   if (study.fleet.slow_replicas > study.fleet.replicas) return Error{"--slow-replicas must be at most --replicas"};
   for (const std::string& policy : study.policies) {
     if (const auto known = check_name("policy", policy, policy_choices()); !known) return known.error();
@@ -204,6 +213,17 @@ Command simulate_command() {
   for (const auto& more :
        {fleet_options(arguments->study.fleet), gateway_options(*arguments), output_options(*arguments)}) {
     options.insert(options.end(), more.begin(), more.end());
+  }
+  options.push_back(switch_option("--like-gateway", "Take the fleet's size, caches and speeds from a running gateway",
+                                  arguments->like_gateway));
+  options.push_back(text_option("--pool", "NAME", "Which of its pools", arguments->pool));
+  options = with_admin_options(std::move(options), arguments->admin);
+  for (Option& option : options) {
+    option.store = [store = std::move(option.store), name = option.name,
+                    &given = arguments->given_flags](const std::string& value) {
+      given.insert(name);
+      return store(value);
+    };
   }
   return {.name = "simulate",
           .summary = "Compare routing policies on a workload or your own trace, in virtual time",

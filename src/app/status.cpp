@@ -53,8 +53,9 @@ double rounded(double value) { return std::abs(value) < 0.005 ? 0 : value; }
 std::string savings_text(const Json& pool, const std::string& group, const std::string& kind) {
   const auto hours = number_at(pool, fmt::format("/{}/gpu_hours_{}_per_day", group, kind));
   const auto money = number_at(pool, fmt::format("/{}/money_{}_per_day", group, kind));
+  if (!hours) return "an unknown time, since no prefill has been timed";
   const std::string worth = money ? fmt::format(", worth {:.2f}", rounded(*money)) : "";
-  return fmt::format("{:.2f} GPU-hours a day{}", rounded(hours.value_or(0)), worth);
+  return fmt::format("{:.2f} GPU-hours a day{}", rounded(*hours), worth);
 }
 
 void print_overload(const Json& pool) {
@@ -117,6 +118,12 @@ void print_pool(const Json& pool, const Json& warnings) {
         {"Estimated reuse:",
          fmt::format("{} available, {} chosen, {} under random routing", percent_at(pool, "/estimated/available_rate"),
                      percent_at(pool, "/estimated/chosen_rate"), percent_at(pool, "/estimated/random_hit_rate"))});
+  }
+  for (const Json& advice : pool.value("advice", Json::array()))
+    figures.push_back({"Advice:", text_at(advice, "/message")});
+  for (const Json& replica : pool.value("replicas", Json::array())) {
+    if (text_at(replica, "/state") == "ejected")
+      figures.push_back({"Ejected:", text_at(replica, "/name") + ": " + text_at(replica, "/last_ejection/cause")});
   }
   if (number_at(pool, "/model_units/capacity")) {
     figures.push_back(

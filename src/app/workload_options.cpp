@@ -16,6 +16,8 @@ constexpr std::string_view default_workload = "mixed";
 constexpr std::size_t sized_replicas_min = 8;
 constexpr std::size_t trace_requests_per_replica = 1000;
 
+std::vector<std::string> listed(std::span<const std::string_view> names) { return {names.begin(), names.end()}; }
+
 std::vector<std::string> builtin_names() {
   std::vector<std::string> names;
   for (const sim::Builtin& builtin : sim::builtins()) names.emplace_back(builtin.name);
@@ -70,7 +72,17 @@ Result<Input> load_builtin(const WorkloadArguments& arguments, std::size_t repli
 }
 
 Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replicas, Length length) {
-  auto trace = sim::read_trace(arguments.trace == "-" ? "/dev/stdin" : arguments.trace);
+  for (const auto& known : {check_name("--turns", arguments.turns, listed(sim::trace_turns_names)),
+                            check_name("--timestamps", arguments.timestamps, listed(sim::trace_times_names))}) {
+    if (!known) return known.error();
+  }
+  const auto index_in = [](const auto& names, const std::string& name) {
+    return std::ranges::find(names, name) - names.begin();
+  };
+  const sim::TraceReading reading{
+      .turns = static_cast<sim::TraceReading::Turns>(index_in(sim::trace_turns_names, arguments.turns)),
+      .times = static_cast<sim::TraceReading::Times>(index_in(sim::trace_times_names, arguments.timestamps))};
+  auto trace = sim::read_trace(arguments.trace == "-" ? "/dev/stdin" : arguments.trace, reading);
   if (!trace) return trace.error();
   Input input{.name = arguments.trace, .requests_per_second = sim::recorded_rate(*trace), .slo = {.ttft = 5s}};
   if (arguments.crowd > 0) {
@@ -121,6 +133,13 @@ std::vector<Option> workload_options(WorkloadArguments& arguments) {
           builtin_names()),
       text_option("--trace", "FILE", "A trace or a log of request bodies, in place of a workload; - for standard input",
                   arguments.trace),
+      with_choices(
+          text_option("--turns", "NAME",
+                      "What a session's later lines in a trace hold: whole prompts, or what is added", arguments.turns),
+          listed(sim::trace_turns_names)),
+      with_choices(
+          text_option("--timestamps", "UNIT", "What a trace's timestamps count: ms or s", arguments.timestamps),
+          listed(sim::trace_times_names)),
       without_default(number_option("--rate", "Requests a second; a trace has its own", arguments.rate, 0.001, 1e6)),
       without_default(number_option("--crowd",
                                     "In place of a rate: so many sessions at a time, each replaced as it ends",

@@ -12,6 +12,8 @@ namespace warmroute::app {
 struct WorkloadArguments {
   std::string workload;
   std::string trace;
+  std::string turns = "auto";
+  std::string timestamps = "auto";
   double rate = 0;
   std::uint32_t crowd = 0;
   std::uint64_t requests = 0;

@@ -153,7 +153,7 @@ Type<RouterSettings> router() {
             "Tried in order when no task matches, or its models are full or fail")
               .required(),
           O("embeddings_model", &RouterSettings::embeddings_model, routed_model(),
-            "Match by meaning with this model, which a pool serves; by words unless given"),
+            "Match by meaning with this model, which a pool serves; without it, most requests go to fallback_models"),
       });
 }
 

@@ -100,6 +100,7 @@ Played EventLog::play(const Fingerprint& prompt, Time now) {
   usable_.assign(serving.begin(), serving.end());
   std::erase_if(usable_, [&](core::ReplicaId id) { return !fleet[id].health.usable(now); });
   const auto candidates = usable_.empty() ? serving : usable_;
+  played.has_no_choice = candidates.size() == 1;
   const std::size_t sampled = std::min(candidates.size(), sampled_replicas_max);
   const std::size_t drawn = random_.below(candidates.size());
   if (drawn >= sampled) return played;

@@ -55,6 +55,7 @@ struct Played {
   core::ReplicaId drawn = 0;
   std::uint64_t drawn_bytes = 0;  // its capacity
   double weight = 0;              // 0 if it is not among the sampled ones
+  bool has_no_choice = false;     // so random routing would have done the same
 };
 
 struct Placed {

@@ -28,6 +28,8 @@ struct Insight::Open {
   std::uint32_t prompt_bytes = 0;
   UsageBounds bounds{};
   bool has_prefix = false;
+  bool is_as_random =
+      false;  // we claim no gain for a prompt that we could not read, or that only one replica could take
   bool token_ids = false;
   bool may_skip_cache = false;
   Outlook outlook;
@@ -90,6 +92,7 @@ void Insight::read(const Placed& placed, const Batch& batch, Time now) {
     open.prompt_bytes = placed.prompt.size_bytes;
     open.bounds = placed.bounds;
     open.has_prefix = !blocks.empty();
+    open.is_as_random = !open.has_prefix || placed.prompt.has_no_choice;
     open.token_ids = placed.token_ids;
     open.may_skip_cache = placed.may_skip_cache;
     open.placed_at = now;
@@ -102,6 +105,7 @@ void Insight::read(const Placed& placed, const Batch& batch, Time now) {
   outlook.held_there = placed.held_there_bytes / size;
   outlook.held_anywhere = placed.held_anywhere_bytes / size;
   outlook.seen = std::max(outlook.seen, outlook.held_anywhere);
+  if (open.is_as_random) outlook.under_random = outlook.held_there;
 }
 
 // The other gateway counts it. Here it only fills the caches that tell why our own requests miss.
@@ -223,9 +227,8 @@ void Insight::count_tokens(const Open& open, std::string_view route, double prom
   replica.figures.measured.prompt_tokens += usage.prompt_tokens.value_or(0);
   if (const auto cached = usage.cached_tokens) {
     replica.counters.note_counted(prompt_tokens, *cached);
-    // Of a prompt that we could not read, we claim no gain.
     count_hits(open.replica, *cached, misses_of(open, usage),
-               open.has_prefix ? outlook.under_random * prompt_tokens : *cached);
+               open.is_as_random ? *cached : outlook.under_random * prompt_tokens);
     return;
   }
   const Uncounted request{.requests = 1,
@@ -234,8 +237,8 @@ void Insight::count_tokens(const Open& open, std::string_view route, double prom
                           .seen = outlook.seen * prompt_tokens,
                           .held_anywhere = outlook.held_anywhere * prompt_tokens,
                           .held_there = outlook.held_there * prompt_tokens,
-                          .under_random = outlook.under_random * prompt_tokens,
-                          .unread = open.has_prefix ? 0 : prompt_tokens};
+                          .under_random = open.is_as_random ? 0 : outlook.under_random * prompt_tokens,
+                          .unread = open.is_as_random ? prompt_tokens : 0};
   replica.counters.note_uncounted(request);
   if (usage.prompt_tokens && !replica.counters.has_counters()) replica.routes[route].before_first.add(request);
 }

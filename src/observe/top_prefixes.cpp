@@ -32,11 +32,12 @@ PrefixFigures* TopPrefixes::place_for(const Block& prefix, Time now) {
     return &*known;
   const auto lightest = std::ranges::min_element(places, {}, [now](const auto& entry) { return traffic(entry, now); });
   if (traffic(*lightest, now) >= 2.0 * prefix.end_bytes) return nullptr;
-  *lightest = {.prefix = prefix, .counted_at = now, .first_at = now};
+  *lightest = {.prefix = prefix, .counted_at = now, .first_at = *began_at_};
   return &*lightest;
 }
 
 void TopPrefixes::add(const Use& use, Time now) {
+  if (!began_at_) began_at_ = now;
   PrefixFigures* entry = place_for(use.prefix, now);
   if (entry == nullptr) return;
   entry->weight = (entry->weight * fading(now - std::exchange(entry->counted_at, now))) + 1;

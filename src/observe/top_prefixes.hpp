@@ -14,7 +14,7 @@ struct PrefixFigures {
   double tokens = 0;
   double weight = 0;  // requests, each fading with its age
   Time counted_at;
-  Time first_at;
+  Time first_at;  // of the table's counting, or a newcomer's first request would pass for a high rate
   std::uint64_t requests = 0;
   double reported_tokens = 0;  // its tokens, in the requests whose replies had counts
   double cached_tokens = 0;
@@ -42,6 +42,7 @@ class TopPrefixes {
   PrefixFigures* place_for(const Block& prefix, Time now);
 
   std::vector<PrefixFigures> table_{1024};
+  std::optional<Time> began_at_;
 };
 
 }  // namespace warmroute::observe

@@ -2,10 +2,12 @@
 
 #include <tuple>
 
+#include "apis/problems.hpp"
 #include "base/plausible_usage.hpp"
 #include "features/access/access.hpp"
 #include "features/cors/cors.hpp"
 #include "features/tracing/tracing.hpp"
+#include "observe/event_log.hpp"
 
 namespace warmroute::pipeline {
 namespace {
@@ -36,6 +38,31 @@ Task<> tell_answer(Request& request) {
   features::append_own_fields(request, fields);
   request.report.record.status = 200;
   std::ignore = co_await request.client.reply(200, "application/json", *request.report.own_answer, fields);
+}
+
+void keep_trouble(Request& request) {
+  constexpr std::size_t text_bytes_max = 256;
+  Report& report = request.report;
+  runtime::Trouble trouble{
+      .request_id = report.id.substr(0, observe::EventLog::request_id_bytes_max),
+      .started_at = request.started_at,
+      .ended_at = Clock::now(),
+      .route = request.call->route().name,
+      .model = request.prompt.model.substr(0, text_bytes_max),
+      .pool = std::string(request.attempt.lease ? request.lease().pool().name : report.record.pool),
+      .status = report.record.status,
+      .error_code = report.error_code,
+      .attempts = std::move(report.failed_attempts)};
+  // The others may quote an engine, which may quote the prompt.
+  if (report.problem && report.problem->replica_status == 0)
+    trouble.error_message = report.problem->message.substr(
+        0, std::min(report.problem->message.find(apis::engine_quote_start), text_bytes_max));
+  if (request.attempt.backend() != nullptr && request.attempt.sent_at != Time()) {
+    const unsigned status = report.problem ? report.problem->replica_status : report.record.status;
+    trouble.attempts.push_back(
+        {request.attempt.backend()->name, report.outcome, status, trouble.ended_at - request.attempt.sent_at});
+  }
+  request.worker.runtime().troubles().add(std::move(trouble));
 }
 
 void write_access_log(Request& request) {
@@ -74,6 +101,9 @@ Task<> finish(Request& request) {
   if (request.report.own_answer) co_await tell_answer(request);
 
   if (request.attempt.lease) request.lease().settle_accounts();
+  const bool had_trouble =
+      record.status >= 400 || !request.report.error_code.empty() || !request.report.failed_attempts.empty();
+  if (had_trouble && !request.report.logged_elsewhere) keep_trouble(request);
   const bool logged = request.snapshot->access_log && !request.report.logged_elsewhere;
   auto* recorder = runtime.recorder();
   if (!logged && recorder == nullptr && !request.trace) co_return;

@@ -216,6 +216,10 @@ Task<bool> Forwarder::move_on(Outcome outcome) {
   const bool was_watched = is_linked();
   unlink();  // it is between two attempts
   const bool resumes = is_resuming();
+  runtime::EndedAttempt failed{.replica = std::string(request_.attempt.replica_name()),
+                               .outcome = outcome,
+                               .status = course_.status,
+                               .duration = Clock::now() - request_.attempt.sent_at};
   bool has_moved = split_ && split_->repeats(outcome);
   if (resumes && !has_moved) {  // only within its pool, where the tokens mean the same
     note_end(outcome);
@@ -230,6 +234,7 @@ Task<bool> Forwarder::move_on(Outcome outcome) {
   }
   if (was_watched) request_.worker.watch(*this);
   if (!has_moved) co_return false;
+  request_.report.failed_attempts.push_back(std::move(failed));
   relay_.reset();
   upstream_.close();
   course_ = {};
@@ -325,6 +330,7 @@ void Forwarder::note_left() {
 }
 
 void Forwarder::end_lease(Outcome outcome) {
+  request_.report.outcome = outcome;
   if (request_.attempt.lease) request_.lease().finish(outcome, request_.report.record.usage);
 }
 

@@ -8,6 +8,7 @@
 #include "apis/problems.hpp"
 #include "features/access/access.hpp"
 #include "features/aliases/aliases.hpp"
+#include "features/capture/capture.hpp"
 #include "features/cascades/cascades.hpp"
 #include "features/cors/cors.hpp"
 #include "features/model_routing/model_routing.hpp"
@@ -50,6 +51,7 @@ class Pipeline {
     if (going) {
       request_.report.record.phase = telemetry::Phase::fingerprint;
       co_await placement_.read_prompt();
+      if (features::is_to_be_captured(request_)) co_await features::capture(request_);
       // Not at each admission, or a cascade's first call would spend the room that its second needs.
       going = may_be_routed() && features::may_use_all_models(request_) && features::within_cap(request_);
     }

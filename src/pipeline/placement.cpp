@@ -97,6 +97,7 @@ bool Placement::confine(pool::Pool& pool) {
 
 Task<std::optional<core::Refusal>> Placement::try_pool(pool::Pool& pool) {
   request_.report.record.phase = telemetry::Phase::admit;
+  request_.report.record.pool = pool.name;
   if (!confine(pool)) co_return core::Refusal::no_replica;
   const bool transfers_kv = pool.transfers_kv();
   if (transfers_kv) {

@@ -61,7 +61,7 @@ void Health::warn_unreachable(const Backend& backend) {
 void Health::log_ejection(const Backend& backend) {
   bool ejected = false;
   bool returned = false;
-  bool hung = false;
+  core::Outcome cause = core::Outcome::errored;
   scheduler_.change([&](Routing& routing, Time now) {
     if (routing.backends[backend.id].get() != &backend) return;
     const core::Replica& replica = routing.router.fleet()[backend.id];
@@ -72,12 +72,11 @@ void Health::log_ejection(const Backend& backend) {
     ejected = std::exchange(logged.ejections, replica.health.ejections()) != replica.health.ejections();
     returned = (ejected || logged.owes_return) && replica.health.usable(now);
     logged.owes_return = (ejected || logged.owes_return) && !returned;
-    hung = replica.health.hung();
+    cause = replica.health.last_ejection().value_or(core::Health::Ejection()).cause;
   });
   if (ejected) {
-    telemetry::log(
-        telemetry::Level::warning, "{} ({}) is ejected: {}", backend.name, to_string(backend.url),
-        hung ? "its probes fail and it has answered nothing for limits.hang_timeout" : "its requests keep failing");
+    telemetry::log(telemetry::Level::warning, "{} ({}) is ejected: {}", backend.name, to_string(backend.url),
+                   core::ejection_text(cause));
   }
   if (returned) {
     telemetry::log(telemetry::Level::info, "{} ({}) is back, with one request at a time until one succeeds",

@@ -18,6 +18,7 @@ void read_routing(ReplicaStatus& status, const Routing& routing, Time now) {
   const observe::EngineFacts engine = observe::facts_of(replica);
   status.usable = replica.health.usable(now);
   status.ejected = replica.health.ejected(now);
+  status.last_ejection = replica.health.last_ejection();
   status.role = replica.role;
   status.queued_prefill_seconds = replica.load.queued_work(now) / replica.load.work_per_second();
   const core::ShadowCache& cache = router.index().cache(replica.id);

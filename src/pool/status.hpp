@@ -25,6 +25,7 @@ struct ReplicaStatus {
   std::shared_ptr<const Backend> backend;
   bool usable = false;
   bool ejected = false;
+  std::optional<core::Health::Ejection> last_ejection{};
   core::Replica::Membership membership = core::Replica::Membership::active;
   std::uint32_t in_flight = 0;
   std::uint32_t in_flight_elsewhere = 0;  // through other gateways

@@ -22,6 +22,7 @@ struct Report {
   std::optional<std::string> own_answer;
   std::unique_ptr<wire::Problem> problem;  // apart, since few requests have one
   std::string error_code;
+  std::vector<runtime::EndedAttempt> failed_attempts;
   telemetry::RequestRecord record;
   bool logged_elsewhere = false;  // by a request that was derived from it
 };

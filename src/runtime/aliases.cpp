@@ -49,6 +49,14 @@ Aliases aliases_for(const config::Settings& settings, const Directory& directory
   return aliases;
 }
 
+bool has_idle_weight(const config::Pool& pool, const config::Settings& settings, const Aliases& aliases) {
+  const auto weighs_it = [&pool](const auto& entry) {
+    return !entry.second.is_declared && std::ranges::count(entry.second.versions, pool.name, &Version::label) > 0;
+  };
+  return pool.has_weight && std::ranges::count(settings.pools, pool.endpoint, &config::Pool::endpoint) == 1 &&
+         std::ranges::none_of(aliases, weighs_it);
+}
+
 VersionTally AliasHistory::tally(std::string_view alias, const Version& version) const {
   const std::scoped_lock lock(mutex_);
   const auto found = tallies_.find(key_of(alias, version));

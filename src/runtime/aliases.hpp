@@ -28,6 +28,7 @@ struct Alias {
 using Aliases = std::map<std::string, Alias, std::less<>>;
 
 Aliases aliases_for(const config::Settings& settings, const Directory& directory);
+bool has_idle_weight(const config::Pool& pool, const config::Settings& settings, const Aliases& aliases);
 
 // How one version has fared.
 struct VersionTally {

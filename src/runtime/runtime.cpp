@@ -97,6 +97,12 @@ std::map<std::string, std::string> Runtime::warnings() const {
           "no replica serves " + version.label + " for alias " + name + "; compare the name with /v1/models";
     }
   }
+  for (const auto now = snapshot(); const config::Pool& pool : now->settings->pools) {
+    if (now->directory.complete() && has_idle_weight(pool, *now->settings, now->aliases))
+      warnings["weight_ignored"] =
+          "pool " + pool.name +
+          " shares no endpoint or model with another, so its weight has no effect; remove it, or use aliases";
+  }
   const auto unlisted = snapshot()->directory.unlisted_names().warning(Clock::now());
   if (!unlisted.empty()) warnings["unlisted_model_name"] = unlisted;
   if (auto trouble = client_port_tls_.trouble(); !trouble.empty() && !snapshot()->settings->tls.cert_file.empty()) {

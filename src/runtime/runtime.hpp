@@ -13,12 +13,14 @@
 #include "pool/pool.hpp"
 #include "pool/status.hpp"
 #include "runtime/aliases.hpp"
+#include "runtime/capture.hpp"
 #include "runtime/cors_answers.hpp"
 #include "runtime/crash_suspects.hpp"
 #include "runtime/directory.hpp"
 #include "runtime/list_rounds.hpp"
 #include "runtime/owners.hpp"
 #include "runtime/tenant_caps.hpp"
+#include "runtime/troubles.hpp"
 #include "telemetry/access_log.hpp"
 #include "telemetry/recorder.hpp"
 
@@ -110,6 +112,9 @@ class Runtime {
   Owners& owners() { return owners_; }
   AliasHistory& alias_history() { return alias_history_; }
   [[nodiscard]] const AliasHistory& alias_history() const { return alias_history_; }
+  Troubles& troubles() { return troubles_; }
+  [[nodiscard]] const Troubles& troubles() const { return troubles_; }
+  Capture& capture() { return capture_; }
   CorsAnswers& cors_answers() { return cors_answers_; }
   // Before the first request.
   void trace_to(std::shared_ptr<telemetry::Tracer> tracer) { tracer_ = std::move(tracer); }
@@ -152,6 +157,8 @@ class Runtime {
   Owners owners_;
   AliasHistory alias_history_;
   CorsAnswers cors_answers_;
+  Troubles troubles_;
+  Capture capture_;
   std::shared_ptr<telemetry::Tracer> tracer_;
   CrashSuspects crash_suspects_;
   std::shared_ptr<TenantCaps> tenant_caps_ = std::make_shared<TenantCaps>();  // a pool may outlive the runtime

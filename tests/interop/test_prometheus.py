@@ -159,7 +159,11 @@ TROUBLES = {
     "WarmroutePastItsKnee": {OVERLOADED: "1x60"},
     "WarmrouteQueueSlow": {SOON_PLACED: "0+88x60"},
     "WarmrouteWarning": {f'warmroute_warning{{{REPLICA},code="key_refused"}}': "1x60"},
-    "WarmrouteCacheTooSmall": {missed("evicted"): "0+2100x60"},
+    "WarmrouteCacheTooSmall": {
+        'warmroute_estimated_resized_cached_tokens_total{pool="chat",scale="1"}': "0+5000x60",
+        'warmroute_estimated_resized_cached_tokens_total{pool="chat",scale="2"}': "0+6100x60",
+        'warmroute_estimated_prompt_tokens_total{pool="chat"}': "0+10000x60",
+    },
     "WarmrouteSpillingForLoad": {missed("spilled"): "0+2100x60"},
     "WarmrouteUnexplainedMisses": {missed("unexplained"): "0+2100x60"},
 }

@@ -52,6 +52,7 @@ void Outliers::note_failure(History& history, History::Place place, Outcome outc
   history.attempts.push_back(describe(place.replica, outcome, prompt, now));
   history.places.push_back(place);
   if (!speaks_of_replica(outcome, prompt) || has_dropped_model(fleet_, place.replica, outcome, prompt)) return;
+  fleet_[place.replica].health.last_failure = outcome;
   fleet_[place.replica].health.record.did_no_work(now);
 }
 

@@ -41,6 +41,7 @@ void Health::could_not_connect() {
 }
 
 void Health::hangs(Time now) {
+  last_failure = Outcome::unreachable;
   eject(now);
   hung_ = true;
 }
@@ -48,6 +49,7 @@ void Health::hangs(Time now) {
 void Health::eject(Time now) {
   if (ejected(now)) return;
   ++ejections_;
+  last_ejection_ = {.at = now, .cause = last_failure};
   context.forget_refusals();
   on_trial_ = true;
   ejected_until_ = now + (first_ejection * (1U << std::min(ejections_in_a_row_++, ejection_doublings_max)));

@@ -5,6 +5,7 @@
 #include "base/time.hpp"
 #include "core/fleet/context_limit.hpp"
 #include "core/fleet/work_record.hpp"
+#include "core/types.hpp"
 
 namespace warmroute::core {
 
@@ -44,10 +45,19 @@ class Health {
     return lifeless_since_ == never ? Duration::zero() : now - lifeless_since_;
   }
 
+  // Of its last ejection.
+  struct Ejection {
+    Time at;
+    Outcome cause = Outcome::errored;  // of its last failed request, or unreachable if it hung
+  };
+  [[nodiscard]] std::optional<Ejection> last_ejection() const { return last_ejection_; }
+
+  Outcome last_failure = Outcome::errored;
   WorkRecord record;
   ContextLimit context;
 
  private:
+  std::optional<Ejection> last_ejection_;
   bool asleep_ = false;
   bool hung_ = false;
   bool on_trial_ = false;
@@ -59,5 +69,16 @@ class Health {
   Time settled_at_ = Time::min();
   std::uint32_t ejections_in_a_row_ = 0;
 };
+
+// Why a replica was ejected, for people.
+constexpr std::string_view ejection_text(Outcome cause) {
+  switch (cause) {
+    case Outcome::unreachable: return "its probes fail and it has answered nothing for limits.hang_timeout";
+    case Outcome::rejected: return "its requests keep failing with a 4xx, where others serve them";
+    case Outcome::busy: return "its requests keep failing with 429 or 503, while it serves none";
+    case Outcome::broken: return "its requests keep failing as their connections break or fall silent";
+    default: return "its requests keep failing with a 5xx, an error in the reply or no text";
+  }
+}
 
 }  // namespace warmroute::core

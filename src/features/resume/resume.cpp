@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "apis/problems.hpp"
 #include "prompt/escapes.hpp"
 #include "wire/json_text.hpp"
 #include "wire/json_view.hpp"
@@ -112,7 +113,8 @@ bool Resumption::leave_if_drained() {
 }
 
 wire::Problem Resumption::explain(wire::Problem problem) const {
-  if (transcript_ && !transcript_->error().empty()) problem.message += " An engine had said: " + transcript_->error();
+  if (transcript_ && !transcript_->error().empty())
+    problem.message.append(apis::engine_quote_start).append(transcript_->error());
   return problem;
 }
 
