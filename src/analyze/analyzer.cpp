@@ -15,7 +15,8 @@ constexpr std::size_t bad_lines_shown = 20;
 constexpr std::uint64_t requests_min = 2;
 constexpr double blocked_share_min = 0.002;
 // Text that fewer requests have behind a passage may be a popular search result.
-constexpr double template_share_min = 0.1;
+constexpr double system_template_share_min = 0.1;
+constexpr double user_template_share_min = 0.4;
 
 std::string place_of(const Section& section, Fault fault) {
   if (is_value(fault)) return to_string(section.place);
@@ -79,7 +80,8 @@ void Analyzer::add_line(std::size_t line, std::string_view text) {
 void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earlier, const Comparison& comparison,
                       std::size_t hit_bytes) {
   std::vector<Key> charged;
-  for (const auto& [cause, shared_bytes] : comparison.steps) {
+  for (const Comparison::Step& step : comparison.steps) {
+    const Break& cause = step.cause;
     const Section& section = prompt.sections[prompt.section_at(cause.start)];
     // A change to the history moves from message to message, but it is one fault.
     std::string place = place_of(section, cause.fault);
@@ -94,6 +96,9 @@ void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earl
       finding.place = std::move(place);
       finding.character = character;
       finding.line = line;
+      if (cause.template_hash != 0)
+        finding.requests_share_min =
+            section.source == Source::system ? system_template_share_min : user_template_share_min;
       finding.precedes_tools = precedes_tools(prompt, section);
       if (is_value(cause.fault)) {
         finding.values = {std::string(prompt.between(cause.start, cause.end)),
@@ -106,7 +111,7 @@ void Analyzer::charge(std::size_t line, const Prompt& prompt, const Prompt& earl
       finding.blocked_bytes += comparison.mended_bytes() - hit_bytes;
       charged.push_back(std::move(key));
     }
-    const std::size_t gained_bytes = std::max(shared_bytes, hit_bytes) - hit_bytes;
+    const std::size_t gained_bytes = std::max(step.shared_bytes, hit_bytes) - hit_bytes;
     finding.gained_bytes += gained_bytes;
     hit_bytes += gained_bytes;
   }
@@ -117,9 +122,8 @@ Report Analyzer::report() const {
   const double blocked_min = blocked_share_min * static_cast<double>(report.prompt_bytes);
   for (const auto& [key, finding] : findings_) {
     const bool matters = finding.requests >= requests_min && static_cast<double>(finding.blocked_bytes) >= blocked_min;
-    const bool needs_template = finding.fault == Fault::passage && std::get<std::size_t>(key) != 0;
-    const bool is_chance = needs_template && static_cast<double>(finding.requests) <
-                                                 template_share_min * static_cast<double>(report.requests);
+    const bool is_chance =
+        static_cast<double>(finding.requests) < finding.requests_share_min * static_cast<double>(report.requests);
     if (matters && !is_chance) report.findings.push_back(finding);
   }
   std::ranges::sort(report.findings, {},

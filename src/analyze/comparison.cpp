@@ -19,6 +19,8 @@ struct Fork {
   const Prompt& theirs;
   std::size_t at = 0;
   std::size_t their_at = 0;
+
+  [[nodiscard]] bool has_ended() const { return at >= ours.text.size() || their_at >= theirs.text.size(); }
 };
 
 std::size_t equal_bytes(const Fork& fork) {
@@ -131,17 +133,33 @@ std::optional<Break> explain(const Fork& fork) {
   if (auto found = find_trimmed_history(fork)) return found;
   if (value && (value->fault == Fault::timestamp || value->fault == Fault::uuid)) return value;
   if (auto found = find_shuffled_text(fork)) return found;
-  return value ? value : find_long_break(fork.ours, fork.at, fork.theirs, fork.their_at);
+  return value;
 }
 
 // The parts of one date may differ apart, as its day and its hour do.
-void add_step(const Comparison::Step& step, std::vector<Comparison::Step>& steps) {
+void add_step(Comparison::Step step, std::vector<Comparison::Step>& steps) {
   const bool same_date = !steps.empty() && step.cause.fault == Fault::timestamp &&
                          steps.back().cause.fault == Fault::timestamp && step.cause.start <= steps.back().cause.end;
   if (!same_date) return steps.push_back(step);
-  steps.back().cause.end = step.cause.end;
-  steps.back().cause.earlier_end = step.cause.earlier_end;
-  steps.back().shared_bytes = step.shared_bytes;
+  step.cause.start = steps.back().cause.start;
+  step.cause.earlier_start = steps.back().cause.earlier_start;
+  steps.back() = step;
+}
+
+Fork fork_after(const Prompt& prompt, const Prompt& earlier, const Comparison& comparison) {
+  if (comparison.steps.empty()) return {prompt, earlier, comparison.prefix_bytes, comparison.prefix_bytes};
+  const Comparison::Step& last = comparison.steps.back();
+  return {prompt, earlier, last.cause.end + last.equal_bytes, last.cause.earlier_end + last.equal_bytes};
+}
+
+void take_step(const Fork& fork, const Break& cause, Comparison& comparison) {
+  Comparison::Step step{.cause = cause,
+                        .equal_bytes = equal_bytes({fork.ours, fork.theirs, cause.end, cause.earlier_end})};
+  if (!comparison.steps.empty()) step.moved_bytes = comparison.steps.back().moved_bytes;
+  if (is_value(cause.fault) || cause.fault == Fault::passage) step.moved_bytes += cause.end - fork.at;
+  const std::size_t end = cause.end + step.equal_bytes;
+  step.shared_bytes = std::max(comparison.mended_bytes(), end - std::min(end, step.moved_bytes));
+  add_step(step, comparison.steps);
 }
 
 // Drops the steps from the first that has too little behind it.
@@ -160,25 +178,23 @@ void drop_idle_steps(const Prompt& prompt, Comparison& comparison) {
 }  // namespace
 
 Comparison compare(const Prompt& prompt, const Prompt& earlier) {
-  Fork fork{.ours = prompt, .theirs = earlier};
-  fork.at = fork.their_at = equal_bytes(fork);
-  Comparison comparison{.prefix_bytes = fork.at, .steps = {}};
-  std::size_t moved_bytes = 0;  // values stay misses wherever they stand
-  for (std::size_t count = 0; count < steps_max && fork.at < prompt.text.size() && fork.their_at < earlier.text.size();
-       ++count) {
-    const auto cause = explain(fork);
-    if (!cause) break;
-    const std::size_t before = comparison.mended_bytes();
-    if (is_value(cause->fault) || cause->fault == Fault::passage) moved_bytes += cause->end - fork.at;
-    fork.at = cause->end;
-    fork.their_at = cause->earlier_end;
-    const std::size_t equal = equal_bytes(fork);
-    fork.at += equal;
-    fork.their_at += equal;
-    add_step({*cause, std::max(before, fork.at - std::min(fork.at, moved_bytes))}, comparison.steps);
+  constexpr int long_breaks_max = 3;
+  Comparison comparison{.prefix_bytes = equal_bytes({.ours = prompt, .theirs = earlier}), .steps = {}};
+  // Unrelated passages look like a row of values, so one is looked for only where no value has proved to matter.
+  for (int count = 0;; ++count) {
+    for (std::size_t steps = 0; steps < steps_max; ++steps) {
+      const Fork fork = fork_after(prompt, earlier, comparison);
+      const auto cause = fork.has_ended() ? std::nullopt : explain(fork);
+      if (!cause) break;
+      take_step(fork, *cause, comparison);
+    }
+    drop_idle_steps(prompt, comparison);
+    const Fork fork = fork_after(prompt, earlier, comparison);
+    if (fork.has_ended() || count == long_breaks_max) return comparison;
+    const auto cause = find_long_break(prompt, fork.at, earlier, fork.their_at);
+    if (!cause) return comparison;
+    take_step(fork, *cause, comparison);
   }
-  drop_idle_steps(prompt, comparison);
-  return comparison;
 }
 
 }  // namespace warmroute::analyze

@@ -15,6 +15,8 @@ struct Comparison {
   struct Step {
     Break cause;
     std::size_t shared_bytes = 0;  // the prefix that they would share, were it and those before it mended
+    std::size_t equal_bytes = 0;   // right behind it
+    std::size_t moved_bytes = 0;   // of the values so far, which stay misses wherever they stand
   };
 
   std::size_t prefix_bytes = 0;  // that they share as they are

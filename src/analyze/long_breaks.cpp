@@ -82,7 +82,7 @@ std::optional<Break> find_long_break(const Prompt& ours, std::size_t at, const P
 
   // The last, since search results may have some passages in common by chance.
   std::erase_if(runs, [&](const SharedRun& run) { return run.start + blocked_bytes_min > ours.template_end(at); });
-  if (runs.empty() || source > Source::user) return std::nullopt;
+  if (runs.empty() || (source != Source::system && source != Source::user)) return std::nullopt;
   Break found = before(runs.back(), Fault::passage);
   found.template_hash = runs.back().last_phrase;
   return found;

@@ -21,7 +21,8 @@ struct Finding {
   std::uint64_t blocked_bytes = 0;  // shared text behind it that was missed
   std::uint64_t gained_bytes = 0;   // the part of that before the next fault
   std::uint64_t offsets_sum = 0;
-  bool precedes_tools = false;  // so that the end of its message is still too early for it
+  bool precedes_tools = false;    // so that the end of its message is still too early for it
+  double requests_share_min = 0;  // below which it may be chance
 };
 
 struct BadLine {

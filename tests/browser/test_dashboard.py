@@ -1,6 +1,8 @@
 """The dashboard in Chromium, served by a real gateway in front of emulated replicas."""
 
+import http.client
 import json
+import os
 from contextlib import closing
 
 import pytest
@@ -8,9 +10,11 @@ from playwright.sync_api import expect
 
 from harness import processes
 from harness.chat import ask, chat_body, hit_rate, words
-from harness.client import Client
+from harness.client import Client, call
 from harness.crowd import SMALL_CACHE, crowd, wait_until_held
+from harness.mock_engine import Exchange, MockFleet
 from harness.ports import HOST
+from harness.private_network import IPV4_PREFIX, private_network
 
 MARKUP = "<img src=x onerror=alert(1)><b>/?#%"
 
@@ -34,7 +38,7 @@ def test_it_goes_from_empty_to_the_engines_figures_to_disconnected(page, start):
     page.on("request", lambda request: fetched.append(request.url))
     reply = page.goto(address(gateway))
     assert "default-src 'none'" in reply.headers["content-security-policy"]
-    expect(page.get_by_text("No requests yet")).to_be_visible()
+    expect(page.locator("#welcome")).to_contain_text(f"base URL {gateway.url}/v1")
 
     answers = [ask(gateway.port, words("shared", 2000), words(turn, 100)) for turn in range(6)]
     expect(page.locator("#summary .figure").first).to_have_text(f"{hit_rate(answers):.1%}")
@@ -158,3 +162,90 @@ def test_the_versions_of_an_alias_stand_side_by_side(page, start):
     expect(cells.nth(2)).to_have_text("100%")
     expect(cells.nth(4)).to_have_text("1")
     expect(page.locator("#aliases")).to_contain_text(MARKUP)
+
+
+def test_a_pasted_id_tells_a_refused_requests_story(page, start):
+    gateway = start()
+    refused = call(gateway.port, {}, "/sleep").header("x-request-id")
+    for turn in range(60):
+        ask(gateway.port, words(turn, 10))
+    page.goto(address(gateway))
+    expect(page.locator("#requests tbody tr")).to_have_count(50)
+
+    page.get_by_label("Request id").fill(f" {refused} ")
+    page.keyboard.press("Enter")
+    expect(page.locator("#candidates")).to_contain_text("refused, 403")
+    expect(page.locator("#candidates")).to_contain_text("path_not_allowed")
+    page.get_by_role("button", name="Close").click()
+    page.get_by_label("Only failures").check()
+    expect(page.locator("#requests button")).to_have_text([refused])
+
+
+def test_the_list_holds_still_under_the_pointer_and_follows_the_pool_while_paused(page, stack):
+    fleet = stack.enter_context(closing(MockFleet([["a"], ["b"]], Exchange.reply)))
+    pools = [{"name": name, "backends": [url]} for name, url in zip("ab", fleet.urls, strict=True)]
+    gateway = stack.enter_context(processes.gateway(config=json.dumps({"pools": pools}))).wait_until_all_usable()
+    first = call(gateway.port, chat_body(model="a"), headers=[("x-request-id", "a" * 60)]).header("x-request-id")
+    page.goto(address(gateway))
+    ids = page.locator("#requests button")
+    ids.hover()
+    assert ids.evaluate("(button) => button.scrollWidth <= button.clientWidth")
+
+    second = call(gateway.port, chat_body(model="b")).header("x-request-id")
+    expect(page.locator("#replicas tbody tr", has_text="b-1").locator("td").nth(5)).to_have_text("1")
+    expect(ids).to_have_text([first])
+    page.get_by_label("Pause").check()
+    page.locator("#pool").select_option("b")
+    expect(ids).to_have_text([second])
+
+
+def test_the_hottest_prefix_is_first_and_the_headline_does_not_fade(page, start):
+    gateway = start()
+    for turn in range(15):
+        ask(gateway.port, words("short and hot" if turn % 3 else "long", 500 if turn % 3 else 6000), words(turn, 50))
+    page.goto(address(gateway))
+
+    rates = page.locator("#prefixes tbody tr td:nth-child(3)")
+    expect(rates).to_have_count(2)
+    assert float(rates.first.inner_text()) > float(rates.last.inner_text())
+    saved = page.locator("#summary .card", has_text="GPU time saved").locator(".figure")
+    expect(saved).to_contain_text("so far")
+    headline = saved.inner_text()
+    for _ in range(2):
+        with page.expect_response("**/api/status"):
+            pass
+    assert saved.inner_text() == headline
+
+
+@pytest.mark.parametrize("token", [None, "sesame"])
+def test_off_loopback_a_sign_in_that_fails_says_why(page, stack, token):
+    if not stack.enter_context(private_network()):
+        assert not os.environ.get("ALL_TESTS"), "this needs a network namespace"
+        pytest.skip("no network namespace")
+    admin = f"{IPV4_PREFIX}1:8081"
+    command = [processes.binary(), "serve", "--admin", admin, "--backend", processes.unused_url()]
+    running = stack.enter_context(processes.process(command, {"WARMROUTE_ADMIN_TOKEN": token} if token else {}))
+    running.wait_for(lambda: "serving on" in running.log(), "the gateway served")
+
+    def carry(route):
+        """The browser is outside the namespace, and this thread inside."""
+        with closing(http.client.HTTPConnection(admin)) as connection:
+            connection.request("GET", route.request.url.partition(admin)[2], headers=route.request.headers)
+            reply = connection.getresponse()
+            route.fulfill(status=reply.status, headers=dict(reply.headers), body=reply.read())
+
+    page.route("**", carry)
+    stack.callback(page.close)
+    page.goto(f"http://{admin}/")
+    causes = {
+        "sesame\N{HORIZONTAL ELLIPSIS}": "character",
+        "wrong": "not this gateway's admin token" if token else "has none",
+    }
+    for given, cause in causes.items():
+        page.locator("#token").fill(given)
+        page.keyboard.press("Enter")
+        expect(page.locator("#refusal")).to_contain_text(cause)
+    if token:
+        page.locator("#token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("#replicas tbody tr")).to_have_count(1)

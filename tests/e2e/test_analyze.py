@@ -126,11 +126,37 @@ def test_a_timestamp_before_a_list_of_short_rules_is_found():
     assert found(report) == [("timestamp", SYSTEM, 14)]
 
 
-def test_a_low_hit_rate_without_a_finding_says_what_was_not_looked_for():
-    varied = [prose(number, 8) for number in range(20)]
+@pytest.mark.parametrize("share", [1, 2], ids=["varying", "inserted now and then"])
+def test_a_long_passage_before_the_template_is_found_with_its_gain(share):
+    def notes(number):
+        return prose(("notes", number), 6) if number % share == 0 else ""
 
-    assert b"not looked for" in run("-", stdin=lines({"prompt": each + RULES} for each in varied)).stdout
-    assert b"not looked for" not in run("-", stdin=lines({"prompt": RULES} for _ in varied)).stdout
+    report, fixed = analyze(logs.templated(notes, COUNT)), analyze(logs.templated(notes, COUNT, fixed=True))
+
+    assert [(kind, place) for kind, place, _ in found(report)] == [("passage", SYSTEM)]
+    assert report["hit_rate_once_fixed"] == pytest.approx(fixed["hit_rate"], abs=0.04)
+
+
+def cut_old_replies(messages):
+    """All replies but the last two are shortened."""
+    replies = [index for index, each in enumerate(messages) if each["role"] == "assistant"][:-2]
+    return [message("assistant", "(cut)") if index in replies else each for index, each in enumerate(messages)]
+
+
+def summarise(messages):
+    if len(messages) < 10:
+        return messages
+    return [messages[0], message("user", f"So far: {prose(json.dumps(messages[:-5]), 4)}"), *messages[-5:]]
+
+
+@pytest.mark.parametrize(
+    ("change", "kind"), [(cut_old_replies, "rewritten_history"), (summarise, "summarised_history")]
+)
+def test_a_history_that_is_changed_at_each_turn_is_found(change, kind):
+    report = analyze(body | {"messages": change(body["messages"])} for body in logs.chats(10, turns=10))
+
+    assert kind in [each["kind"] for each in report["findings"]]
+    assert report["hit_rate_once_fixed"] > report["hit_rate"] + 0.1
 
 
 def test_a_fault_behind_another_is_found_and_the_first_alone_gains_little():

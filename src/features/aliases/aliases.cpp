@@ -61,7 +61,8 @@ Task<> VersionChoice::order_versions() {
     if (is_stored && version.weight <= 0) versions_.push_back(&version);
   }
   const Hash had = is_stored ? version_noted(chain(hash_bytes(name_), request_.prompt.continues), known) : 0;
-  std::ranges::stable_partition(versions_, [had](const auto* version) { return hash_bytes(version->label) == had; });
+  const auto kept = std::ranges::find(versions_, had, [](const auto* version) { return hash_bytes(version->label); });
+  if (kept != versions_.end()) std::rotate(versions_.begin(), kept, kept + 1);
 }
 
 Task<bool> VersionChoice::set_model(std::string_view model) {

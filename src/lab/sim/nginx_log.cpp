@@ -48,7 +48,7 @@ std::size_t escaped_object_in(std::string_view text) {
 }
 
 std::string unescaped_body(std::string_view text) {
-  if (!wire::contains(text, R"(\x22)")) return prompt::unescaped(text);
+  if (text.find(R"(\")") < text.find(R"(\x22)")) return prompt::unescaped(text);
   std::string escaped = boost::replace_all_copy(std::string(text), "%", "%25");
   boost::replace_all(escaped, "\\x", "%");
   return percent_decoded(escaped);
