@@ -1,6 +1,6 @@
 """How long `warmroute analyze` takes over a log of 1 GB, and in how much memory.
 
-docs/analyze.md has the method.
+docs/guides/analyze.md has the method.
 """
 
 import itertools

@@ -1,4 +1,4 @@
-"""The models benchmark's cases for draft models, on real llama.cpp. docs/draft-models.md has the method."""
+"""The models benchmark's cases for draft models, on real llama.cpp. docs/guides/draft-models.md has the method."""
 
 import json
 import random

@@ -1,6 +1,6 @@
 """Whether several gateways route as well as one, and what sharing costs.
 
-docs/scaling.md has the method.
+docs/internals/scaling.md has the method.
 """
 
 import sys

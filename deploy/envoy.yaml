@@ -1,6 +1,6 @@
 # Envoy in front of `warmroute serve --endpoint-picker 127.0.0.1:9002`. It needs Envoy 1.34 or later.
 #     envoy -c deploy/envoy.yaml
-# docs/envoy.md explains it. The tests run this file, with other ports.
+# docs/guides/envoy.md explains it. The tests run this file, with other ports.
 
 static_resources:
   listeners:

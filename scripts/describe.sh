@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 ./run build
-build/warmroute describe settings >docs/settings-reference.md
+build/warmroute describe settings >docs/reference/settings-reference.md
 build/warmroute describe schema >deploy/settings.schema.json

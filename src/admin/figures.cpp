@@ -1,4 +1,4 @@
-// Savings and misses as JSON. docs/savings.md has each formula.
+// Savings and misses as JSON. docs/reference/savings.md has each formula.
 
 #include <fmt/core.h>
 

@@ -12,7 +12,7 @@
 
 namespace warmroute::telemetry {
 
-// A recording's lines, in the format of docs/traces.md. For one thread.
+// A recording's lines, in the format of docs/reference/traces.md. For one thread.
 class RecordingFile {
  public:
   using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;

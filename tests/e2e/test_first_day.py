@@ -1,4 +1,4 @@
-"""docs/first-day.md, pasted into a shell."""
+"""docs/start/first-day.md, pasted into a shell."""
 
 import re
 import subprocess
@@ -8,7 +8,7 @@ import pytest
 from harness.ports import free_ports
 from harness.processes import ROOT, binary, environment
 
-PAGE = (ROOT / "docs" / "first-day.md").read_text()
+PAGE = (ROOT / "docs" / "start" / "first-day.md").read_text()
 
 
 def as_script(ports):

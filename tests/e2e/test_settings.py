@@ -8,7 +8,7 @@ import pytest
 
 from harness import processes
 
-PAGE = (processes.ROOT / "docs" / "settings.md").read_text()
+PAGE = (processes.ROOT / "docs" / "reference" / "settings.md").read_text()
 EXAMPLE = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[0]
 
 
@@ -29,7 +29,7 @@ def warmroute(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("what", "path"), [("settings", "docs/settings-reference.md"), ("schema", "deploy/settings.schema.json")]
+    ("what", "path"), [("settings", "docs/reference/settings-reference.md"), ("schema", "deploy/settings.schema.json")]
 )
 def test_generated_files_are_current(warmroute, what, path):
     assert (processes.ROOT / path).read_text() == warmroute("describe", what).stdout, "run scripts/describe.sh"

@@ -11,7 +11,7 @@ namespace warmroute::core {
 
 // Keeps the conversations that run to as many as the caches hold. An LRU that is a little too small for them keeps
 // nothing, so once that is seen, a turn may only evict what has lain for longer than conversations think.
-// docs/overload.md explains it.
+// docs/guides/overload.md explains it.
 class ConversationGate {
  public:
   // Where a turn should go, and whether it may now. Without a sound replica it has no homes.

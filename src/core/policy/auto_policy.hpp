@@ -7,7 +7,7 @@
 
 namespace warmroute::core {
 
-// Sends a request where it costs the fleet least. docs/routing.md explains each term.
+// Sends a request where it costs the fleet least. docs/internals/routing.md explains each term.
 class AutoPolicy final : public Policy {
  public:
   Choice choose(const Situation& situation) override;

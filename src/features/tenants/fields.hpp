@@ -5,7 +5,7 @@
 
 #include "apis/call.hpp"
 
-// The headers and the members of a body that no tenant may send. docs/tenants.md lists them too.
+// The headers and the members of a body that no tenant may send. docs/guides/tenants.md lists them too.
 namespace warmroute::features {
 
 inline constexpr std::string_view salt_key = "cache_salt";
