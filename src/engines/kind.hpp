@@ -64,7 +64,8 @@ enum class HandoverStyle : std::uint8_t {
   rooms,            // both legs name a bootstrap room; a replica with a role serves nothing else
 };
 
-// Those for inference and those that only read, each without /v1. "*" is one name. docs/reference/security.md lists them too.
+// Those for inference and those that only read, each without /v1. "*" is one name.
+// docs/reference/security.md lists them too.
 struct Routes {
   Paths posted{};
   Paths put{};

@@ -89,5 +89,8 @@ def test_every_link_between_pages_leads_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text(), re.MULTILINE))
-    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
+    index = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    listed = {ROOT / path for path in re.findall(r"\]\((docs/[^)]+)\)", index)}
+    benchmarks = ROOT / "docs" / "benchmarks"
+    pages = {page for page in (ROOT / "docs").glob("*/*.md") if page.parent != benchmarks}
+    assert listed == pages | {benchmarks / "README.md"}

@@ -21,7 +21,8 @@ struct SplitStatus {
   double transfer_bytes_per_second = 0;        // of prompt; 0 if not measured of late
 };
 
-// Decides what other replicas do for a request: compute its prompt, or lend it a prefix. docs/guides/split.md has the costs.
+// Decides what other replicas do for a request: compute its prompt, or lend it a prefix.
+// docs/guides/split.md has the costs.
 class Splitter {
  public:
   // The prefill replica that would be done soonest.
