@@ -33,7 +33,7 @@ def check(text, folder):
     """Provides the variables and files that the text names."""
     variables = {name: f"the-secret-in-{name}-is-long" for name in re.findall(r"_env: (\w+)", text)}
     text = text.replace("_file: /etc/warmroute/", "_file: ")
-    files = re.findall(r"(\w+_file): ([\w.-]+)", text)
+    files = re.findall(r"(\w*file): ([\w.-]+)", text)
     issued = Authority(folder, "authority").issue("localhost") if files else None
     for key, name in files:
         if key == "key_file" or key.endswith(("ca_file", "cert_file")):
