@@ -33,7 +33,7 @@ def check(text, folder):
     """Provides the variables and files that the text names."""
     variables = {name: f"the-secret-in-{name}-is-long" for name in re.findall(r"_env: (\w+)", text)}
     text = text.replace("_file: /etc/warmroute/", "_file: ")
-    files = re.findall(r"(\w+_file): ([\w.-]+)", text)
+    files = re.findall(r"(\w*file): ([\w.-]+)", text)
     issued = Authority(folder, "authority").issue("localhost") if files else None
     for key, name in files:
         if key == "key_file" or key.endswith(("ca_file", "cert_file")):
@@ -81,7 +81,7 @@ def anchors_of(page):
 def test_every_link_between_pages_leads_somewhere():
     broken = []
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{page.name}: {path}#{anchor}")
@@ -89,5 +89,8 @@ def test_every_link_between_pages_leads_somewhere():
 
 
 def test_the_readme_lists_every_page():
-    listed = set(re.findall(r"^\| \[.*?\]\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text(), re.MULTILINE))
-    assert listed == {page.name for page in (ROOT / "docs").glob("*.md")}
+    index = (ROOT / "README.md").read_text().partition("## Manual")[2]
+    listed = {ROOT / path for path in re.findall(r"\]\((docs/[^)]+)\)", index)}
+    benchmarks = ROOT / "docs" / "benchmarks"
+    pages = {page for page in (ROOT / "docs").glob("*/*.md") if page.parent != benchmarks}
+    assert listed == pages | {benchmarks / "README.md"}
