@@ -22,6 +22,14 @@ double token_bytes_of(const Fingerprint& prompt, const core::Replica& replica) {
   return prompt.token_ids ? nominal_bytes_per_token : replica.learner.bytes_per_token();
 }
 
+// A prefill leg comes after its own request was recorded on the decode replica, which is no reuse.
+std::uint32_t held_anywhere(const core::Decision& decision) {
+  if (!decision.situation.prompt.is_prefill_leg)
+    return std::ranges::max(decision.reach, {}, &core::Reach::held_bytes).held_bytes;
+  const auto held = [](const core::Candidate& each) { return each.reach.held_bytes; };
+  return held(std::ranges::max(decision.situation.candidates, {}, held));
+}
+
 Option option_of(const core::Decision& decision, std::size_t index) {
   const core::Candidate& candidate = decision.situation.candidates[index];
   const core::Replica& replica = *candidate.replica;
@@ -60,7 +68,7 @@ void EventLog::placed(const core::Decision& decision) {
       .is_prefill_leg = prompt.is_prefill_leg,
       .only_decodes = decision.only_decodes,
       .held_there_bytes = decision.chosen.reach.held_bytes,
-      .held_anywhere_bytes = std::ranges::max(decision.reach, {}, &core::Reach::held_bytes).held_bytes,
+      .held_anywhere_bytes = held_anywhere(decision),
       .prompt_tokens = static_cast<float>(prompt.size_bytes / token_bytes_of(prompt, *decision.chosen.replica)),
       .candidates = static_cast<std::uint32_t>(situation.candidates.size()),
       .options = list_options(decision),

@@ -107,6 +107,7 @@ def test_operators_see_both_legs_and_the_wanted_ratio(start, start_emulator):
     assert "p0" in run("explain", reply.header("x-request-id")).split("Prefill:")[1].splitlines()[0]
     status = gateway.status()["pools"][0]["split"]
     assert (status["prefill"]["replicas"], status["decode"]["replicas"], status["split_requests"]) == (1, 1, 3)
+    assert gateway.status()["pools"][0]["estimated"]["available_rate"] < 0.01  # the prompts share nothing
     assert status["wanted_prefill_share"] > 0.9  # long prompts, and short replies
     assert "of the replicas for prefill" in run("status")
 

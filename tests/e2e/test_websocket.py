@@ -164,8 +164,9 @@ def test_a_tenants_responses_are_salted_charged_and_its_own(start, engines, dial
 @pytest.mark.parametrize("drained", ["replica", "gateway"])
 def test_a_drain_waits_for_the_response_and_then_closes_the_session(start, engines, dial, drained):
     gateway = start(shutdown_delay="0s")
-    client, idle = dial(gateway, "/responses?model=one"), dial(gateway, "/responses?model=one")
+    client = dial(gateway, "/responses?model=one")
     session = engines["one"].next()
+    idle = dial(gateway, "/responses?model=one")
     client.send(create())
     heard(session)
 

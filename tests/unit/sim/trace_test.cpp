@@ -134,7 +134,7 @@ TEST(Trace, BareAndBatchBodiesShareTheirPrefixes) {
   EXPECT_EQ(workload.sessions[1].turns[0].output.tokens, 7);
   EXPECT_EQ(workload.sessions[1].turns[0].delay, 1s);
   EXPECT_EQ(workload.sessions[1].turns[0].body_offset, body("one").size() + 1);
-  EXPECT_THAT(refusal_of(body("one") + "\n" + R"({"input":"x"})"), HasSubstr(":2: no prompt"));
+  EXPECT_THAT(refusal_of(body("one") + "\n" + R"({"query":"x"})"), HasSubstr(":2: no prompt"));
 }
 
 TEST(Trace, ARecordedAnswerThatComesBackIsCached) {
