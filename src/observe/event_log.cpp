@@ -49,7 +49,7 @@ EngineFacts facts_of(const core::Replica& replica) {
   return {.key = replica.key,
           .bytes_per_token = token_bytes,
           .page_tokens = static_cast<double>(replica.learner.page_tokens()),
-          .prefill_tokens_per_second = replica.load.prefill_pace().last_per_second().value_or(0) / token_bytes};
+          .prefill_tokens_per_second = replica.load.prefill_bytes_per_second().value_or(0) / token_bytes};
 }
 
 void EventLog::placed(const core::Decision& decision) {

@@ -80,6 +80,7 @@ void Load::measure_prefill(const Charge& charge, const Usage& usage, Time now) {
     prefill_pace_.measure(work, *usage.prefill_time, now);
   } else if (charge.first_token_at) {
     prefill_pace_.measure(work + first_token_work, charge.prefill_time, now);
+    if (work >= 2 * first_token_work) long_prefill_pace_.measure(work, charge.prefill_time, now);
   } else if (output_tokens > 0) {
     plain_fit_.add(work, output_tokens, now - charge.sent_at);
     if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);

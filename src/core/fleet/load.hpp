@@ -66,6 +66,11 @@ class Load {
   // Measured, or else assumed.
   [[nodiscard]] double work_per_second() const;
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
+  // For figures that people read. The pace above credits each first token with work, which flatters a warm replica.
+  [[nodiscard]] std::optional<double> prefill_bytes_per_second() const {
+    const auto of_long_prefills = long_prefill_pace_.last_per_second();
+    return of_long_prefills ? of_long_prefills : prefill_pace_.last_per_second();
+  }
   // What it has got through while it had any request. Plain replies show that too, and its true pace is no less.
   [[nodiscard]] const Pace& delivered_pace() const { return delivered_pace_; }
   // In output tokens, as one request sees it.
@@ -94,6 +99,7 @@ class Load {
   Time foreign_until_;
   Time shared_until_;
   Pace prefill_pace_;
+  Pace long_prefill_pace_;
   Pace delivered_pace_;
   Time delivered_at_;
   Pace decode_pace_;

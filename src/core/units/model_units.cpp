@@ -38,7 +38,7 @@ void count_reply(TenantUse& use, const Usage& usage, const Replica& replica) {
   use.cached_tokens += cached_tokens;
   use.output_tokens += usage.output_tokens.value_or(0);
   if (usage.cached_tokens) ++use.replies_with_cached_count;
-  if (const auto bytes_per_second = replica.load.prefill_pace().last_per_second()) {
+  if (const auto bytes_per_second = replica.load.prefill_bytes_per_second()) {
     use.replica_seconds_saved += cached_tokens * replica.learner.bytes_per_token() / *bytes_per_second;
   }
 }
