@@ -65,6 +65,9 @@ NGINX_FORMATS = {
     "json": lambda body, method: json.dumps(
         {"time": "2026-03-01T09:58:00+01:00", "method": method, "request_body": body}
     ),
+    "an object, not escaped for json": lambda body, method: (
+        f'{{"method":"{method}","body":"{nginx_default(body) or "-"}"}}'
+    ),
     "the body alone": lambda body, _: nginx_default(body) or "-",
     "the body alone, as json": lambda body, _: json.dumps(body, ensure_ascii=False)[1:-1],
 }
@@ -143,6 +146,11 @@ EACH_MINUTE = {
     "Azure, saved again": [
         '\ufeff"TIMESTAMP";"NumImages";"ContextTokens";"GeneratedTokens"\r',
         *(f'"2024-05-10T00:{minute:02}:00.009+02:00";0;480;10\r' for minute in range(10)),
+    ],
+    "nginx, among embeddings": [
+        f'2026-03-01T09:{minute:02}:00+01:00 "POST /v1/{route} HTTP/1.1" {nginx_default(json.dumps(body))}'
+        for minute in range(10)
+        for route, body in (("chat/completions", chat_body()), ("embeddings", {"input": "a"}), ("tokenize", {"a": 1}))
     ],
     "epoch seconds": [chat_body() | {"timestamp": 1_772_359_080 + 60 * minute} for minute in range(10)],
     "Responses": [{"model": "m", "input": words(minute, 50), "timestamp": 60_000 * minute} for minute in range(10)],

@@ -32,6 +32,7 @@ class Gatherer {
  public:
   Result<> add(const TraceEntry& entry, std::uint64_t offset) {
     dropped_ += entry.dropped;
+    if (entry.is_skipped) ++skipped_;
     if (entry.blocks.empty()) return {};
     Request request{.timestamp_ms = entry.timestamp_ms,
                     .delay_ms = entry.delay_ms,
@@ -109,6 +110,10 @@ class Gatherer {
     if (without_ids_ > 0)
       notes.push_back(fmt::format("{} of {} requests have no hash_ids, so they share nothing with other sessions",
                                   without_ids_, requests_));
+    if (skipped_ > 0)
+      notes.push_back(fmt::format(
+          "{} requests are left out: embeddings, and those that have no prompt or continue a stored response",
+          skipped_));
     if (untimed_ > 0) notes.emplace_back("the log has no timestamps: one request a second, unless --rate is given");
     return notes;
   }
@@ -124,6 +129,7 @@ class Gatherer {
   std::uint64_t untimed_ = 0;
   std::uint64_t estimated_ = 0;
   std::uint64_t without_ids_ = 0;
+  std::uint64_t skipped_ = 0;
   std::uint64_t dropped_ = 0;
 };
 

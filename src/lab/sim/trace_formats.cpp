@@ -291,11 +291,10 @@ class TraceParser::State {
     prompt::Api api = body["prompt"].is_set() ? prompt::Api::completions : prompt::Api::responses;
     if (body["messages"].is_set()) api = body["system"].is_set() ? prompt::Api::messages : prompt::Api::chat;
     const Fingerprint read = prompts_.read(api, text);
+    // A gateway's log has such lines among the others.
+    const bool is_embedding = line["url"].text().value_or("").ends_with("/embeddings");
+    if (is_embedding || read.continues != 0 || (inner && read.blocks.empty())) return {.is_skipped = true};
     if (read.blocks.empty()) throw Damage(R"(no prompt: a request needs "messages", "prompt" or "input", not empty)");
-    if (line["url"].text().value_or("").ends_with("/embeddings"))
-      throw Damage("an embeddings request, which is not simulated");
-    if (read.continues != 0)
-      throw Damage(R"(it continues a stored response, whose text the log lacks; log whole conversations as "input")");
 
     TraceEntry entry = read_schedule(line);
     if (!entry.delay_ms) entry.session.clear();  // some engines take a "session_id" of their own

@@ -26,6 +26,7 @@ struct TraceEntry {
   std::optional<double> delay_ms;
   std::string session;
   bool estimated = false;
+  bool is_skipped = false;    // a request that cannot be simulated
   bool lacks_ids = false;     // so it shares nothing
   std::uint64_t dropped = 0;  // requests that a recording lacks here
 };
