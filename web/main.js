@@ -119,6 +119,7 @@ async function explain(id) {
 
 // A plain link would not carry the admin token.
 async function saveTenants() {
+  byId("csv-refusal").hidden = true;
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await api.tenantsCsv());
   link.download = "tenants.csv";
@@ -126,7 +127,14 @@ async function saveTenants() {
   URL.revokeObjectURL(link.href);
 }
 
-byId("tenants-csv").addEventListener("click", () => saveTenants().catch(refresh));
+/** @param {Error} error */
+function explainNoCsv(error) {
+  if (!(error instanceof api.HttpError) || error.status !== 503) return refresh();
+  byId("csv-refusal").textContent = "Redis is down, so the sums would lack some use. Try again when it is back.";
+  byId("csv-refusal").hidden = false;
+}
+
+byId("tenants-csv").addEventListener("click", () => saveTenants().catch(explainNoCsv));
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
   const token = control("token").value.trim();

@@ -54,9 +54,17 @@ Page history_page(const History& history, std::string_view target) {
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
 
-Page use_page(std::string_view target, const runtime::Runtime& runtime, runtime::UseBook& book) {
-  const auto days = days_in(query_of(target));
-  if (days) return {.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime, book, *days)};
+Page use_page(std::string_view target, const runtime::Runtime& runtime, runtime::Kept& kept) {
+  Query query = query_of(target);
+  const bool may_be_partial = std::erase(query, Query::value_type("partial", "true")) > 0;
+  if (!may_be_partial && !kept.records.in_touch_since()) {
+    const wire::Problem problem{
+        503, "use_incomplete",
+        "Redis is down, so these sums would lack some use. Ask again later, or add partial=true."};
+    return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
+  }
+  const auto days = days_in(query);
+  if (days) return {.type = "text/csv; charset=utf-8", .body = tenants_csv(runtime, kept.use, *days)};
   const wire::Problem problem{400, "invalid_dates", days.error().message};
   return {.status = problem.status, .type = "application/json", .body = wire::openai_error_body(problem)};
 }
@@ -98,7 +106,7 @@ std::optional<Page> report_for(const net::Head& request, const runtime::Runtime&
   if (path == "/metrics")
     return Page{.type = "text/plain; version=0.0.4; charset=utf-8", .body = metrics_text(runtime)};
   if (path == "/api/status") return Page{.type = "application/json", .body = status_json(runtime)};
-  if (path == "/api/tenants.csv") return use_page(request.target, runtime, kept.use);
+  if (path == "/api/tenants.csv") return use_page(request.target, runtime, kept);
   if (path == "/api/requests")
     return Page{.type = "application/json",
                 .body = requests_json(runtime, parameter(request.target, "pool", ""),

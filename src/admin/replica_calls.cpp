@@ -62,7 +62,8 @@ class ReplicaCalls {
     if (newcomer->lease) {
       const auto granted = kept_.registrations.grant(*newcomer);
       if (!granted) return refuse(409, "conflict", granted.error().message);
-      return granted->is_renewal ? show(granted->name) : welcome(granted->name);
+      if (!granted->is_renewal) kept_.drains.follow();  // its lease may have lapsed only because we were down
+      return show(granted->name, granted->is_renewal ? 200 : 201);
     }
     const auto name = roster_.add(newcomer->pool, newcomer->backend);
     if (!name) return refuse(409, "conflict", name.error().message);

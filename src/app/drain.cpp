@@ -45,6 +45,10 @@ int drain(const DrainArguments& arguments) {
     auto latest = gateway.call("GET", path, "membership");
     // A removed replica is forgotten with its last request. Any other may only have been renamed, and still be busy.
     if (!latest && gateway.last_status() == 404 && replica->value("membership", "") == "removed") {
+      if (replica->value("gateways_pending", Json(0)) != 0)
+        return fail(exit_failure,
+                    {arguments.name +
+                     " was removed from this gateway while others may still use it; run this at one of those"});
       (*replica)["in_flight"] = (*replica)["in_flight_elsewhere"] = 0;
       break;
     }

@@ -6,6 +6,14 @@
 
 namespace warmroute::core {
 
+namespace {
+
+bool has_had_turn(const Fingerprint& prompt, std::span<const ReplicaId> tried) {
+  return !tried.empty() || prompt.is_prefill_leg;
+}
+
+}  // namespace
+
 Availability Router::gather_candidates(const Fingerprint& prompt, std::span<const ReplicaId> tried, Time now) {
   const std::uint64_t context = context_needed(prompt, tried, now);
   const auto serving = fleet_.serving(prompt, tried, now);
@@ -44,7 +52,7 @@ Availability Router::gather_candidates(const Fingerprint& prompt, std::span<cons
     std::erase_if(candidates_, [&](const Candidate& each) { return Outliers::must_rest(*each.replica, now); });
   }
   if (candidates_.empty()) return any_full_ ? Availability::full : Availability::nobody;
-  if (!tried.empty() || prompt.is_prefill_leg) return Availability::room;  // it has had its turn
+  if (has_had_turn(prompt, tried)) return Availability::room;
   const std::size_t before = candidates_.size();
   const bool has_room = order_->narrow(prompt, candidates_, now);
   any_full_ = any_full_ || candidates_.size() < before;

@@ -140,6 +140,16 @@ def test_it_shows_tenants_and_saves_them_as_csv(page, start):
     assert download.value.path().read_text().splitlines()[1].startswith('"search","interactive",300.')
 
 
+def test_it_says_why_there_is_no_csv_while_redis_is_down(page, start):
+    redis = processes.unused_url().replace("http", "redis")
+    config = json.dumps({"tenants": [{"name": "search", "api_key_env": "KEY"}], "shared_state": {"redis": redis}})
+    gateway = start(config=config, env={"KEY": "the-secret-key-of-search"})
+    processes.wait_until(lambda: gateway.admin("/api/tenants.csv")[0] == 503, "the refusal")
+    page.goto(address(gateway))
+    page.get_by_text("Download CSV").click()
+    expect(page.locator("#csv-refusal")).to_contain_text("Redis is down")
+
+
 def test_it_says_when_a_pool_is_past_its_knee(page, stack):
     gateway = stack.enter_context(processes.gateway(stack.enter_context(processes.emulator(1, *SMALL_CACHE)).urls))
     page.goto(address(gateway))

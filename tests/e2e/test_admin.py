@@ -7,6 +7,7 @@ import pytest
 from harness.chat import chat_body
 from harness.mock_engine import Exchange
 from harness.ports import HOST
+from harness.processes import wait_until
 
 
 def test_the_probes_answer_200_when_a_replica_is_up(gateway):
@@ -101,4 +102,5 @@ def test_made_up_paths_and_models_add_no_metric_series(start_mocks, start_gatewa
         gateway.wait_until_idle()
         return len(gateway.metrics().samples)
 
+    wait_until(lambda: gateway.admin("/metrics")[1].count("loop_lag_seconds_count") == 2, "both loops to be timed")
     assert series_after(range(50)) == series_after(range(50, 150))

@@ -87,7 +87,8 @@ def serve(gateway, count, key=ANN):
 
 
 def rows(gateway, query=""):
-    return {row["tenant"]: row for row in csv.DictReader(gateway.admin(f"/api/tenants.csv{query}")[1].splitlines())}
+    status, text = gateway.admin(f"/api/tenants.csv{query}")
+    return {row["tenant"]: row for row in csv.DictReader(text.splitlines())} if status == 200 else {}
 
 
 def requests(gateway, query=""):
@@ -164,7 +165,7 @@ def test_a_takeover_counts_each_request_once(engine, start, take_over, connect, 
     assert client.read_reply().status == 200
     assert old.process.popen.wait(PATIENCE_S) == 0
 
-    wait_until(lambda: requests(new)["ann"] == 4, "the old gateway's last request")
+    wait_until(lambda: requests(new).get("ann") == 4, "the old gateway's last request")
     new.process.stop()
     assert requests(start(engine.urls))["ann"] == 4
 
@@ -229,7 +230,7 @@ def test_gateways_report_the_same_sum_through_a_crash_and_a_redis_that_lost_all(
 
     def step(gateway):
         serve(gateway, 4)
-        wait_until(lambda: requests(one)["ann"] == requests(other)["ann"] == 4, "the use to be shared")
+        wait_until(lambda: requests(one).get("ann") == requests(other).get("ann") == 4, "the use to be shared")
 
     crash(urls, step)
     redis.stop()
@@ -237,7 +238,7 @@ def test_gateways_report_the_same_sum_through_a_crash_and_a_redis_that_lost_all(
     serve(other, 2)
     redis.start()
 
-    wait_until(lambda: requests(one)["ann"] == requests(other)["ann"] == 7, "the sums to agree")
+    wait_until(lambda: requests(one).get("ann") == requests(other).get("ann") == 7, "the sums to agree")
     assert b"/ann/" not in redis.call("HGETALL", "warmroute:1:default:records")
     one.process.stop()
     other.process.stop()
@@ -420,3 +421,36 @@ def test_a_registration_that_cannot_be_granted_says_why(start_mocks, start):
         reply = order(gateway, "", body)
         assert (reply.status, cause in reply.json()["error"]["message"]) == (status, True), body
     assert len(gateway.replicas()) == 2
+
+
+@in_redis
+def test_a_replica_that_rejoins_at_one_gateway_alone_stays_drained(start_mocks, start):
+    urls = start_mocks(2, answer).urls
+    one, other = start(urls), start(urls)
+    assert call(one.admin_port, {}, "/api/replicas/chat-2/drain", ADMIN).status == 200
+    wait_until(
+        lambda: call(other.admin_port, None, "/api/replicas/chat-2", ADMIN).json()["membership"] == "draining",
+        "the drain",
+    )
+    for gateway in (one, other):
+        wait_until(
+            lambda port=gateway.admin_port: (
+                call(port, None, "/api/replicas/chat-2", ADMIN).json()["gateways_pending"] == 0
+            ),
+            "both",
+        )
+
+    assert call(other.admin_port, None, "/api/replicas/chat-2", ADMIN, "DELETE").status == 200
+    wait_until(lambda: membership(other).get("chat-2") is None, "the removal")
+    call(other.admin_port, {"url": urls[1], "name": "chat-2", "lease": "1h"}, "/api/replicas", ADMIN)
+
+    wait_until(lambda: membership(other).get("chat-2") == "draining", "the drain to hold")
+    assert membership(one).get("chat-2") == "draining"
+
+
+def test_no_bill_is_given_while_redis_is_down(start_gateway, engine):
+    settings = {"tenants": TENANTS, "shared_state": {"redis": processes.unused_url().replace("http", "redis")}}
+    gateway = start_gateway(engine.urls, config=json.dumps(settings), env=ENV)
+
+    wait_until(lambda: gateway.admin("/api/tenants.csv")[0] == 503, "the refusal")
+    assert gateway.admin("/api/tenants.csv?partial=true")[0] == 200

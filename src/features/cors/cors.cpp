@@ -23,9 +23,8 @@ std::vector<std::shared_ptr<const pool::Backend>> replicas_to_ask(const Request&
   if (pool == nullptr) return {};
   auto backends = pool->health.usable_backends();
   if (backends.empty()) return {};
-  std::rotate(backends.begin(),
-              backends.begin() + static_cast<std::ptrdiff_t>(request.worker.random() % backends.size()),
-              backends.end());
+  std::ranges::rotate(backends,
+                      backends.begin() + static_cast<std::ptrdiff_t>(request.worker.random() % backends.size()));
   backends.resize(std::min(backends.size(), cors_tries_max));
   return backends;
 }

@@ -6,6 +6,7 @@
 namespace warmroute::http {
 
 // One request of an HTTP/2 connection. A write ends only once flow control has let it pass, which slows the replica.
+// NOLINTNEXTLINE(misc-multiple-inheritance): both are interfaces, with defaults
 class Http2Stream final : public net::Replier, public pipeline::Front {
  public:
   Http2Stream(Http2Session& session, std::int32_t id, const net::ServerLimits& limits)

@@ -25,6 +25,11 @@ std::string drain_key(const pool::Pool& pool, const pool::Backend& backend) {
 // How a report names an order.
 std::string mark_of(const Record& order) { return fmt::format("{:016x};", chain(hash_bytes(order.key), order.stamp)); }
 
+// And says that the gateway has had the drained replica all along.
+std::string holding_mark_of(const Record& order) {
+  return fmt::format("{:016x}!", chain(hash_bytes(order.key), order.stamp));
+}
+
 }  // namespace
 
 Drains::Drains(const Runtime& runtime, Records& records, const std::string& run)
@@ -35,7 +40,8 @@ bool Drains::order(pool::Pool& pool, const pool::Backend& backend, bool draining
   if (!pool.members.set_draining(backend, draining)) return false;
   const std::string key = drain_key(pool, backend);
   records_.put(key, draining ? drained : resumed, drain_lifetime);
-  if (const auto order = records_.find(key)) carry_out(*order, *runtime_.snapshot());
+  std::string unsent_report;
+  if (const auto order = records_.find(key)) carry_out(*order, *runtime_.snapshot(), unsent_report);
   return true;
 }
 
@@ -50,16 +56,18 @@ void Drains::follow() {
   const auto snapshot = runtime_.snapshot();
   std::erase_if(carried_out_, [this](const auto& entry) { return !records_.find(entry.first); });
   std::string report = "idle:";
-  records_.for_each(drain_prefix, [&](const Records::Held& held) {
-    if (carry_out(held.record, *snapshot)) report += mark_of(held.record);
-  });
+  std::vector<Record> orders;
+  records_.for_each(drain_prefix, [&orders](const Records::Held& held) { orders.push_back(held.record); });
+  for (const Record& order : orders) {
+    if (carry_out(order, *snapshot, report)) report += mark_of(order);
+  }
   if (report == report_ && Clock::now() < reported_at_ + report_interval) return;
   records_.put(report_key_, report, report_lifetime);
   report_ = std::move(report);
   reported_at_ = Clock::now();
 }
 
-bool Drains::carry_out(const Record& order, const Snapshot& snapshot) {
+bool Drains::carry_out(const Record& order, const Snapshot& snapshot, std::string& report) {
   const bool draining = order.value == drained;
   if (!draining && carried_out_.erase(order.key) == 0) return false;
   const auto names = std::string_view(order.key).substr(std::string_view(drain_prefix).size());
@@ -76,10 +84,17 @@ bool Drains::carry_out(const Record& order, const Snapshot& snapshot) {
     (*pool)->members.set_draining(*standing->backend, draining);
     return false;  // a request may have come just before
   }
-  if (!standing->drained) {
-    records_.put(order.key, resumed, drain_lifetime);  // it was removed, and has joined anew
+  if (!standing->drained) {  // it was removed, and has joined anew: everywhere, or only here
+    if (others_that([mark = holding_mark_of(order)](const std::string& said) {
+          return said.find(mark) != std::string::npos;
+        }) > 0) {
+      (*pool)->members.set_draining(*standing->backend, true);
+    } else {
+      records_.put(order.key, resumed, drain_lifetime);
+    }
     return false;
   }
+  report += holding_mark_of(order);
   if (order.expires < unix_milliseconds() + ((drain_lifetime - drain_renewal) / 1ms)) {
     records_.prolong(order, drain_lifetime);
   }
@@ -91,17 +106,21 @@ void Drains::sign_off() { records_.put(report_key_, signed_off, report_lifetime)
 std::optional<std::uint32_t> Drains::gateways_pending(const pool::Pool& pool, const pool::Backend& backend) const {
   const auto order = records_.find(drain_key(pool, backend));
   if (!order || order->value != drained) return 0;
-  const auto in_touch_since = records_.in_touch_since();
-  if (!in_touch_since) return std::nullopt;
-  const std::string mark = mark_of(*order);
-  std::uint32_t pending = 0;
+  if (!records_.in_touch_since()) return std::nullopt;
+  return others_that(
+      [mark = mark_of(*order)](const std::string& said) { return said.find(mark) == std::string::npos; });
+}
+
+std::uint32_t Drains::others_that(const std::function<bool(const std::string& report)>& holds) const {
+  const Time in_touch_since = records_.in_touch_since().value_or(Clock::now());
+  std::uint32_t count = 0;
   records_.for_each(std::string(report_prefix), [&](const Records::Held& held) {
     const Record& report = held.record;
     const bool lives =
-        report.value != signed_off && Clock::now() < std::max(held.heard_at, *in_touch_since) + report_silence_max;
-    if (report.key != report_key_ && lives && report.value.find(mark) == std::string::npos) ++pending;
+        report.value != signed_off && Clock::now() < std::max(held.heard_at, in_touch_since) + report_silence_max;
+    if (report.key != report_key_ && lives && holds(report.value)) ++count;
   });
-  return pending;
+  return count;
 }
 
 }  // namespace warmroute::runtime

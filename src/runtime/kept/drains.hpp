@@ -34,7 +34,9 @@ class Drains {
 
  private:
   // Returns whether the replica is drained and idle here, or not here at all.
-  bool carry_out(const Record& order, const Snapshot& snapshot);
+  bool carry_out(const Record& order, const Snapshot& snapshot, std::string& report);
+  // Of the gateways that are alive.
+  [[nodiscard]] std::uint32_t others_that(const std::function<bool(const std::string& report)>& holds) const;
 
   const Runtime& runtime_;
   Records& records_;
