@@ -167,7 +167,8 @@ def sample_with_wrk(case: Case, server: Server, bodies: Sequence[Path], seed: in
 
 def sample_with_h2load(case: Case, server: Server, bodies: Sequence[Path], _seed: int) -> Sample:
     load = ["--requests", case.units, "--clients", 4, "--max-concurrent-streams", case.connections // 4]
-    request = ["--data", bodies[0], "--header", "content-type: application/json"]
+    headers = ["content-type: application/json", "x-bench-prefix: 0", f"x-bench-shared-bytes: {case.body_bytes}"]
+    request = ["--data", bodies[0], *(f"--header={header}" for header in headers)]
     command = [str(part) for part in ("h2load", *load, *request, f"http://{HOST}:{server.port}/v1/chat/completions")]
     before_ns = cpu_ns(server.pid)
     seen = subprocess.check_output(command, timeout=ROUND_TIMEOUT_S, text=True)
