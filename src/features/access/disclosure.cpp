@@ -30,7 +30,9 @@ void append_own_fields(Request& request, std::string& lines, const net::Head* re
   if (reply != nullptr || report.id.empty()) request.identify(from_replica);
   if (!request.settings().reply_headers) return;
   if (!from_replica) net::append_field(lines, field, report.id);
-  if (reply != nullptr && reply->fields.find("access-control-allow-origin")) expose_own_fields(lines);
+  if (reply != nullptr && reply->fields.find("access-control-allow-origin") &&
+      request.client.request().fields.find("origin"))
+    expose_own_fields(lines);
   const unsigned wrapped_status = report.problem ? report.problem->replica_status : 0;
   if (is_unverified(request, reply != nullptr ? reply->status : wrapped_status)) return;
   const Attempt& attempt = request.attempt;
