@@ -11,7 +11,7 @@ endif()
 
 # Only these files of their folders parse, and the rest are slow to compile.
 set(src ${PROJECT_SOURCE_DIR}/src)
-file(GLOB trace_sources ${src}/lab/sim/trace*.cpp)
+file(GLOB trace_sources ${src}/lab/sim/trace*.cpp ${src}/lab/sim/*log*.cpp)
 add_library(fuzz_parts STATIC ${src}/net/head.cpp ${src}/net/parser.cpp ${src}/pipeline/event_gate.cpp ${src}/lab/sim/workload.cpp
                               ${src}/app/state_format.cpp ${src}/watch/sharing/batch_format.cpp ${trace_sources}
                               ${src}/features/resume/piece.cpp ${src}/features/resume/transcript.cpp
