@@ -73,7 +73,10 @@ need_python() {
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || die "python3 must be Python 3.11 or later"
     say "installing the packages of requirements-dev.txt into .cache/venv"
     python3 -m venv --clear "$venv"
-    "$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check --requirement requirements-dev.txt
+    local install=("$venv/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check)
+    "${install[@]}" --requirement requirements-dev.txt
+    # xds-protos ships an old copy of this package's files, and whichever is installed last wins.
+    "${install[@]}" --force-reinstall --no-deps --constraint requirements-dev.txt opentelemetry-proto
     echo "$stamp" >"$venv/stamp"
   fi
   export PATH=$venv/bin:$PATH PYTHONPATH=$PWD/tests

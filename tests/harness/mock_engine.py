@@ -79,7 +79,9 @@ class Exchange:
         self.write(encode_chunk(data))
 
     def end_stream(self) -> None:
-        self.write(LAST_CHUNK)
+        # The gateway may hang up as soon as it has read an error or the last event.
+        with suppress(OSError):
+            self.write(LAST_CHUNK)
 
     def close(self) -> None:
         self.connection.shutdown(socket.SHUT_RDWR)
