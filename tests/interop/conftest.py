@@ -54,7 +54,7 @@ def connect(stack):
 @pytest.fixture
 def start_fleet(stack, connect):
     def start(engines, *flags):
-        front = stack.enter_context(gateway([engine.url for engine in engines], *flags))
+        front = stack.enter_context(gateway([engine.url for engine in engines], *flags)).wait_until_all_usable()
         return Fleet(engines, front, connect(front.url))
 
     return start

@@ -12,7 +12,7 @@ from python_sdks import CHATS, MessagesChat, ResponsesChat, SageMakerChat, docum
 
 from harness.llama import llama
 from harness.llama_models import tool_calling_model
-from harness.processes import ProcessError, gateway, unused_url
+from harness.processes import ProcessError, gateway, unused_url, wait_until
 
 each_api = pytest.mark.parametrize("api", CHATS.values(), ids=CHATS)
 each_mode = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
@@ -76,6 +76,8 @@ def test_a_tool_call_arrives_whole(start_fleet, tool_callers, chat, api, stream)
 @each_api
 def test_two_agents_each_stay_on_one_replica_for_twenty_turns(start_fleet, tool_callers, chat, api):
     front = start_fleet(tool_callers).gateway
+    # Until then tools are hashed in another way, which a later turn would not match.
+    wait_until(lambda: front.process.log().count("the chat template of") == 2, "the template's order")
     agents = [chat(api, front, tool=document(f"{api.__name__} {number}")) for number in range(2)]
     turns = [[], []]
 
