@@ -59,6 +59,8 @@ need_package_tools() { need_build_tools dpkg-dev:dpkg-shlibdeps patchelf:patchel
 
 need_clang() { need_build_tools clang-22:clang++-22 libclang-rt-22-dev; }
 
+need_chromium() { need_packages chromium:chromium fonts-liberation; }
+
 # Leaves the virtual environment first on PATH, and the shared test code importable.
 need_python() {
   mkdir -p .cache

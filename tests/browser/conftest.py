@@ -1,33 +1,22 @@
-"""Chromium from PATH, with a fresh page for each test. A script error or a breach of the page's policy fails it."""
+"""One Chromium, with a fresh page for each test."""
 
-import shutil
 from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
 
-from harness.processes import PATIENCE_S
-
-expect.set_options(timeout=1000 * PATIENCE_S)
+from harness.browser import chromium, fresh_page
 
 
 @pytest.fixture(scope="session")
 def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert path, "chromium is not on PATH; ./run test --all installs it"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu", "--disable-quic"])
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture
 def page(browser):
-    errors = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("console", lambda line: "Content Security Policy" in line.text and errors.append(line.text))
-        yield page
-    assert errors == []
+    with fresh_page(browser) as opened:
+        yield opened
 
 
 @pytest.fixture
