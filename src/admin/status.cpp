@@ -122,28 +122,32 @@ Json replica_json(const pool::ReplicaStatus& replica) {
     if (core::is_failure(key.second)) failures += count;
   }
   const double decode_speed = replica.decode_tokens_per_second;
+  const auto& quietest = replica.quietest_decode;
   const auto prefill_speed = replica.prefill_tokens_per_second;
-  return {{"name", replica.backend->name},
-          {"url", to_string(replica.backend->url)},
-          {"last_ejection", ejection_json(replica.last_ejection)},
-          {"engine", engine_json(replica.backend->build())},
-          {"state", replica.usable    ? "up"
-                    : replica.ejected ? "ejected"
-                                      : "down"},
-          {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
-          {"role", to_string(replica.role)},
-          {"models", names_in(*replica.models)},
-          {"in_flight", replica.in_flight},
-          {"in_flight_elsewhere", replica.in_flight_elsewhere},
-          {"requests", requests},
-          {"failures", failures},
-          {"prompt_tokens", replica.figures.measured.prompt_tokens},
-          {"cached_tokens", replica.figures.measured.cached_tokens},
-          {"cache_capacity", capacity_json(replica)},
-          {"kv_events", kv_events_json(replica.kv_events)},
-          {"speculative", replica.backend->speculative},
-          {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
-          {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
+  return {
+      {"name", replica.backend->name},
+      {"url", to_string(replica.backend->url)},
+      {"last_ejection", ejection_json(replica.last_ejection)},
+      {"engine", engine_json(replica.backend->build())},
+      {"state", replica.usable    ? "up"
+                : replica.ejected ? "ejected"
+                                  : "down"},
+      {"membership", membership_names.at(static_cast<std::size_t>(replica.membership))},
+      {"role", to_string(replica.role)},
+      {"models", names_in(*replica.models)},
+      {"in_flight", replica.in_flight},
+      {"in_flight_elsewhere", replica.in_flight_elsewhere},
+      {"requests", requests},
+      {"failures", failures},
+      {"prompt_tokens", replica.figures.measured.prompt_tokens},
+      {"cached_tokens", replica.figures.measured.cached_tokens},
+      {"cache_capacity", capacity_json(replica)},
+      {"kv_events", kv_events_json(replica.kv_events)},
+      {"speculative", replica.backend->speculative},
+      {"decode_tokens_per_second", decode_speed > 0 ? Json(std::round(10 * decode_speed) / 10) : Json()},
+      {"quietest_decode",
+       quietest ? Json{{"tokens_per_second", quietest->tokens_per_second}, {"requests", quietest->requests}} : Json()},
+      {"prefill_tokens_per_second", prefill_speed ? Json(std::llround(*prefill_speed)) : Json()}};
 }
 
 std::string status_json(const runtime::Runtime& runtime) {

@@ -42,13 +42,15 @@ Result<> model_on_gateway(sim::FleetShape& fleet, const AdminFlags& admin, const
   if (!replicas) return replicas.error();
   const auto cache = median_at(*replicas, "/cache_capacity/tokens");
   const auto prefill = median_at(*replicas, "/prefill_tokens_per_second");
-  const auto decode = median_at(*replicas, "/decode_tokens_per_second");
+  const auto decode = median_at(*replicas, "/quietest_decode/tokens_per_second");
+  const double decoding_requests = median_at(*replicas, "/quietest_decode/requests").value_or(1);
   for (const auto& [measured, flag, what] : {std::tuple(cache, "--cache-tokens", "the size of its caches"),
                                              std::tuple(prefill, "--token-seconds", "its prefill rate"),
                                              std::tuple(decode, "--step-seconds", "its decode rate")}) {
     if (!measured && !given.contains(flag))
-      return Error{
-          fmt::format("the gateway has not measured {} yet; let it serve some long streams, or give {}", what, flag)};
+      return Error{fmt::format(
+          "the gateway has not measured {} yet; let it stream long replies to some long, new prompts, or give {}", what,
+          flag)};
   }
 
   sim::EngineSettings& engine = fleet.engine;
@@ -57,8 +59,15 @@ Result<> model_on_gateway(sim::FleetShape& fleet, const AdminFlags& admin, const
     fleet.replicas = std::clamp<std::uint32_t>(static_cast<std::uint32_t>(replicas->size()), 1, 1000);
   if (cache && !given.contains("--cache-tokens")) engine.cache_tokens = static_cast<std::uint64_t>(*cache);
   if (prefill && !given.contains("--token-seconds")) engine.token_seconds = 1 / *prefill;
-  if (decode && !given.contains("--step-seconds"))
-    engine.step_seconds = std::max(0.0, (1 / *decode) - engine.token_seconds);
+  if (decode && !given.contains("--step-seconds")) {
+    engine.step_seconds = std::max(0.0, (1 / *decode) - (decoding_requests * engine.token_seconds));
+    if (decoding_requests > 2) {
+      fmt::print(stderr,
+                 "decoding was only measured among about {:.0f} requests, so the model will be too slow; give a lone "
+                 "request's time for a token as --step-seconds\n",
+                 decoding_requests);
+    }
+  }
   const double slowness = engine.token_seconds / usual.token_seconds;
   if (!given.contains("--attention-seconds")) engine.attention_seconds = usual.attention_seconds * slowness;
   if (!given.contains("--kv-read-seconds")) engine.kv_read_seconds = usual.kv_read_seconds * slowness;

@@ -95,6 +95,9 @@ Result<Input> load_trace(const WorkloadArguments& arguments, std::size_t replica
   }
   const bool as_recorded = input.requests_per_second && arguments.rate == 0;
   if (as_recorded) length = Length::exact;
+  if (!input.requests_per_second && arguments.rate == 0)
+    trace->notes.emplace_back(
+        "all sessions start at once, so the trace has no rate of its own; give --rate or --crowd to choose the load");
   if (!as_recorded && input.requests_per_second) sim::spread_ties(*trace);
   std::size_t requests = sim::count_requests(*trace);
   if (length == Length::steady) requests = std::max(requests, trace_requests_per_replica * replicas);

@@ -155,12 +155,13 @@ Type<ResponseCache> response_cache() {
 
 Type<ServiceLevel> service_level() {
   using O = Option<ServiceLevel>;
-  return block<ServiceLevel>("an SLO", {
-                                           O("first_token", &ServiceLevel::first_token, duration(0s, 1h),
-                                             "Until a reply's first token; 0s for no limit"),
-                                           O("per_token", &ServiceLevel::per_token, duration(0s, 1min),
-                                             "For each later token; 0s for no limit"),
-                                       });
+  return block<ServiceLevel>(
+      "a map with first_token or per_token",
+      {
+          O("first_token", &ServiceLevel::first_token, duration(0s, 1h),
+            "Until a reply's first token; 0s for no limit"),
+          O("per_token", &ServiceLevel::per_token, duration(0s, 1min), "For each later token; 0s for no limit"),
+      });
 }
 
 Type<Cascade> cascade() {

@@ -29,7 +29,7 @@ void Router::observe(ReplicaId replica, Probe probe, Time now) {
 
 void Router::observe(ReplicaId replica, const EngineReport& report, Time now) {
   Load& load = fleet_[replica].load;
-  load.read_report(report, now);
+  load.read_report(report, fleet_[replica].learner.bytes_per_token(), now);
   fleet_[replica].adapters.read_report(report);
   fleet_[replica].learner.read_report(report, load.shared_with_others(now), index_.cache(replica), now);
   units_.observe(fleet_[replica], report, now);

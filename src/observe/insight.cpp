@@ -200,6 +200,7 @@ void Insight::observe(core::ReplicaId replica, const EngineFacts& engine, const 
                       CounterShare::Moment moment) {
   replicas_[replica].engine = engine;
   if (const auto claim = replicas_[replica].counters.read(report, moment)) count_claim(replica, *claim);
+  price_hits(replicas_[replica]);
 }
 
 // SGLang leaves the count out on a miss. Without counters, that is known once a reply on the same route has had one.
@@ -257,14 +258,21 @@ void Insight::count_claim(core::ReplicaId replica, const CounterShare::Claim& cl
 
 void Insight::count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, const Misses& misses,
                          double random_tokens) {
-  auto& [measured, estimated] = replicas_[replica].figures;
+  Measured& measured = replicas_[replica].figures.measured;
   measured.checked_tokens += std::reduce(misses.begin(), misses.end(), cached_tokens);
   measured.cached_tokens += cached_tokens;
   std::ranges::transform(measured.missed_tokens, misses, measured.missed_tokens.begin(), std::plus());
-  const double speed = replicas_[replica].engine.prefill_tokens_per_second;
-  if (speed <= 0) return;
-  measured.gpu_seconds_saved += gpus_per_replica_ * static_cast<double>(cached_tokens) / speed;
-  estimated.random_gpu_seconds_saved += gpus_per_replica_ * random_tokens / speed;
+  replicas_[replica].unpriced_tokens += static_cast<double>(cached_tokens);
+  replicas_[replica].unpriced_random_tokens += random_tokens;
+  price_hits(replicas_[replica]);
+}
+
+void Insight::price_hits(Replica& replica) const {
+  if (replica.engine.prefill_tokens_per_second <= 0) return;
+  const double token_seconds = gpus_per_replica_ / replica.engine.prefill_tokens_per_second;
+  replica.figures.measured.gpu_seconds_saved += token_seconds * std::exchange(replica.unpriced_tokens, 0);
+  replica.figures.estimated.random_gpu_seconds_saved +=
+      token_seconds * std::exchange(replica.unpriced_random_tokens, 0);
 }
 
 void Insight::count_estimates(const Open& open, double prompt_tokens, const Usage& usage, Time now) {

@@ -64,6 +64,9 @@ class Insight {
     Accuracy accuracy;
     CounterShare counters;
     std::map<std::string_view, RouteCounts> routes;
+    // Hits that wait for its prefill rate to be known.
+    double unpriced_tokens = 0;
+    double unpriced_random_tokens = 0;
   };
 
   void read(const Placed& placed, const Batch& batch, Time now);
@@ -77,6 +80,7 @@ class Insight {
   void count_tokens(const Open& open, std::string_view route, double prompt_tokens, const Usage& usage);
   void count_claim(core::ReplicaId replica, const CounterShare::Claim& claim);
   void count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, const Misses& misses, double random_tokens);
+  void price_hits(Replica& replica) const;
   [[nodiscard]] Misses misses_of(const Open& open, const Usage& usage) const;
   void count_estimates(const Open& open, double prompt_tokens, const Usage& usage, Time now);
   void count_times(const Open& open, const Account& account, bool served, const Usage& usage, Time now);

@@ -32,6 +32,7 @@ void read_routing(ReplicaStatus& status, const Routing& routing, Time now) {
   status.capacity_source = replica.learner.capacity_source();
   if (engine.prefill_tokens_per_second > 0) status.prefill_tokens_per_second = engine.prefill_tokens_per_second;
   status.decode_tokens_per_second = replica.load.token_times().among(1).per_second(now);
+  status.quietest_decode = replica.load.token_times().quietest();
   if (const auto* feed = router.kv_feeds().find(replica.id)) status.kv_events = feed->status();
 }
 

@@ -39,6 +39,7 @@ struct ReplicaStatus {
   std::map<std::string, std::string> warnings;  // messages by code
   std::optional<core::FeedStatus> kv_events{};
   double decode_tokens_per_second = 0;  // of a request that has the replica to itself; 0 if not measured of late
+  std::optional<core::TokenTimes::Measured> quietest_decode{};
   Role role = Role::both;
   double queued_prefill_seconds = 0;
   double running_share = 0;   // of its cache, what requests in flight hold

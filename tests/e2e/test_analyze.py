@@ -298,6 +298,7 @@ def test_what_is_no_log_gets_an_error_that_names_the_cause(tmp_path):
         (["-"], json.dumps(chat_body(), indent=2).encode(), 1, "one whole request on each line"),
         (["-"], json.dumps([chat_body()]).encode(), 1, "JSON array"),
         (["-"], lines([chat_body()] * 2).replace(b"\n", b"\r"), 1, "CR alone"),
+        (["-"], b'"POST /v1/completions HTTP/1.1" "{\\x22prompt\\x22:\\x22a\\x22}"\r' * 2, 1, "CR alone"),
         (["-"], b'{"timestamp": 0, "hash_ids": [1]}', 1, "holds no text"),
     ]:
         done = run(*arguments, stdin=stdin)

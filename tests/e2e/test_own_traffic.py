@@ -119,6 +119,14 @@ def test_aiperfs_later_lines_add_to_the_prompt(replayed):
     assert "--turns whole" in notes
 
 
+def test_a_trace_without_start_times_says_that_it_has_no_rate(replayed):
+    _, notes = replayed(
+        [turn(each, 512, [10 * each + step], delay=step) for each in range(2) for step in range(2)], "--turns=added"
+    )
+
+    assert "no rate of its own" in notes
+
+
 def test_later_lines_that_could_be_either_are_refused(tmp_path):
     lines = [turn("a", 1024, [1, 2]), turn("a", 1536, [1, 2, 3], delay=1), turn("a", 512, [4], delay=1)]
     (tmp_path / "trace").write_text("".join(json.dumps(line) + "\n" for line in lines))

@@ -17,7 +17,7 @@ class DurationFit {
   }
 
   // Nothing until the prefill's part stands clear of the noise.
-  [[nodiscard]] std::optional<double> seconds_per_work() const {
+  [[nodiscard]] std::optional<double> seconds_per_work(double standard_errors_min = 3) const {
     if (fit_.count() < count_min) return std::nullopt;
     const auto solution = fit_.solve();
     const Fitted slope = solution.combine({0, 1, 0});
@@ -28,7 +28,6 @@ class DurationFit {
  private:
   static constexpr double kept_per_reply = 0.99;
   static constexpr double count_min = 8;
-  static constexpr double standard_errors_min = 3;
   static constexpr double independence_min = 1e-6;  // work that never varies cannot be told from the constant
 
   LeastSquares<3> fit_;

@@ -70,18 +70,26 @@ void Load::measure(const Charge& charge, const Usage& usage, Time now) {
 
 void Load::measure_prefill(const Charge& charge, const Usage& usage, Time now) {
   auto work = static_cast<double>(charge.work);
-  if (usage.prompt_tokens > 0U && usage.cached_tokens) {
+  const bool is_counted = usage.prompt_tokens > 0U && usage.cached_tokens;
+  if (is_counted) {
     const double cached_share = std::min(1.0, static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens);
     work = prefill_work(cached_share * charge.prompt_bytes, charge.prompt_bytes);
   }
   const double output_tokens = usage.output_tokens.value_or(usage.output_events);
   delivered_pace_.measure(work, now - std::max(std::exchange(delivered_at_, now), charge.sent_at), now);
+  const auto sample = [&](PrefillRate::Sample::Span span, Duration time, double tokens) {
+    prefill_rate_.add(
+        {.work = work, .work_is_guessed = !is_counted, .span = span, .time = time, .output_tokens = tokens}, now);
+  };
+  using enum PrefillRate::Sample::Span;
   if (usage.prefill_time) {
     prefill_pace_.measure(work, *usage.prefill_time, now);
+    sample(prefill, *usage.prefill_time, 0);
   } else if (charge.first_token_at) {
     prefill_pace_.measure(work + first_token_work, charge.prefill_time, now);
-    if (work >= 2 * first_token_work) long_prefill_pace_.measure(work, charge.prefill_time, now);
+    sample(to_first_token, charge.prefill_time, 0);
   } else if (output_tokens > 0) {
+    sample(whole_reply, now - charge.sent_at, output_tokens);
     plain_fit_.add(work, output_tokens, now - charge.sent_at);
     if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);
   }
@@ -97,7 +105,8 @@ void Load::measure_token_time(const Charge& charge, const Usage& usage, Time now
                        now - charge.first_token_at.value_or(prefilled_at), now);
 }
 
-void Load::read_report(const EngineReport& report, Time now) {
+void Load::read_report(const EngineReport& report, double bytes_per_token, Time now) {
+  prefill_rate_.read_report(report, bytes_per_token);
   if (!report.running) return;
   const double waiting = report.waiting.value_or(0);
   // The gauges are a moment old, so a small excess may be requests of ours that have since ended.

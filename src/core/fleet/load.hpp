@@ -7,6 +7,7 @@
 #include "base/usage.hpp"
 #include "core/fleet/duration_fit.hpp"
 #include "core/fleet/pace.hpp"
+#include "core/fleet/prefill_rate.hpp"
 #include "core/fleet/token_times.hpp"
 
 namespace warmroute::core {
@@ -50,7 +51,7 @@ class Load {
   void measure(const Charge& charge, const Usage& usage, Time now);
   void remove(Charge& charge, Time now);
   // Finds requests that the engine has and we did not send.
-  void read_report(const EngineReport& report, Time now);
+  void read_report(const EngineReport& report, double bytes_per_token, Time now);
 
   [[nodiscard]] std::uint32_t in_flight() const { return in_flight_; }
   [[nodiscard]] std::uint32_t own_in_flight() const { return in_flight_ - elsewhere_; }
@@ -67,10 +68,7 @@ class Load {
   [[nodiscard]] double work_per_second() const;
   [[nodiscard]] const Pace& prefill_pace() const { return prefill_pace_; }
   // For figures that people read. The pace above credits each first token with work, which flatters a warm replica.
-  [[nodiscard]] std::optional<double> prefill_bytes_per_second() const {
-    const auto of_long_prefills = long_prefill_pace_.last_per_second();
-    return of_long_prefills ? of_long_prefills : prefill_pace_.last_per_second();
-  }
+  [[nodiscard]] std::optional<double> prefill_bytes_per_second() const { return prefill_rate_.bytes_per_second(); }
   // What it has got through while it had any request. Plain replies show that too, and its true pace is no less.
   [[nodiscard]] const Pace& delivered_pace() const { return delivered_pace_; }
   // In output tokens, as one request sees it.
@@ -99,7 +97,7 @@ class Load {
   Time foreign_until_;
   Time shared_until_;
   Pace prefill_pace_;
-  Pace long_prefill_pace_;
+  PrefillRate prefill_rate_;
   Pace delivered_pace_;
   Time delivered_at_;
   Pace decode_pace_;

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 
 #include "core/fleet/pace.hpp"
 
@@ -23,6 +24,19 @@ class TokenTimes {
   }
 
   [[nodiscard]] const Pace& among(std::uint32_t requests) const { return paces_.at(band(requests)); }
+
+  struct Measured {
+    double tokens_per_second = 0;
+    std::uint32_t requests = 0;  // at most
+  };
+  // At the least load that was ever measured.
+  [[nodiscard]] std::optional<Measured> quietest() const {
+    for (std::size_t index = 0; index < bands; ++index) {
+      if (const auto rate = paces_.at(index).last_per_second())
+        return Measured{.tokens_per_second = *rate, .requests = 1U << index};
+    }
+    return std::nullopt;
+  }
 
  private:
   static constexpr std::size_t bands = 8;

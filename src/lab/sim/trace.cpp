@@ -108,8 +108,9 @@ class Gatherer {
       notes.push_back(fmt::format("the recording lacks {} requests that could not be written", dropped_));
     if (estimated_ > 0) notes.push_back(fmt::format("{} of {} requests have estimated lengths", estimated_, requests_));
     if (without_ids_ > 0)
-      notes.push_back(fmt::format("{} of {} requests have no hash_ids, so they share nothing with other sessions",
-                                  without_ids_, requests_));
+      notes.push_back(fmt::format(
+          "{} of {} requests have no ids for their text (hash_ids), so they share nothing with other sessions",
+          without_ids_, requests_));
     if (skipped_ > 0)
       notes.push_back(fmt::format(
           "{} requests are left out: embeddings, and those that have no prompt or continue a stored response",

@@ -73,7 +73,7 @@ std::optional<double> milliseconds(const JsonObject& line, std::string_view key)
   if (!line[key].is_set()) return std::nullopt;
   const double number = line[key].number<double>().value_or(-1);
   if (std::isnan(number) || number < 0 || number > milliseconds_max) {
-    refuse(key, "a number of milliseconds from 0 to 1e13", line[key]);
+    refuse(key, "a number from 0 to 1e13", line[key]);
   }
   return number;
 }
@@ -220,6 +220,10 @@ class TraceParser::State {
       return {};
     }
     const JsonObject line(JsonView{text});
+    if (!line && format_ == TraceFormat::unknown && text.find('{') == std::string_view::npos)
+      throw Damage(
+          "unknown format: the first line must be a JSON object, a line of nginx's log, or a CSV header with "
+          "ContextTokens");
     if (!line)
       throw Damage("not a complete JSON object; each line must hold exactly one, in UTF-8, and not end in CR alone");
     if (format_ == TraceFormat::unknown) {

@@ -14,6 +14,8 @@ Result<std::string_view> TraceLines::next() {
     if (text.starts_with("\x1f\x8b")) return Error{"this is compressed; unpack it with gunzip"};
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
     NginxLine logged = read_nginx_line(text);
+    if (logged.kind != NginxLine::Kind::other && text.find('\r') < text.find_last_not_of(" \t\r"))
+      return Error{"the lines end in CR alone; save the log with LF or CRLF"};
     if (logged.kind == NginxLine::Kind::lost_body) ++lost_bodies_;
     if (logged.kind == NginxLine::Kind::request) {
       line_ = std::move(logged.json.append(padding_bytes, ' '));

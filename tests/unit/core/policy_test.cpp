@@ -34,6 +34,25 @@ TEST(AutoPolicy, ACommonPreambleReachesEveryReplicaEvenOneRequestAtATime) {
   for (const int count : conversations) EXPECT_NEAR(count, 16, 2);
 }
 
+TEST(AutoPolicy, APartlyEvictedDocumentStaysHome) {
+  Bench bench(2);
+  EngineReport report;
+  report.cache_tokens = 4000;
+  for (const ReplicaId replica : {0U, 1U}) bench.router.observe(replica, report, bench.now);
+  std::uint64_t id = 1;
+  ReplicaId home = 0;
+  for (int question = 0; question < 6; ++question) {
+    for (int other = 0; other < 8; ++other) bench.serve(prompt_of({{++id, 1}}));
+    home = bench.serve(prompt_of({{1, 2048}, {++id, 10}})).replica;
+  }
+  for (int sent_home = 0; sent_home < 25;) sent_home += bench.serve(prompt_of({{++id, 100}})).replica == home ? 1 : 0;
+  bench.router.first_token(bench.start(prompt_of({{1, 64}, {++id, 10}})).ticket, bench.now);
+
+  const Grant grant = bench.serve(prompt_of({{1, 2048}, {++id, 10}}));
+  EXPECT_EQ(grant.replica, home);
+  EXPECT_EQ(grant.reason, Reason::warm);
+}
+
 TEST(AutoPolicy, ChatsOnAShortPreambleBeginEvenlyFromTheFirst) {
   Bench bench(3);
   std::array<int, 3> chats{};
