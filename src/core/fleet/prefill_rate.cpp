@@ -20,7 +20,8 @@ void PrefillRate::Evidence::add(const Sample& sample, Time now) {
     direct.measure(sample.work, sample.time, now);
   if (direct.last_per_second()) return;
   fit.add(sample.work, sample.output_tokens, sample.time);
-  if (++fitted_samples > samples_per_solution && fitted_samples % samples_per_solution != 0) return;
+  ++fitted_samples;
+  if (fitted_samples > samples_per_solution && fitted_samples % samples_per_solution != 0) return;
   if (const auto seconds = fit.seconds_per_work(standard_errors_min)) fitted_per_second = 1 / *seconds;
 }
 
