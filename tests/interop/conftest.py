@@ -118,6 +118,12 @@ def tuned_sglang(request, tools_template):
     yield from session_engine(request, real.sglang, *flags, kv_events=True)
 
 
+@pytest.fixture
+def named_engine(request):
+    """One of the above, by an indirect parameter. Asked for inside a test, its start would use up the test's time."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture(scope="session")
 def ollama(model):
     """Serves llama.cpp's tiny model as `tiny`."""

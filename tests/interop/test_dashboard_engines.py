@@ -13,19 +13,18 @@ from harness.ports import HOST
 from harness.processes import gateway, wait_until
 
 
-@pytest.mark.parametrize("kind", ["vllm", "sglang"])
-def test_the_page_shows_the_engines_own_hit_rate_and_a_requests_story(request, stack, kind):
-    engine = request.getfixturevalue(kind)
-    front = stack.enter_context(gateway([engine.url]))
+@pytest.mark.parametrize("named_engine", ["vllm", "sglang"], indirect=True)
+def test_the_page_shows_the_engines_own_hit_rate_and_a_requests_story(stack, named_engine):
+    front = stack.enter_context(gateway([named_engine.url]))
     page = stack.enter_context(fresh_page(stack.enter_context(chromium())))
     page.goto(f"http://{HOST}:{front.admin_port}/")
     expect(page.locator("#welcome")).to_contain_text(f"base URL {front.url}/v1")
     expect(page.locator("#replicas")).to_contain_text(MODEL)
 
-    before, system = engine.hits(), new_text(700)
+    before, system = named_engine.hits(), new_text(700)
     replies = [call(front.port, body_for(CHAT, system, new_text(20), stream=True)) for _ in range(5)]
     assert [reply.status for reply in replies] == [200] * 5
-    counted = (engine.hits() - before).rate
+    counted = (named_engine.hits() - before).rate
     assert counted > 0.5
 
     def shown_hit_rate():

@@ -35,14 +35,15 @@ def reply_shape(port, body, path):
     return reply.status, reply.header("content-type"), shapes[0] if path == CHAT else None, shapes[-1], done
 
 
-@pytest.mark.parametrize(("fixture", "flags"), [("vllm", ["--no-prompt-tokens-details"]), ("tuned_vllm", [])])
-def test_replies_and_streams_have_the_same_members(request, fixture, flags):
-    real = request.getfixturevalue(fixture)
+@pytest.mark.parametrize(
+    ("named_engine", "flags"), [("vllm", ["--no-prompt-tokens-details"]), ("tuned_vllm", [])], indirect=["named_engine"]
+)
+def test_replies_and_streams_have_the_same_members(named_engine, flags):
     with emulator(1, *LIKE_VLLM, *flags) as fleet:
         for path, prompt in ((CHAT, {"messages": [message("user", "Hello")]}), (TEXT, {"prompt": "Hello"})):
             for options in ({}, {"stream": True}, STREAM_WITH_USAGE):
                 body = {"model": MODEL, "max_tokens": 3, "ignore_eos": True, **prompt, **options}
-                assert reply_shape(fleet.ports[0], body, path) == reply_shape(real.port, body, path), body
+                assert reply_shape(fleet.ports[0], body, path) == reply_shape(named_engine.port, body, path), body
 
 
 def test_the_same_requests_are_refused_alike(vllm):

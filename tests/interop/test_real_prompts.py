@@ -46,9 +46,13 @@ def agree(counts):
     return counts[0] == pytest.approx(counts[1], rel=0.35, abs=64)
 
 
-@pytest.mark.parametrize(("name", "own_path"), [("tuned_vllm", fields.TOKENS), ("tuned_sglang", fields.GENERATE)])
-def test_every_field_of_the_request_models_is_classified(request, name, own_path):
-    api = json.loads(http_get(request.getfixturevalue(name).port, "/openapi.json")[1])
+@pytest.mark.parametrize(
+    ("named_engine", "own_path"),
+    [("tuned_vllm", fields.TOKENS), ("tuned_sglang", fields.GENERATE)],
+    indirect=["named_engine"],
+)
+def test_every_field_of_the_request_models_is_classified(named_engine, own_path):
+    api = json.loads(http_get(named_engine.port, "/openapi.json")[1])
 
     for path in {*fields.BODIES} - {fields.TOKENS, fields.GENERATE} | {own_path}:
         reference = api["paths"][path]["post"]["requestBody"]["content"]["application/json"]["schema"]["$ref"]
@@ -63,9 +67,9 @@ def agent(system, first_tool, **more):
     )
 
 
-@pytest.mark.parametrize("name", ["tuned_vllm", "tuned_sglang"])
-def test_predictions_follow_a_template_with_tools_after_the_system_text(request, front, name):
-    started = front(request.getfixturevalue(name))
+@pytest.mark.parametrize("named_engine", ["tuned_vllm", "tuned_sglang"], indirect=True)
+def test_predictions_follow_a_template_with_tools_after_the_system_text(front, named_engine):
+    started = front(named_engine)
     learned(started, "tools after the system text")
     system = new_text()
     hits(started, agent(system, 0))

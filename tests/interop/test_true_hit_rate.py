@@ -19,13 +19,12 @@ def hit_rates(front):
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed without usage"])
-@pytest.mark.parametrize("kind", ["vllm", "sglang"])
-def test_the_hit_rate_is_within_two_points_of_the_engines(request, stack, kind, stream):
-    engine = request.getfixturevalue(kind)
+@pytest.mark.parametrize("named_engine", ["vllm", "sglang"], indirect=True)
+def test_the_hit_rate_is_within_two_points_of_the_engines(stack, named_engine, stream):
     # What the engine counted before the gateway came must not show in the gateway's figures.
-    assert call(engine.port, body_for(CHAT, new_text(400))).status == 200
-    front = stack.enter_context(gateway([engine.url]))
-    before = engine.hits()
+    assert call(named_engine.port, body_for(CHAT, new_text(400))).status == 200
+    front = stack.enter_context(gateway([named_engine.url]))
+    before = named_engine.hits()
     # No length is a whole number of vLLM's blocks, and the last is under one.
     systems = [new_text(tokens) for tokens in (700, 330, 90)]
 
@@ -34,7 +33,7 @@ def test_the_hit_rate_is_within_two_points_of_the_engines(request, stack, kind, 
         assert reply.status == 200
         assert b'"cached_tokens"' not in reply.body
 
-    counted = (engine.hits() - before).rate
+    counted = (named_engine.hits() - before).rate
     assert 0.5 < counted < 0.8
     wanted = pytest.approx([counted, counted], abs=POINTS)
     with suppress(TimeoutError):
