@@ -12,6 +12,7 @@ PAGE = ROOT / "docs" / "benchmarks" / "peers.md"
 PLOT = PAGE.with_suffix(".svg")
 
 _FIGURES = {"hit_percent": "Hit rate, %", "ttft_mean_ms": "Mean TTFT, ms", "ttft_p99_ms": "p99 TTFT, ms"}
+_CHECKS = ("requests", "late_p99_ms", "machine_busy_percent")  # of the run itself; a missed target shows them
 _COLOURS = {"warmroute": "#d55e00", "smg": "#0072b2", "vllm-router": "#009e73", "nginx": "#777777"}
 _LABEL_WIDTH, _PANEL_WIDTH, _BAR_WIDTH, _LINE_HEIGHT = 140, 230, 175, 16
 
@@ -37,8 +38,9 @@ def _write_section(marker: str, report: Report, *pictures: str) -> None:
         *([markdown_table(missed)] if missed else []),
         *pictures,
     ]
-    for name, rows in {**report.tables, "targets": [target_row(target) for target in report.targets]}.items():
-        parts += [f"### {name}", markdown_table(rows)]
+    for name, rows in report.tables.items():
+        shown = [{key: cell for key, cell in row.items() if key not in _CHECKS} for row in rows]
+        parts += [f"### {name}", markdown_table(shown)]
     section = re.compile(rf"(?<=<!-- {marker} -->\n).*(?=<!-- end of {marker} -->)", re.DOTALL)
     PAGE.write_text(section.sub(lambda _: "\n" + "\n\n".join(parts) + "\n\n", PAGE.read_text()))
 

@@ -1,11 +1,13 @@
 """What all benchmarks share: the --json and --quick flags, tables, targets and the exit code."""
 
 import argparse
+import csv
 import json
 import operator
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Literal
 
 Relation = Literal["at least", "at most", "under"]
@@ -92,6 +94,14 @@ def markdown_table(rows: Sequence[Row]) -> str:
         *([_cell(row[key]) for key in rows[0]] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def write_csv(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        for row in rows:
+            writer.writerow({key: f"{cell:.4g}" if isinstance(cell, float) else cell for key, cell in row.items()})
 
 
 def _table(rows: Sequence[Row]) -> str:

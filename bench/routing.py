@@ -113,8 +113,8 @@ def add_tables(outcomes: Sequence[Outcome], report: Report) -> None:
     report.add_table("auto's goodput over each baseline's, geometric mean", mean_rows(outcomes))
     for fleet in FLEETS:
         rows = [goodput_row(outcome) for outcome in outcomes if outcome.case.fleet == fleet]
-        report.add_table(f"goodput in requests a second, fleet {fleet}", rows)
-    report.add_table("at 80% of the best baseline's goodput", [latency_row(outcome) for outcome in outcomes])
+        report.add_table(routing_page.GOODPUT_TABLE.format(fleet), rows)
+    report.add_table(routing_page.LATENCY_TABLE, [latency_row(outcome) for outcome in outcomes])
     sized = [sizing_row(outcome) for outcome in outcomes if outcome.replicas_to_match]
     report.add_table("replicas needed to match auto on 8", sized)
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from html import escape
 from pathlib import Path
 
-from report import Report, Row, markdown_table, target_row
+from report import Report, Row, markdown_table, target_row, write_csv
 from routing_cases import FLEETS, Outcome
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs" / "benchmarks"
 MARKER = "<!-- `./run bench routing --write-docs` writes the rest of this page. -->"
+GOODPUT_TABLE = "goodput in requests a second, fleet {}"
+LATENCY_TABLE = "at 80% of the best baseline's goodput"
 
 COLOURS = dict(zip(FLEETS, ("#0072b2", "#009e73", "#d55e00", "#cc79a7"), strict=True))
 LEFT, RIGHT, TOP, ROW_HEIGHT = 150, 690, 64, 28
@@ -79,7 +81,14 @@ def write(report: Report, outcomes: Sequence[Outcome], folder: Path = FOLDER) ->
     for name, title, ratio_of, target in plots:
         (folder / f"routing-{name}.svg").write_text(plot(title, outcomes, ratio_of, target), encoding="utf-8")
         sections.append(f"![{title}](routing-{name}.svg)")
-    for name, rows in {"losses: less goodput, or a p99 over 1.15x": losses(outcomes), **report.tables}.items():
+    tables = {"losses: less goodput, or a p99 over 1.15x": losses(outcomes), **report.tables}
+    goodputs = [{"fleet": fleet, **row} for fleet in FLEETS for row in tables.pop(GOODPUT_TABLE.format(fleet))]
+    write_csv(folder / "routing-goodput.csv", goodputs)
+    write_csv(folder / "routing-latency.csv", tables.pop(LATENCY_TABLE))
+    sections.append(
+        "CSV files have every case's [goodput](routing-goodput.csv) and [hits and p99](routing-latency.csv)."
+    )
+    for name, rows in tables.items():
         if rows:
             sections += [f"### {name[0].upper()}{name[1:]}", markdown_table(rows)]
     page = folder / "routing.md"
