@@ -30,7 +30,10 @@ def ca(tmp_path):
 def secure(start_gateway, engine, ca):
     identity = ca.issue("admin")
     flags = ("--admin-tls-cert-file", identity.cert_file, "--admin-tls-key-file", identity.key_file)
-    return start_gateway(engine.urls, *flags, env=TOKEN, ready=False)
+    started = start_gateway(engine.urls, *flags, env=TOKEN, ready=False)
+    # The ports listen before the files are read.
+    started.process.wait_for(lambda: "serving on" in started.process.log(), "the gateway served")
+    return started
 
 
 def test_commands_reach_an_admin_port_with_tls(secure, ca):

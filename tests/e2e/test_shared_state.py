@@ -229,7 +229,8 @@ def test_sharing_resumes_in_a_redis_that_is_full(start_emulator, start_sharing, 
 def test_load_elsewhere_outlasts_a_restart_of_redis(engine, start_sharing, redis, connect):
     quick, slow = start_sharing(engine.urls), start_sharing(engine.urls)
     engine.open_stream(connect(slow))
-    wait_until(lambda: elsewhere(quick) == 1, "the load to be shared")
+    # A gateway's load may be heard of a second before the gateway itself.
+    wait_until(lambda: (sharing(quick)["gateways"], elsewhere(quick)) == (2, 1), "the load to be shared")
     slow.process.popen.send_signal(signal.SIGSTOP)
     try:
         redis.stop()
