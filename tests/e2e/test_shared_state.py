@@ -236,8 +236,8 @@ def test_load_elsewhere_outlasts_a_restart_of_redis(engine, start_sharing, redis
         redis.stop()
         wait_until(lambda: sharing(quick)["state"] == "down", "the outage to show")
         redis.start()
-        wait_until(lambda: sharing(quick)["state"] == "up", "sharing to resume")
-        assert (sharing(quick)["gateways"], elsewhere(quick)) == (1, 1)
+        wait_until(lambda: (sharing(quick)["state"], sharing(quick)["gateways"]) == ("up", 1), "it to be back alone")
+        assert elsewhere(quick) == 1
     finally:
         slow.process.popen.send_signal(signal.SIGCONT)
 
