@@ -21,9 +21,10 @@ def family(pid: int) -> list[int]:
 
 
 def require_loopback(name: str, pid: int) -> None:
-    # realpath, unlike readlink, tolerates a descriptor that closes meanwhile.
-    links = [link for member in family(pid) for link in Path(f"/proc/{member}/fd").glob("*")]
-    sockets = {Path(os.path.realpath(link)).name for link in links}
+    sockets = set()
+    for link in (link for member in family(pid) for link in Path(f"/proc/{member}/fd").glob("*")):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has closed meanwhile
+            sockets.add(os.readlink(link))
     for table in Path(f"/proc/{pid}/net").glob("tcp*"):
         for line in table.read_text().splitlines()[1:]:
             _, address, _, state, *_, inode = line.split()[:10]
