@@ -1,10 +1,10 @@
 #include "analyze/long_breaks.hpp"
 
 #include <algorithm>
-#include <unordered_map>
-
 #include <ranges>
 #include <span>
+#include <unordered_map>
+
 #include "analyze/comparison.hpp"
 
 namespace warmroute::analyze {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <cctype>
+#include <cstring>
 #include <initializer_list>
 
 namespace warmroute::analyze {
@@ -14,6 +16,7 @@ constexpr std::size_t npos = std::string_view::npos;
 constexpr std::size_t value_bytes_max = 160;
 // This much equal text ends a value.
 constexpr std::size_t anchor_bytes = 12;
+constexpr std::size_t anchor_buckets = 4096;
 constexpr std::size_t cue_bytes = 24;
 constexpr std::size_t label_bytes_min = 4;  // with the line break before it
 
@@ -86,11 +89,23 @@ bool announces_name(std::string_view before) {
   return std::ranges::any_of(cues, [&lower](const char* cue) { return lower.find(cue) != npos; });
 }
 
+std::size_t anchor_bucket(std::string_view text, std::size_t at) {
+  std::uint64_t first_bytes = 0;
+  static_assert(sizeof first_bytes <= anchor_bytes);
+  std::memcpy(&first_bytes, &text[at], sizeof first_bytes);
+  return scramble(first_bytes) % anchor_buckets;
+}
+
 // How many bytes each side must skip to agree again; the fewest in sum.
 std::optional<std::pair<std::size_t, std::size_t>> skips_to_agree(std::string_view ours, std::string_view theirs) {
+  // Most pairs of texts have no anchor in common, which this shows without a search for each.
+  std::bitset<anchor_buckets> their_anchors;
+  for (std::size_t at = 0; at + anchor_bytes <= theirs.size(); ++at) their_anchors.set(anchor_bucket(theirs, at));
+
   std::optional<std::pair<std::size_t, std::size_t>> best;
   for (std::size_t skip = 0; skip + anchor_bytes <= ours.size(); ++skip) {
     if (best && skip >= best->first + best->second) break;
+    if (!their_anchors.test(anchor_bucket(ours, skip))) continue;
     const std::size_t found = theirs.find(ours.substr(skip, anchor_bytes));
     if (found != npos && (!best || skip + found < best->first + best->second)) best = {skip, found};
   }
