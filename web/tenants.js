@@ -15,8 +15,8 @@ export function tenants(all, pools) {
   const total = (/** @type {Tenant} */ tenant, /** @type {(use: TenantUse) => Maybe} */ value) => sum(uses(tenant), value);
   const hitRate = (/** @type {Tenant} */ tenant) =>
     ratio(total(tenant, (use) => use.cached_tokens), total(tenant, (use) => (use.hit_rate === null ? 0 : use.prompt_tokens)));
-  const money = (/** @type {Tenant} */ tenant) =>
-    uses(tenant).some((use) => use.money_saved === null) ? unknown : compact(total(tenant, (use) => use.money_saved));
+  const saved = (/** @type {Tenant} */ tenant, /** @type {(use: TenantUse) => Maybe} */ value) =>
+    uses(tenant).some((use) => value(use) === null) ? unknown : compact(total(tenant, value));
   return [
     table(all, [
       ["Tenant", (each) => each.name],
@@ -29,8 +29,8 @@ export function tenants(all, pools) {
       ["Refused", (each) => whole(total(each, (use) => use.refused_requests)), ".number"],
       ["Over cap", (each) => whole(each.capped_requests), ".number"],
       ["Hit rate", (each) => percent(hitRate(each)), ".number"],
-      ["GPU seconds saved", (each) => compact(total(each, (use) => use.gpu_seconds_saved)), ".number"],
-      ["Money saved", money, ".number"],
+      ["GPU seconds saved", (each) => saved(each, (use) => use.gpu_seconds_saved), ".number"],
+      ["Money saved", (each) => saved(each, (use) => use.money_saved), ".number"],
     ]),
     ...pools.map(capacity),
   ];

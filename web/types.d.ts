@@ -81,7 +81,7 @@ interface TenantUse {
   prompt_tokens: number;
   cached_tokens: number;
   hit_rate: Maybe;
-  gpu_seconds_saved: number;
+  gpu_seconds_saved: Maybe;
   money_saved: Maybe;
 }
 

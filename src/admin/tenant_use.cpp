@@ -17,7 +17,10 @@ constexpr double seconds_per_hour = 3600;
 PoolUse pool_use(const config::Pool& pool, const core::TenantUse& use, double gpu_seconds_saved) {
   PoolUse result{.pool = pool.name, .use = use, .gpu_seconds_saved = gpu_seconds_saved};
   if (use.replies_with_cached_count > 0) result.hit_rate = observe::ratio(use.cached_tokens, use.prompt_tokens);
-  if (pool.costs.gpu_hour_price > 0) {
+  // It takes both a count of hits and a prefill rate.
+  result.saving_is_known =
+      gpu_seconds_saved > 0 || (use.cached_tokens == 0 && (use.requests == 0 || use.replies_with_cached_count > 0));
+  if (result.saving_is_known && pool.costs.gpu_hour_price > 0) {
     result.money_saved = result.gpu_seconds_saved / seconds_per_hour * pool.costs.gpu_hour_price;
   }
   return result;
@@ -40,7 +43,7 @@ Json use_json(const PoolUse& pool) {
           {"cached_tokens", pool.use.cached_tokens},
           {"output_tokens", pool.use.output_tokens},
           {"hit_rate", or_null(pool.hit_rate)},
-          {"gpu_seconds_saved", pool.gpu_seconds_saved},
+          {"gpu_seconds_saved", pool.saving_is_known ? Json(pool.gpu_seconds_saved) : Json()},
           {"money_saved", or_null(pool.money_saved)}};
 }
 

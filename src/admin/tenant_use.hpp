@@ -17,6 +17,7 @@ struct PoolUse {
   core::TenantUse use;
   std::optional<double> hit_rate;
   double gpu_seconds_saved = 0;
+  bool saving_is_known = false;
   std::optional<double> money_saved;
 };
 

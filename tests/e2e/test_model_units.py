@@ -113,6 +113,31 @@ def test_an_absurd_count_is_charged_to_nobody_and_shown_nowhere(start_gateway, s
     assert 0 < max(counts) < 100
 
 
+def test_a_saving_is_unknown_until_the_prefill_rate_is_and_then_counts_earlier_hits(
+    start_shared, start_emulator, connect
+):
+    pool = {"name": "chat", "backends": start_emulator(1, "--speed", 10).urls, "gpu_hour_price": 2}
+    gateway = start_shared([pool], early={"model_units": 10**8}, late={"model_units": 10**8})
+    for _ in range(2):
+        assert call(connect(gateway), "early", chat_body(words(1, 100), model="emulated", max_tokens=2)).status == 200
+    gateway.wait_until_idle()
+    use = use_of(gateway, "early")["pools"][0]
+    assert use["cached_tokens"] > 0
+    assert (use["gpu_seconds_saved"], use["money_saved"]) == (None, None)
+
+    long_stream = chat_body(
+        words(2, 4000), model="emulated", max_tokens=2, stream=True, stream_options={"include_usage": True}
+    )
+    assert call(connect(gateway), "late", long_stream).status == 200
+    gateway.wait_until_idle()
+    pool_saved = gateway.status()["pools"][0]["measured"]["gpu_seconds_saved"]
+    assert pool_saved > 0
+    assert use_of(gateway, "early")["pools"][0]["gpu_seconds_saved"] == pytest.approx(pool_saved, rel=0.1)
+    rows = csv.DictReader(gateway.admin("/api/tenants.csv")[1].splitlines())
+    saved = {row["tenant"]: float(row["gpu_seconds_saved"]) for row in rows}
+    assert saved == {"early": pytest.approx(pool_saved, rel=0.1), "late": 0}
+
+
 def test_figures_agree_in_status_metrics_and_csv(start_shared, start_emulator, connect):
     pool = {"name": "chat", "backends": start_emulator(1, "--speed", 10).urls, "gpu_hour_price": 2}
     gateway = start_shared([pool], team={"model_units": 10**8}, other={"model_units": 7, "models": ["elsewhere"]})

@@ -31,16 +31,13 @@ Tokens tokens_used(const Tokens& expected, Outcome outcome, const Usage& usage) 
           .output = static_cast<double>(usage.output_tokens.value_or(usage.output_events))};
 }
 
-void count_reply(TenantUse& use, const Usage& usage, const Replica& replica) {
+void count_reply(TenantUse& use, const Usage& usage) {
   const std::uint32_t prompt_tokens = usage.prompt_tokens.value_or(0);
   const std::uint32_t cached_tokens = std::min(usage.cached_tokens.value_or(0), prompt_tokens);
   use.prompt_tokens += prompt_tokens;
   use.cached_tokens += cached_tokens;
   use.output_tokens += usage.output_tokens.value_or(0);
   if (usage.cached_tokens) ++use.replies_with_cached_count;
-  if (const auto bytes_per_second = replica.load.prefill_bytes_per_second()) {
-    use.replica_seconds_saved += cached_tokens * replica.learner.bytes_per_token() / *bytes_per_second;
-  }
 }
 
 double token_bytes_of(const Fingerprint& prompt, const Replica& replica) {
@@ -76,10 +73,13 @@ void ModelUnits::configure(std::span<const Share> shares, Duration prefill_max, 
 void ModelUnits::add_replica(ReplicaId replica) {
   if (replica >= fullness_.size()) fullness_.resize(replica + 1);
   fullness_[replica] = {};
+  unpriced_tokens_.resize(fullness_.size());
+  unpriced_tokens_[replica].clear();
 }
 
 void ModelUnits::observe(const Replica& replica, const EngineReport& report, Time now) {
   fullness_[replica.id].read_report(report, replica.load, prefill_max_, now);
+  price_hits(replica);
 }
 
 bool ModelUnits::has_room(const Replica& replica, Time now) const {
@@ -193,8 +193,10 @@ void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, st
 
   if (outcome == Outcome::busy) fullness_[replica.id].turned_away(now);
   TenantUse use{.weighted_tokens = weighted_tokens, .requests = served ? 1U : 0U};
-  count_reply(use, usage, replica);
+  count_reply(use, usage);
   new_use_[unit_charge.tenant].add(use);  // even if a reload has just dropped the tenant
+  if (use.cached_tokens > 0) unpriced_tokens_[replica.id][unit_charge.tenant] += use.cached_tokens;
+  price_hits(replica);
   Account* account = account_of(unit_charge.tenant);
   if (account == nullptr) return;
   account->recent.add(weighted_tokens, now);
@@ -202,6 +204,18 @@ void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, st
   if (!served || used.output == 0) return;
   account->usual_output_tokens =
       std::lerp(account->usual_output_tokens.value_or(used.output), used.output, output_memory);
+}
+
+void ModelUnits::price_hits(const Replica& replica) {
+  auto& unpriced = unpriced_tokens_[replica.id];
+  const auto bytes_per_second = replica.load.prefill_bytes_per_second();
+  if (!bytes_per_second) return;
+  for (const auto& [tenant, tokens] : unpriced) {
+    const double seconds = static_cast<double>(tokens) * replica.learner.bytes_per_token() / *bytes_per_second;
+    new_use_[tenant].replica_seconds_saved += seconds;
+    if (Account* account = account_of(tenant)) account->use.replica_seconds_saved += seconds;
+  }
+  unpriced.clear();
 }
 
 void ModelUnits::ended_elsewhere(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time now) {

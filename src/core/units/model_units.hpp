@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -109,6 +110,7 @@ class ModelUnits {
   [[nodiscard]] double claim(Hash tenant, Time now) const;
   Tokens expect(const Fingerprint& prompt, double held_bytes, double token_bytes);
   double settle(const UnitCharge& unit_charge, const Tokens& used, Time now);
+  void price_hits(const Replica& replica);
   void charge(Hash tenant, double weighted_tokens, Time now);
   [[nodiscard]] double full_batch(const Replica& replica, std::uint32_t slots, const Tokens& tokens) const;
 
@@ -124,6 +126,8 @@ class ModelUnits {
   std::vector<Fullness> fullness_;              // by replica
   std::unordered_map<Hash, Account> accounts_;  // of the configured tenants
   std::unordered_map<Hash, TenantUse> new_use_;
+  // By replica and tenant, the hits that wait for the replica's prefill rate to be known.
+  std::vector<std::map<Hash, std::uint64_t>> unpriced_tokens_;
   RecentUse served_;
   RecentUse refused_;
 };
