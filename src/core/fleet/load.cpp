@@ -11,6 +11,7 @@ constexpr double assumed_work_per_second = 40'000;
 constexpr double ready_seconds_max = 3600;
 // Until its first token comes, a prefill is not over, whatever the clock says.
 constexpr double drained_share_max = 0.5;
+constexpr double lone_work_met_max = 0.15;  // of its own
 constexpr double gauge_lag_share = 0.1;
 constexpr double swamping_requests_min = 4;
 constexpr double swamping_share = 0.25;  // of those that run
@@ -21,6 +22,8 @@ constexpr Duration sharing_lifetime = 1min;
 
 Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now, bool elsewhere) {
   const auto work = static_cast<std::uint64_t>(prefill_work(cached_bytes, prompt_bytes));
+  const double work_done_before = work_done(now);
+  sent_work_ += static_cast<double>(work);
   ++in_flight_;
   if (elsewhere) ++elsewhere_;
   if (stream && streams_prefilling_++ == 0) head_since_ = now;
@@ -38,7 +41,9 @@ Load::Charge Load::add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, b
           .stream = stream,
           .elsewhere = elsewhere,
           .sent_at = now,
-          .ready_at = now + from_seconds(std::min(queued_work(now) / work_per_second(), ready_seconds_max))};
+          .ready_at = now + from_seconds(std::min(queued_work(now) / work_per_second(), ready_seconds_max)),
+          .work_done_before = work_done_before,
+          .counters_before = prefill_rate_.sent(cached_bytes)};
 }
 
 Load::Charge Load::add_decoding(std::uint32_t prompt_bytes, bool stream, Time now, Time ready_at) {
@@ -55,6 +60,7 @@ void Load::first_token(Charge& charge, Time now) {
   if (charge.prefilled) return;
   charge.first_token_at = now;
   if (charge.only_decodes) return end_prefill(charge, now);
+  charge.work_met = sent_work_ - charge.work_done_before - static_cast<double>(charge.work);
   charge.prefill_time = now - std::max(charge.sent_at, head_since_);
   head_since_ = std::max(head_since_, now);  // another gateway's first token is heard of late
   end_prefill(charge, head_since_);
@@ -74,12 +80,19 @@ void Load::measure_prefill(const Charge& charge, const Usage& usage, Time now) {
   if (is_counted) {
     const double cached_share = std::min(1.0, static_cast<double>(*usage.cached_tokens) / *usage.prompt_tokens);
     work = prefill_work(cached_share * charge.prompt_bytes, charge.prompt_bytes);
+    if (static_cast<double>(charge.work) > (2 * work) + first_token_work) overcharged_at_ = now;
   }
   const double output_tokens = usage.output_tokens.value_or(usage.output_events);
   delivered_pace_.measure(work, now - std::max(std::exchange(delivered_at_, now), charge.sent_at), now);
-  const auto sample = [&](PrefillRate::Sample::Span span, Duration time, double tokens) {
-    prefill_rate_.add(
-        {.work = work, .work_is_guessed = !is_counted, .span = span, .time = time, .output_tokens = tokens}, now);
+  const auto sample = [&](PrefillRate::Sample::Span span, Duration time, double tokens, double other_work = 0) {
+    prefill_rate_.add({.work = work,
+                       .work_is_guessed = !is_counted,
+                       .span = span,
+                       .time = time,
+                       .output_tokens = tokens,
+                       .other_work = other_work,
+                       .before = charge.counters_before},
+                      now);
   };
   using enum PrefillRate::Sample::Span;
   if (usage.prefill_time) {
@@ -87,9 +100,13 @@ void Load::measure_prefill(const Charge& charge, const Usage& usage, Time now) {
     sample(prefill, *usage.prefill_time, 0);
   } else if (charge.first_token_at) {
     prefill_pace_.measure(work + first_token_work, charge.prefill_time, now);
-    sample(to_first_token, charge.prefill_time, 0);
+    // Prompts that meet are computed in the same steps, so only a lone one's first token times its own prefill.
+    if (charge.work_met <= lone_work_met_max * work) sample(to_first_token, *charge.first_token_at - charge.sent_at, 0);
   } else if (output_tokens > 0) {
-    sample(whole_reply, now - charge.sent_at, output_tokens);
+    // It stood still for every prompt that was computed meanwhile.
+    const double other_work = work_done(now) - charge.work_done_before - static_cast<double>(charge.work);
+    if (other_work <= 0 || overcharged_at_ < charge.sent_at)
+      sample(whole_reply, now - charge.sent_at, output_tokens, std::max(0.0, other_work));
     plain_fit_.add(work, output_tokens, now - charge.sent_at);
     if (const auto slope = plain_fit_.seconds_per_work()) prefill_pace_.measure(work, from_seconds(work * *slope), now);
   }
@@ -147,6 +164,8 @@ void Load::end_prefill(Charge& charge, Time now) {
   plain_backlog_ = std::min(plain_backlog(now), static_cast<double>(plain_work_));
   plain_backlog_at_ = now;
 }
+
+double Load::work_done(Time now) const { return sent_work_ - static_cast<double>(stream_work_) - plain_backlog(now); }
 
 double Load::plain_backlog(Time now) const {
   if (plain_backlog_ == 0) return 0;

@@ -41,6 +41,9 @@ class Load {
     Time ready_at;  // when its prefill should end
     std::optional<Time> first_token_at;
     Duration prefill_time{};  // how long it had the head of the queue
+    double work_done_before = 0;
+    double work_met = 0;  // of other prompts, before its first token
+    std::optional<PrefillRate::Reading> counters_before;
   };
 
   Charge add(std::uint32_t prompt_bytes, std::uint32_t cached_bytes, bool stream, Time now, bool elsewhere = false);
@@ -80,10 +83,13 @@ class Load {
   void measure_prefill(const Charge& charge, const Usage& usage, Time now);
   void measure_token_time(const Charge& charge, const Usage& usage, Time now);
   void end_prefill(Charge& charge, Time now);
+  [[nodiscard]] double work_done(Time now) const;
 
   std::uint32_t in_flight_ = 0;
   std::uint32_t elsewhere_ = 0;
   std::uint64_t running_bytes_ = 0;
+  double sent_work_ = 0;  // ever
+  Time overcharged_at_;   // a reply showed far less work than that had counted, as after our restart
   std::uint64_t stream_work_ = 0;
   // A plain reply shows no first token, so its prefill is taken to drain at the measured rate.
   std::uint64_t plain_work_ = 0;

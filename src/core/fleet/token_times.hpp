@@ -17,9 +17,10 @@ class TokenTimes {
   // Shorter replies are mostly overhead, and leave speculation little to gain.
   static constexpr double output_tokens_min = 16;
 
+  // `time` runs from the first token to the last.
   void measure(std::uint32_t requests, double output_tokens, Duration time, Time now) {
     if (output_tokens >= output_tokens_min && time > Duration::zero()) {
-      paces_.at(band(requests)).measure(output_tokens, time, now);
+      paces_.at(band(requests)).measure(output_tokens - 1, time, now);
     }
   }
 

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <array>
+#include <vector>
+
 #include "core/fleet/load.hpp"
 
 namespace warmroute::core {
@@ -67,11 +70,66 @@ TEST(PrefillRate, APromptThatOnlyLooksNewAfterOurRestartIsLeftOut) {
   EXPECT_NEAR(engine.error(), 0, 0.05);
 }
 
+TEST(PrefillRate, OtherPromptsDoNotVouchForOneThatOnlyLooksNew) {
+  Served engine;
+  engine.prompt_tokens += 20'000;  // computed for another client, and not yet reported
+  engine.stream(40'000, 0, 39'900);
+  EXPECT_EQ(engine.load.prefill_bytes_per_second(), std::nullopt);
+}
+
+TEST(PrefillRate, WithoutCountersAGuessTellsNothing) {
+  Load load;
+  const Time now = Time() + 1h;
+  Load::Charge charge = load.add(40'000, 0, true, now);
+  load.first_token(charge, now + 20ms);
+  load.measure(charge, {}, now + 1s);
+  EXPECT_EQ(load.prefill_bytes_per_second(), std::nullopt);
+}
+
+TEST(PrefillRate, PromptsThatShareAStepDoNotTimeEachOther) {
+  for (const auto sizes : {std::array{200U, 12'000U}, std::array{5000U, 30'000U}}) {
+    Served engine;
+    engine.stream(8000, 0, 0);
+    auto charges =
+        std::array{engine.load.add(sizes[0], 0, true, engine.now), engine.load.add(sizes[1], 0, true, engine.now)};
+    engine.now += from_seconds((sizes[0] + sizes[1]) / bytes_per_second);
+    for (Load::Charge& charge : charges) engine.load.first_token(charge, engine.now += 100us);
+    for (Load::Charge& charge : charges) {
+      engine.load.measure(charge, {.prompt_tokens = charge.prompt_bytes / token_bytes, .cached_tokens = 0}, engine.now);
+      EXPECT_NEAR(engine.error(), 0, 0.1) << sizes[0];
+    }
+  }
+}
+
+// Rounds of plain replies that all end together, with the prompts of the whole round computed in their time.
+std::optional<double> rate_from_plain_rounds(bool is_warm_unknown_to_us) {
+  Load load;
+  Time now = Time() + 1h;
+  for (std::uint32_t round = 0; round < 30; ++round) {
+    const std::uint32_t prompt_bytes = 4000 + (round % 5 * 1000);
+    const std::uint32_t cached_bytes = is_warm_unknown_to_us ? prompt_bytes / 10 * 9 : 0;
+    std::vector<Load::Charge> charges;
+    for (std::uint32_t count = 0; count < 4 + (round % 3); ++count)
+      charges.push_back(load.add(prompt_bytes, 0, false, now));
+    now += 1s + from_seconds(static_cast<double>(charges.size()) * (prompt_bytes - cached_bytes) / bytes_per_second);
+    for (Load::Charge& charge : charges) load.remove(charge, now);
+    const Usage usage{
+        .prompt_tokens = prompt_bytes / token_bytes, .cached_tokens = cached_bytes / token_bytes, .output_tokens = 100};
+    for (const Load::Charge& charge : charges) load.measure(charge, usage, now);
+  }
+  return load.prefill_bytes_per_second();
+}
+
+TEST(PrefillRate, APlainReplyHasWaitedForOtherPromptsToo) {
+  EXPECT_NEAR(rate_from_plain_rounds(false).value_or(0) / bytes_per_second, 1, 0.1);
+  EXPECT_EQ(rate_from_plain_rounds(true), std::nullopt);
+}
+
 TEST(TokenTimes, TheQuietestIsKnownOnAFleetThatIsNeverIdle) {
   TokenTimes times;
   EXPECT_FALSE(times.quietest());
   times.measure(30, 100, 4s, Time() + 1h);
-  times.measure(7, 100, 2s, Time() + 1h);
+  times.measure(7, 101, 2s, Time() + 1h);
   EXPECT_EQ(times.quietest().value().tokens_per_second, 50);
   EXPECT_EQ(times.quietest().value().requests, 8);
 }
