@@ -100,7 +100,9 @@ void name_flag_and_variable(Shape& option, const std::string& name) {
   option.variable = variable_prefix;
   for (const unsigned char c : name) option.variable += static_cast<char>(std::toupper(c));
   // The flag is repeated for each item, while the variable holds them all.
-  if (option.kind == Shape::Kind::list) option.variable += 'S';
+  if (option.kind != Shape::Kind::list) return;
+  if (option.variable.ends_with("XY")) option.variable.replace(option.variable.size() - 1, 1, "IE");
+  option.variable += 'S';
 }
 
 }  // namespace warmroute::config
