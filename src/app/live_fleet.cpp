@@ -10,6 +10,15 @@
 namespace warmroute::app {
 namespace {
 
+Result<Json> serving_replicas(const Json& pool) {
+  Json serving = Json::array();
+  for (const Json& replica : pool.value("replicas", Json::array())) {
+    if (text_at(replica, "/state") == "up" && text_at(replica, "/membership") == "active") serving.push_back(replica);
+  }
+  if (serving.empty()) return Error{"no replica of the pool is serving; `warmroute status` says why"};
+  return serving;
+}
+
 Result<Json> live_replicas(const AdminFlags& admin, const std::string& wanted) {
   const auto port = admin_port(admin);
   if (!port) return port.error();
@@ -19,7 +28,7 @@ Result<Json> live_replicas(const AdminFlags& admin, const std::string& wanted) {
   std::vector<std::string> names;
   for (const Json& pool : pools) {
     if (names.emplace_back(text_at(pool, "/name")) == wanted || (wanted.empty() && pools.size() == 1))
-      return pool.value("replicas", Json::array());
+      return serving_replicas(pool);
   }
   return Error{fmt::format("give --pool, with one of: {}", fmt::join(names, ", "))};
 }

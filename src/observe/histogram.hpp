@@ -40,14 +40,14 @@ struct Histogram {
 
   [[nodiscard]] std::uint64_t count() const { return std::accumulate(counts.begin(), counts.end(), std::uint64_t{0}); }
 
-  // Interpolated within its bucket, as Prometheus does.
+  // Interpolated within its bucket, as Prometheus does, but no time is longer than all together.
   [[nodiscard]] std::optional<double> quantile(double share) const {
     if (count() == 0) return std::nullopt;
     double rank = share * static_cast<double>(count());
     for (std::size_t index = 0; index < bounds.size(); ++index) {
       const auto inside = static_cast<double>(counts.at(index));
       const double lower = index == 0 ? 0 : bounds[index - 1];
-      if (inside >= rank) return lower + ((bounds[index] - lower) * rank / inside);
+      if (inside >= rank) return std::min(sum_seconds, lower + ((bounds[index] - lower) * rank / inside));
       rank -= inside;
     }
     return bounds.back();

@@ -267,9 +267,11 @@ void Insight::count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, c
   price_hits(replicas_[replica]);
 }
 
-void Insight::price_hits(Replica& replica) const {
-  if (replica.engine.prefill_tokens_per_second <= 0) return;
-  const double token_seconds = gpus_per_replica_ / replica.engine.prefill_tokens_per_second;
+void Insight::price_hits(Replica& replica) {
+  if (replica.engine.prefill_tokens_per_second > 0)
+    prefill_tokens_per_second_ = replica.engine.prefill_tokens_per_second;
+  if (prefill_tokens_per_second_ <= 0) return;
+  const double token_seconds = gpus_per_replica_ / prefill_tokens_per_second_;
   replica.figures.measured.gpu_seconds_saved += token_seconds * std::exchange(replica.unpriced_tokens, 0);
   replica.figures.estimated.random_gpu_seconds_saved +=
       token_seconds * std::exchange(replica.unpriced_random_tokens, 0);

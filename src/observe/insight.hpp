@@ -64,7 +64,7 @@ class Insight {
     Accuracy accuracy;
     CounterShare counters;
     std::map<std::string_view, RouteCounts> routes;
-    // Hits that wait for its prefill rate to be known.
+    // Hits that wait for a prefill rate to be known.
     double unpriced_tokens = 0;
     double unpriced_random_tokens = 0;
   };
@@ -80,13 +80,14 @@ class Insight {
   void count_tokens(const Open& open, std::string_view route, double prompt_tokens, const Usage& usage);
   void count_claim(core::ReplicaId replica, const CounterShare::Claim& claim);
   void count_hits(core::ReplicaId replica, std::uint64_t cached_tokens, const Misses& misses, double random_tokens);
-  void price_hits(Replica& replica) const;
+  void price_hits(Replica& replica);
   [[nodiscard]] Misses misses_of(const Open& open, const Usage& usage) const;
   void count_estimates(const Open& open, double prompt_tokens, const Usage& usage, Time now);
   void count_times(const Open& open, const Account& account, bool served, const Usage& usage, Time now);
 
   std::unique_ptr<Hidden> hidden_;  // keeps Boost's containers out of this header
   double gpus_per_replica_ = 1;
+  double prefill_tokens_per_second_ = 0;  // the last that any replica had; it stands in for those without one
   std::vector<Replica> replicas_;
   Attempts departed_attempts_;
   Figures departed_;

@@ -12,7 +12,7 @@ from harness.chat import ask, chat_body, words
 from harness.client import call
 from harness.mock_engine import Exchange
 from harness.ports import HOST
-from harness.processes import PATIENCE_S, binary, environment, process
+from harness.processes import PATIENCE_S, binary, environment, process, unused_url, wait_until
 
 TOKEN = {"WARMROUTE_ADMIN_TOKEN": "a-token-for-the-admin-port"}
 ONE_RUN = ("--no-goodput", "--no-sizing", "--policy=auto", "--json")
@@ -172,8 +172,18 @@ def test_a_request_a_minute_stays_one(replayed, name):
     assert report["requests_per_second"] == pytest.approx(1 / 60, rel=0.12)
 
 
+@pytest.mark.parametrize(("outputs", "is_known"), [((100, 1), True), ((1, 1), False)])
+def test_a_reply_of_one_token_has_no_time_for_each_token(replayed, outputs, is_known):
+    lines = [f"2023-11-16 18:{minute:02}:00,480,{outputs[minute % 2]}" for minute in range(10)]
+    report, _ = replayed(["TIMESTAMP,ContextTokens,GeneratedTokens", *lines])
+
+    expected = pytest.approx(0.008, rel=0.1) if is_known else None
+    assert report["policies"][0]["per_token_mean_seconds"] == expected
+
+
 def test_simulate_takes_its_engine_from_a_running_gateway(start_gateway, start_emulator):
-    gateway = start_gateway(start_emulator(2, "--speed", 20, "--cache-tokens", 96_000).urls).wait_until_all_usable()
+    gateway = start_gateway([*start_emulator(2, "--speed", 20, "--cache-tokens", 96_000).urls, unused_url()])
+    wait_until(lambda: sum(replica["state"] == "up" for replica in gateway.replicas().values()) == 2, "two replicas")
     like = [
         "simulate",
         *ONE_RUN,
@@ -191,6 +201,6 @@ def test_simulate_takes_its_engine_from_a_running_gateway(start_gateway, start_e
 
     taken = re.search(r"2 replicas: --cache-tokens 96000 --token-seconds (\S+) --step-seconds 0.5", done.stderr)
     assert taken, done.stderr
-    rates = [replica["prefill_tokens_per_second"] for replica in gateway.replicas().values()]
+    rates = [replica["prefill_tokens_per_second"] for replica in gateway.replicas().values() if replica["requests"]]
     assert 0.99 * min(rates) <= 1 / float(taken[1]) <= 1.01 * max(rates)
     assert json.loads(done.stdout)["replicas"] == 3

@@ -88,6 +88,20 @@ def test_savings_are_unknown_until_measured_and_one_replica_gains_nothing_over_r
     assert pool["estimated"]["gpu_seconds_saved_over_random"] == pytest.approx(0, abs=1e-9)
 
 
+def test_a_replica_without_a_prefill_rate_borrows_one_for_its_savings(start_gateway, start_emulator):
+    gateway = start_gateway(start_emulator(2, "--speed", 20).urls, "--policy", "round-robin").wait_until_all_usable()
+    for _ in range(2):
+        ask(gateway.port, words("long", 6000))
+        ask(gateway.port, words("short", 300))
+    gateway.wait_until_idle()
+
+    other, measured = sorted(gateway.replicas().values(), key=lambda replica: replica["cached_tokens"])
+    rate = measured["prefill_tokens_per_second"]
+    assert other["prefill_tokens_per_second"] is None
+    assert other["measured"]["gpu_seconds_saved"] == pytest.approx(other["cached_tokens"] / rate, rel=0.1)
+    assert gateway.status()["pools"][0]["measured"]["queue_time"]["p99_seconds"] == 0
+
+
 @pytest.fixture
 def outcome(start_gateway, start_emulator):
     """The hit rate and the advice after the same traffic, which has 24 prefixes of 2,000 tokens."""

@@ -73,8 +73,6 @@ void ModelUnits::configure(std::span<const Share> shares, Duration prefill_max, 
 void ModelUnits::add_replica(ReplicaId replica) {
   if (replica >= fullness_.size()) fullness_.resize(replica + 1);
   fullness_[replica] = {};
-  unpriced_tokens_.resize(fullness_.size());
-  unpriced_tokens_[replica].clear();
 }
 
 void ModelUnits::observe(const Replica& replica, const EngineReport& report, Time now) {
@@ -195,7 +193,7 @@ void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, st
   TenantUse use{.weighted_tokens = weighted_tokens, .requests = served ? 1U : 0U};
   count_reply(use, usage);
   new_use_[unit_charge.tenant].add(use);  // even if a reload has just dropped the tenant
-  if (use.cached_tokens > 0) unpriced_tokens_[replica.id][unit_charge.tenant] += use.cached_tokens;
+  if (use.cached_tokens > 0) unpriced_tokens_[unit_charge.tenant] += use.cached_tokens;
   price_hits(replica);
   Account* account = account_of(unit_charge.tenant);
   if (account == nullptr) return;
@@ -207,15 +205,14 @@ void ModelUnits::ended(const UnitCharge& unit_charge, const Replica& replica, st
 }
 
 void ModelUnits::price_hits(const Replica& replica) {
-  auto& unpriced = unpriced_tokens_[replica.id];
-  const auto bytes_per_second = replica.load.prefill_bytes_per_second();
-  if (!bytes_per_second) return;
-  for (const auto& [tenant, tokens] : unpriced) {
-    const double seconds = static_cast<double>(tokens) * replica.learner.bytes_per_token() / *bytes_per_second;
+  if (const auto bytes_per_second = replica.load.prefill_bytes_per_second())
+    token_seconds_ = replica.learner.bytes_per_token() / *bytes_per_second;
+  if (token_seconds_ == 0) return;
+  for (const auto& [tenant, tokens] : std::exchange(unpriced_tokens_, {})) {
+    const double seconds = static_cast<double>(tokens) * token_seconds_;
     new_use_[tenant].replica_seconds_saved += seconds;
     if (Account* account = account_of(tenant)) account->use.replica_seconds_saved += seconds;
   }
-  unpriced.clear();
 }
 
 void ModelUnits::ended_elsewhere(const UnitCharge& unit_charge, Outcome outcome, const Usage& usage, Time now) {

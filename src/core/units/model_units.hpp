@@ -126,8 +126,8 @@ class ModelUnits {
   std::vector<Fullness> fullness_;              // by replica
   std::unordered_map<Hash, Account> accounts_;  // of the configured tenants
   std::unordered_map<Hash, TenantUse> new_use_;
-  // By replica and tenant, the hits that wait for the replica's prefill rate to be known.
-  std::vector<std::map<Hash, std::uint64_t>> unpriced_tokens_;
+  double token_seconds_ = 0;  // by the last prefill rate of any replica; it stands in for those without one
+  std::map<Hash, std::uint64_t> unpriced_tokens_;  // by tenant, the hits that wait for one
   RecentUse served_;
   RecentUse refused_;
 };

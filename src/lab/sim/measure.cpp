@@ -14,10 +14,10 @@ constexpr std::array curve_shares{0.01, 0.05, 0.1, 0.2,  0.3,  0.4,  0.5,  0.6, 
                                   0.8,  0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99, 0.995, 0.999};
 
 template <class Of>
-std::vector<Duration> sorted_times(std::span<const Record> records, Of time_of) {
+std::vector<Duration> sorted_times(std::span<const Record> records, Of time_of, std::uint32_t tokens_min = 0) {
   std::vector<Duration> times;
   for (const Record& record : records) {
-    if (record.succeeded) times.push_back(std::invoke(time_of, record));
+    if (record.succeeded && record.output_tokens >= tokens_min) times.push_back(std::invoke(time_of, record));
   }
   std::ranges::sort(times);
   return times;
@@ -32,7 +32,8 @@ void add_latency(std::span<const Record> records, Measurement& measurement) {
   if (ttfts.empty()) return;
   for (const double share : curve_shares) measurement.ttft_curve.push_back({share, quantile(ttfts, share)});
   measurement.ttft_max = ttfts.back();
-  const auto paces = sorted_times(records, per_token_of);
+  const auto paces = sorted_times(records, per_token_of, 2);
+  if (paces.empty()) return;
   measurement.per_token_mean = std::reduce(paces.begin(), paces.end()) / std::ssize(paces);
   measurement.per_token_p99 = quantile(paces, 0.99);
 }

@@ -33,8 +33,9 @@ struct Measurement {
   double attainment = 0;           // the share of requests that succeeded inside the SLO
   double served_per_second = 0;
   Duration ttft_max{};
-  Duration per_token_mean{};
-  Duration per_token_p99{};
+  // Of replies with more than one token.
+  std::optional<Duration> per_token_mean;
+  std::optional<Duration> per_token_p99;
   std::optional<double> load_spread;  // the busiest replica's requests over the mean
   std::vector<Quantile> ttft_curve;
   std::vector<Interval> timeline;  // without stretches in which nothing was sent

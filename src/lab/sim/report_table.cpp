@@ -13,9 +13,10 @@ Row row_of(const PolicyResult& result, bool is_crowd) {
   const Measurement& run = result.measurement;
   const Summary& summary = run.summary;
   Row row{label_of(result), percent(summary.hit_rate)};
-  for (const Duration time : {summary.ttft_mean, summary.ttft_p50, summary.ttft_p99, run.per_token_mean}) {
+  for (const Duration time : {summary.ttft_mean, summary.ttft_p50, summary.ttft_p99}) {
     row.push_back(summary.failures < summary.requests ? time_text(time) : "-");
   }
+  row.push_back(run.per_token_mean ? time_text(*run.per_token_mean) : "-");
   row.push_back(run.load_spread ? fmt::format("{:.2f}x", *run.load_spread) : "-");
   row.push_back(std::to_string(summary.failures));
   row.push_back(percent(run.attainment));
