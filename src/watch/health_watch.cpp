@@ -31,7 +31,7 @@ class HealthWatch {
   HealthWatch(runtime::Runtime& runtime, pool::Pool& pool, const pool::Backend& backend)
       : runtime_(runtime), pool_(pool), backend_(backend), prober_(backend), templates_(backend, [this] {
           set_models();
-          net::spawn(runtime_.publish_models());
+          return runtime_.publish_models();
         }) {}
 
   Task<> look() {

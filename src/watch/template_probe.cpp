@@ -56,46 +56,47 @@ struct TemplateProbe::State {
     Duration pause = first_template_pause;  // after the next failure
   };
 
-  State(const pool::Backend& backend, std::function<void()> its_on_update)
-      : replica(backend.name), prober(backend), on_message(std::move(its_on_update)) {}
+  State(const pool::Backend& backend, std::function<Task<>()> its_apply)
+      : replica(backend.name), prober(backend), apply(std::move(its_apply)) {}
 
   static Task<> ask(std::shared_ptr<State> state, const engines::Kind* kind, std::vector<std::string> names) {
     for (const std::string& name : names) {
       const TemplateOrder order = co_await ask_for_template_order(state->prober, *kind, name);
-      if (!state->on_message) break;
-      state->note(name, order);
+      if (!state->apply) break;
+      if (!state->note(name, order)) continue;
+      co_await state->apply();
+      telemetry::log(telemetry::Level::info, "{}: the chat template of {} prints {}", state->replica, name,
+                     to_string(order.tools));
     }
     state->asking = false;
   }
 
-  void note(const std::string& name, const TemplateOrder& order) {
+  // Whether the order has changed.
+  bool note(const std::string& name, const TemplateOrder& order) {
     const auto found = known.find(name);
-    if (found == known.end()) return;
+    if (found == known.end()) return false;
     Known& model = found->second;
     model.asked_at = Clock::now();
     if (order == TemplateOrder()) {
       model.due_at = model.asked_at + model.pause;
       model.pause = std::min(2 * model.pause, template_pause_max);
-      return;
+      return false;
     }
     model.due_at = never;
-    if (std::exchange(model.order, order) == order) return;
-    on_message();
-    telemetry::log(telemetry::Level::info, "{}: the chat template of {} prints {}", replica, name,
-                   to_string(order.tools));
+    return std::exchange(model.order, order) != order;
   }
 
   std::string replica;
   Prober prober;
-  std::function<void()> on_message;
+  std::function<Task<>()> apply;
   std::map<std::string, Known> known;
   bool asking = false;
 };
 
-TemplateProbe::TemplateProbe(const pool::Backend& backend, std::function<void()> on_message)
-    : state_(std::make_shared<State>(backend, std::move(on_message))) {}
+TemplateProbe::TemplateProbe(const pool::Backend& backend, std::function<Task<>()> apply)
+    : state_(std::make_shared<State>(backend, std::move(apply))) {}
 
-TemplateProbe::~TemplateProbe() { state_->on_message = nullptr; }
+TemplateProbe::~TemplateProbe() { state_->apply = nullptr; }
 
 void TemplateProbe::look(const engines::Kind& kind, std::span<const wire::ModelEntry> models,
                          const std::optional<std::vector<std::string>>& loaded) {

@@ -19,8 +19,9 @@ Task<TemplateOrder> ask_for_template_order(Prober& prober, const engines::Kind& 
 // Finds the order of each of a replica's chat templates, beside its health probes and without delaying them.
 class TemplateProbe {
  public:
-  // `on_message` is called on this loop when an order has changed, and never after the destructor.
-  TemplateProbe(const pool::Backend& backend, std::function<void()> on_message);
+  // `apply` is called on this loop when an order has changed, and never after the destructor. Its task ends when
+  // requests are read by the new order.
+  TemplateProbe(const pool::Backend& backend, std::function<Task<>()> apply);
   TemplateProbe(const TemplateProbe&) = delete;
   TemplateProbe& operator=(const TemplateProbe&) = delete;
   ~TemplateProbe();
