@@ -83,7 +83,7 @@ def measure_open(report: Report, quick: bool) -> None:
 
 def measure_long(report: Report, quick: bool) -> None:
     case = Case("long", 400_000, prefixes=8, connections=16, requests_each=1, cpu_ratio_max=1.25, events_each=1000)
-    ratio = median(overhead.cpu_ratios(overhead.measure(case, 1 if quick else 3)))
+    ratio = median(overhead.cpu_ratios(overhead.measure(case, 1 if quick else 7)))
     report.add_target("CPU against nginx, 100k tokens in and 1,000 out", ratio, "at most", 1.25, "x")
 
 
