@@ -3,8 +3,12 @@
 namespace warmroute::pool {
 
 void Accounts::read_events() {
-  constexpr std::size_t kept_items_max = 65'536;
   scheduler_.change([this](Routing& routing, Time) { routing.events.take(batch_); });
+  read_batch();
+}
+
+void Accounts::read_batch() {
+  constexpr std::size_t kept_items_max = 65'536;
   const auto changes = insight_.read(batch_);
   batch_.clear();
   if (batch_.blocks.capacity() + (16 * batch_.events.capacity()) > kept_items_max) batch_ = {};

@@ -26,8 +26,21 @@ class Accounts {
     return step(insight_);
   }
 
+  // `first` sees routing as the last of those events left it, so no request falls between the two.
+  template <class First, class Step>
+  void with(const First& first, const Step& step) {
+    const std::scoped_lock lock(mutex_);
+    scheduler_.change([&](Routing& routing, Time now) {
+      routing.events.take(batch_);
+      first(routing, now);
+    });
+    read_batch();
+    step(insight_);
+  }
+
  private:
   void read_events();
+  void read_batch();
 
   Scheduler& scheduler_;
   Warnings& warnings_;

@@ -20,16 +20,17 @@ void Health::observe(const Backend& backend, core::Probe probe) {
 }
 
 void Health::observe(const Backend& backend, const EngineReport& report) {
-  accounts_.with([&](observe::Insight& insight) {
-    std::optional<observe::EngineFacts> engine;
-    observe::CounterShare::Moment moment;
-    scheduler_.change(backend, [&](Routing& routing, Time now) {
-      routing.router.observe(backend.id, report, now);
-      const core::Replica& replica = routing.router.fleet()[backend.id];
-      engine = observe::facts_of(replica);
-      moment = {.running_tokens = static_cast<double>(replica.load.running_bytes()) / engine->bytes_per_token,
-                .shared = replica.load.shared_with_others(now)};
-    });
+  std::optional<observe::EngineFacts> engine;
+  observe::CounterShare::Moment moment;
+  const auto tell_router = [&](Routing& routing, Time now) {
+    if (!routing.has(backend)) return;
+    routing.router.observe(backend.id, report, now);
+    const core::Replica& replica = routing.router.fleet()[backend.id];
+    engine = observe::facts_of(replica);
+    moment = {.running_tokens = static_cast<double>(replica.load.running_bytes()) / engine->bytes_per_token,
+              .shared = replica.load.shared_with_others(now)};
+  };
+  accounts_.with(tell_router, [&](observe::Insight& insight) {
     if (engine) insight.observe(backend.id, *engine, report, moment);
   });
   warnings_.set(backend, "prefix_caching_off",
