@@ -52,6 +52,7 @@ def nginx(
     balancing: str = "",
     directives: str = "",
     fail_timeout_s: int = 1,
+    max_fails: int = 1,
     http2: bool = False,
 ) -> Iterator[Process]:
     program = shutil.which("nginx", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
@@ -63,7 +64,10 @@ def nginx(
         protocol=" http2" if http2 else "",
         directives=directives,
         balancing=f"{balancing};" if balancing else "",
-        servers=" ".join(f"server {HOST}:{backend} fail_timeout={fail_timeout_s}s;" for backend in backend_ports),
+        servers=" ".join(
+            f"server {HOST}:{backend} max_fails={max_fails} fail_timeout={fail_timeout_s}s;"
+            for backend in backend_ports
+        ),
         temporary_paths=" ".join(
             f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         ),

@@ -30,7 +30,8 @@ class Gateways:
         self._flags = [*flags, "--threads", 1, "--shutdown-delay", "100ms"]
         self.running = [self._start(None) for _ in range(count)]
         self.port = free_port()
-        stack.enter_context(nginx(self.port, [each.port for each in self.running], balancing="random"))
+        # Or nginx goes on shunning those that are back, and a quick round of restarts leaves it none.
+        stack.enter_context(nginx(self.port, [each.port for each in self.running], balancing="random", max_fails=0))
 
     def _start(self, port: int | None) -> processes.Gateway:
         return self._stack.enter_context(processes.gateway([], *self._flags, port=port)).wait_until_all_usable()
