@@ -325,8 +325,11 @@ def test_callers_that_do_not_read_keep_the_cache_within_its_size_and_cost_others
         slow[-1].read_head()
     assert wait_until(lambda: (held := counts(gateway)["bytes"]) > 800_000 and held, "the cache to fill") <= 1 << 20
 
-    for client in gather(gateway, STREAM, 2):
+    # A full cache shares no call, and the two may reach the engine in either order.
+    late = gather(gateway, STREAM, 2)
+    for _ in late:
         answer()
+    for client in late:
         assert client.read_reply().body == whole
         assert counts(gateway)["bytes"] <= 1 << 20
     assert all(client.read_rest() == whole for client in slow)
